@@ -1,0 +1,1 @@
+"""What several services need: messages, signing, blobs, queue settings and kernels."""

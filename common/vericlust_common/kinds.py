@@ -1,0 +1,77 @@
+"""What a kind of job must provide. Its functions do no I/O, and know neither ledger nor Redis.
+
+A kind named K is three packages:
+
+`vericlust_owner.K`
+    `admit(request) -> Parcel` validates a request and fixes its free choices, once per job.
+    `plan(job, context) -> Send` opens an attempt.
+    `advance(state, reply) -> Send | Check | Done` continues it. The reply to a `Send` is the
+    results, in the order of the tasks. The reply to a `Check` is its accepting `Finding`.
+`vericlust_worker.K`
+    `compute(task, threads) -> Parcel`, and `CHEATS`, its dishonest variants by name.
+`vericlust_verifier.K`
+    `check(claim, context) -> Finding`.
+
+`admit` and `plan` raise InputError for a job that cannot be done. A MalformedError from
+`advance` or `check` means that the pool's result has the wrong form, and rejects it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import msgspec
+
+from vericlust_common.parcels import Parcel
+
+Kind = Literal["kmeans", "meanshift"]
+Figures = dict[str, int | float | str]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the owner and the verifier know about an attempt, and the pool does not."""
+
+    secret: bytes
+    """32 bytes, unique to the attempt, which both derive from the key that they share."""
+    threads: int = 1
+
+
+class Finding(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The outcome of one check. It goes into the receipt, so it must hold nothing private."""
+
+    accepted: bool
+    check: str
+    statement: str
+    """What the check established or, for a rejection, what it found wrong."""
+    caveat: str = ""
+    """What the check did not establish."""
+    figures: Figures = {}
+
+
+@dataclass(frozen=True)
+class Send:
+    """Have the pool compute these tasks. They spread over its workers; a lost one reruns alone."""
+
+    state: Any
+    tasks: Sequence[Parcel]
+    result_bytes: int
+    """The most that the blobs of one task's result may hold. A larger result is rejected."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """Have the verifier check this claim, which travels sealed. A rejection ends the attempt."""
+
+    state: Any
+    claim: Parcel
+
+
+@dataclass(frozen=True)
+class Done:
+    """Release this result: the blobs `labels` (int32) and `centers`, with a summary as terms."""
+
+    result: Parcel
+
+
+Step = Send | Check | Done

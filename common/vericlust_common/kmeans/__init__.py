@@ -1,0 +1,1 @@
+"""The vocabulary and numerics of k-means jobs."""

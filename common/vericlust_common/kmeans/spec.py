@@ -1,0 +1,47 @@
+"""What a user asks of a k-means job, and what comes back beside labels and centers."""
+
+from typing import Literal
+
+import msgspec
+
+Algorithm = Literal["kmeans", "kmedians", "kmedoids"]
+CheckName = Literal["exact", "sample", "traps", "steps", "replay"]
+Method = Literal["auto", "triangle", "voronoi", "brute"]
+
+
+class KMeansSpec(
+    msgspec.Struct,
+    frozen=True,
+    kw_only=True,
+    forbid_unknown_fields=True,
+    tag_field="kind",
+    tag="kmeans",
+):
+    """The terms of a request, whose blobs are `rows` and, if wanted, `start` and `weights`."""
+
+    k: int
+    algorithm: Algorithm = "kmeans"
+    seed: int = 0
+    """Chooses the starting centers, and nothing that a check depends on."""
+    n_init: int = 1
+    max_iter: int | None = None
+    check: CheckName = "exact"
+    method: Method = "auto"
+    """How the fixed-point test looks for a nearer center."""
+    alpha: float = 0.99
+    beta: float = 0.999
+    theta: int | None = None
+    """The iterations that traps force."""
+    budget: float | None = None
+    hourly_price: float | None = None
+    iterations_per_hour: float | None = None
+
+
+class KMeansSummary(msgspec.Struct, frozen=True, kw_only=True):
+    """The terms of a released result."""
+
+    inertia: float
+    iterations: int
+    converged: bool
+    occupied: int
+    """How many of the k clusters hold a row."""

@@ -1,0 +1,1 @@
+"""The vocabulary and numerics of encrypted mean-shift jobs."""

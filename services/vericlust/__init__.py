@@ -1,0 +1,1 @@
+"""Clustering on machines you do not trust."""

@@ -1,0 +1,1 @@
+"""The data owner: plans jobs, keeps the ledger and releases only accepted results."""

@@ -1,0 +1,1 @@
+"""The trusted verifier: checks results and signs verdicts."""

@@ -1,0 +1,1 @@
+"""The untrusted worker: computes tasks, and misbehaves when a drill tells it to."""
