@@ -28,11 +28,13 @@ class KMeansSpec(
     check: CheckName = "exact"
     method: Method = "auto"
     """How the fixed-point test looks for a nearer center."""
-    alpha: float = 0.99
-    beta: float = 0.999
+    alpha: float | None = None
+    beta: float | None = None
+    """If at most a share beta is right, catch it with probability alpha. None: by the check."""
     theta: int | None = None
     """The iterations that traps force."""
     budget: float | None = None
+    """Sets theta to budget / hourly_price * iterations_per_hour."""
     hourly_price: float | None = None
     iterations_per_hour: float | None = None
 
@@ -41,7 +43,9 @@ class KMeansSummary(msgspec.Struct, frozen=True, kw_only=True):
     """The terms of a released result."""
 
     inertia: float
+    """The sum that the algorithm minimizes: of squared, L1 or Euclidean distances."""
     iterations: int
+    """As the pool reports it, unless the check was `replay` or `steps`."""
     converged: bool
     occupied: int
     """How many of the k clusters hold a row."""
