@@ -1,0 +1,64 @@
+"""Turns what Python callers pass into the rows of a job."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from vericlust_common.errors import InputError
+from vericlust_common.parcels import CHUNK_BYTES, Array
+
+
+def as_rows(data: Any, name: str = "the data") -> Array:
+    """An array, a list or a pandas or polars frame as a 2-D array of float32 or float64.
+
+    A 1-D input is one column. An array that already fits is not copied, and its values are not
+    looked at: the owner refuses NaN and infinity. Raises InputError.
+    """
+    if hasattr(data, "toarray"):
+        raise InputError(f"{name} is a sparse matrix; pass it dense, with .toarray()")
+    if np.ma.is_masked(data):
+        raise InputError(f"{name} has masked values; drop or fill them first")
+    _require_numeric_columns(data, name)
+    try:
+        array = np.asarray(data)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"it holds {array.dtype}")
+        single = array.dtype.kind == "f" and array.dtype.itemsize <= 4
+        array = array.astype(np.float32 if single else np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be a table of real numbers: {error}") from error
+    if array.ndim not in (1, 2):
+        raise InputError(f"{name} must have rows and columns, but its shape is {array.shape}")
+    return array[:, np.newaxis] if array.ndim == 1 else array
+
+
+def column_names(count: int) -> list[str]:
+    """What columns are called when the input does not name them."""
+    return [f"x{position}" for position in range(count)]
+
+
+def blocks(rows: Array) -> Iterator[slice]:
+    """Runs of rows that are small enough to copy, for a pass over a memory map."""
+    step = max(1, CHUNK_BYTES // max(1, rows[:1].nbytes))
+    return (slice(begin, begin + step) for begin in range(0, len(rows), step))
+
+
+def sample_positions(count: int, limit: int) -> Array:
+    """At most `limit` of `count` positions, ascending, and the same on every call."""
+    if count <= limit:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, limit, replace=False))
+
+
+def _require_numeric_columns(frame: Any, name: str) -> None:
+    """Beside numbers, polars would turn a date into a count of days without a word."""
+    if not hasattr(frame, "columns"):
+        return
+    for column, dtype in zip(frame.columns, frame.dtypes, strict=True):
+        if hasattr(dtype, "is_numeric"):  # polars
+            numeric = dtype.is_numeric() or dtype.to_python() is bool
+        else:
+            numeric = dtype.kind in "biuf" or dtype == np.dtype(object)
+        if not numeric:
+            raise InputError(f"column {column!r} of {name} holds {dtype}, not numbers")

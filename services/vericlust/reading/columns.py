@@ -1,0 +1,172 @@
+"""Chooses the columns of a sheet that are worth clustering, and turns them into numbers."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from vericlust.reading.cells import GROUP_MARKS, MINUS, MISSING, NUMBER, fold, is_number, is_word
+from vericlust.reading.sheets import Sheet, spread_sample
+from vericlust.wording import listed
+from vericlust_common.errors import InputError
+from vericlust_common.parcels import Array
+
+_SURELY_AN_ID = 20  # So many rows that count up by one are no measurement, whatever their name.
+_is_id_name = re.compile(
+    r"(?i:^(id|idx|index|row|no\.?|nr\.?|#|unnamed: 0|__index_level_0__)$|[ _.-](id|no\.?)$)"
+    r"|[a-z](Id|ID)$"
+).search
+_is_date = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}:\d\d").match
+_UNIT_SIGNS = re.compile(r"[%$€£¥₹]")
+
+
+class Numbers(NamedTuple):
+    rows: Array
+    """NaN where a value is missing."""
+    columns: list[str]
+    left_out: dict[str, str]
+    """The reason, by column."""
+
+
+def take_numbers(sheet: Sheet, wanted: Sequence[str] | None, *, skip: str | None = None) -> Numbers:
+    """The `wanted` columns or else the numeric ones, but for `skip` and ids. Raises InputError."""
+    if sheet.frame.is_empty():
+        raise InputError("it has no rows")
+    left_out = {}
+    if wanted is not None:
+        chosen = {name: to_numbers(sheet, name) for name in find_columns(sheet, wanted)}
+    else:
+        reasons = {each.name: why_not_numeric(each) for each in sheet.frame if each.name != skip}
+        left_out = {name: reason for name, reason in reasons.items() if reason}
+        chosen = {name: to_numbers(sheet, name) for name in reasons if name not in left_out}
+        ids = [name for name, column in chosen.items() if is_row_id(column)]
+        for name in ids[: len(chosen) - 1]:
+            left_out[name] = "a row id"
+            del chosen[name]
+    if not chosen:
+        found = listed([f"{name} ({reason})" for name, reason in left_out.items()])
+        raise InputError(f"it has no numeric column to cluster: {found or 'only the id'}")
+    flat = [part for column in chosen.values() for part in _spread(column)]
+    single = all(part.dtype == pl.Float32 for part in flat)
+    dtype = pl.Float32 if single else pl.Float64
+    frame = pl.DataFrame({str(at): part.cast(dtype) for at, part in enumerate(flat)})
+    return Numbers(frame.to_numpy(order="c"), [part.name for part in flat], left_out)
+
+
+def take_ids(sheet: Sheet, name: str) -> list[str]:
+    column = sheet.frame[name]
+    if column.dtype.is_float() and (column % 1 == 0).all():  # An array's ids: 7, not 7.0.
+        column = column.cast(pl.Int64)
+    return column.cast(pl.String).fill_null("").str.strip_chars().to_list()
+
+
+def find_columns(sheet: Sheet, wanted: Sequence[str]) -> list[str]:
+    """The sheet's spelling of each name. Raises InputError."""
+    names = sheet.frame.columns
+    spelling = {fold(name): name for name in reversed(names)} | {name: name for name in names}
+    found = []
+    for name in wanted:
+        match = spelling.get(name) or spelling.get(fold(name))
+        if match is None:
+            close = difflib.get_close_matches(name, names, n=1)
+            hint = f"did you mean {close[0]!r}?" if close else f"it has {listed(names)}"
+            raise InputError(f"it has no column {name!r}; {hint}")
+        found.append(match)
+    if len(set(found)) < len(found):
+        raise InputError(f"a column is named twice in {listed(wanted)}")
+    return found
+
+
+def why_not_numeric(column: pl.Series) -> str | None:
+    """None for a column of numbers, even with a few stray words in it. Raises InputError."""
+    if column.null_count() == len(column):
+        return "empty"
+    dtype = column.dtype.inner if isinstance(column.dtype, pl.List | pl.Array) else column.dtype
+    if dtype.is_numeric():
+        return "empty" if column.dtype.is_float() and column.is_nan().all() else None
+    if column.dtype != pl.String:
+        return "dates" if dtype.is_temporal() else "not numbers"
+    cells = spread_sample(as_text(column)).to_list()
+    words = list(filter(is_word, cells))
+    if not cells:
+        return "empty"
+    if 2 * len(words) <= len(cells):
+        return None
+    if 2 * sum(is_number(_UNIT_SIGNS.sub("", word).strip()) for word in words) > len(cells):
+        raise InputError(
+            f"column {column.name!r} holds values such as {words[0]!r}; "
+            "remove the signs, or name the columns to use with --columns"
+        )
+    return "dates" if _is_date(words[0]) else "text"
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Without surrounding spaces, and null where a value is missing."""
+    text = column.cast(pl.String).str.strip_chars()
+    return text.set(text.str.to_lowercase().is_in(MISSING).fill_null(False), None)
+
+
+def to_numbers(sheet: Sheet, name: str) -> pl.Series:
+    """Raises InputError, naming the first cell that is neither a number nor missing."""
+    column = sheet.frame[name]
+    if column.dtype == pl.Boolean:
+        return column.cast(pl.UInt8)
+    if column.dtype != pl.String:
+        if (reason := why_not_numeric(column)) not in (None, "empty"):
+            raise InputError(f"column {name!r} cannot be clustered: it is {reason}")
+        return column
+    plain = column
+    if sheet.decimal == ",":  # A point then groups thousands, and must not pass for a decimal mark.
+        plain = column.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
+    numbers = plain.cast(pl.Float64, strict=False)
+    others = (numbers.is_null() & column.is_not_null()).arg_true()
+    text = as_text(column.gather(others))
+    stray = ~text.str.contains(NUMBER[sheet.decimal])
+    if stray.any():
+        row = others.filter(stray)[0]
+        raise InputError(
+            f"{sheet.place(row)}, column {name!r}: {column[row][:40]!r} is not a number"
+            + (f" with the decimal mark {sheet.decimal!r}" if is_number(column[row]) else "")
+            + "; correct it, or name the columns to use with --columns"
+        )
+    text = text.str.replace_all(GROUP_MARKS[sheet.decimal], "")
+    return numbers.scatter(others, text.str.replace_many([",", MINUS], [".", "-"]).cast(pl.Float64))
+
+
+def is_row_id(column: pl.Series) -> bool:
+    """Whole numbers that count the rows, or that hardly repeat and are called an id."""
+    if not column.dtype.is_numeric():
+        return False
+    if _is_id_name(column.name):
+        return bool((column.cast(pl.Float64) % 1 == 0).all()) and column.n_unique() > 0.9 * len(
+            column
+        )
+    return (
+        len(column) >= _SURELY_AN_ID
+        and counts_up(column[:_SURELY_AN_ID].to_numpy())
+        and counts_up(column.to_numpy())
+    )
+
+
+def counts_up(values: Array) -> bool:
+    return bool(values[0] % 1 == 0 and (np.diff(values) == 1).all())
+
+
+def _spread(column: pl.Series) -> list[pl.Series]:
+    """A column of lists, such as embeddings, as one column for each position."""
+    if not isinstance(column.dtype, pl.List | pl.Array):
+        return [column]
+    if isinstance(column.dtype, pl.List):
+        lengths = column.list.len()
+        width = lengths.drop_nulls()[0]
+        if (odd := (lengths != width).arg_true()).len():
+            raise InputError(
+                f"row {odd[0]}, column {column.name!r}: a list of {lengths[odd[0]]} values "
+                f"among lists of {width}"
+            )
+        column = column.list.to_array(width)
+    parts = column.arr.to_struct().struct.unnest()
+    return [part.alias(f"{column.name}[{at}]") for at, part in enumerate(parts)]

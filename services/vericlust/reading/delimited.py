@@ -1,0 +1,148 @@
+"""Reads CSV and its relatives. The first rows settle the dialect, and polars reads the rest."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from vericlust.reading.cells import Mark, decimal_mark, fold, is_number
+from vericlust.reading.layout import HEAD_ROWS, Dialect, Layout, Row, find_layout, usual_width
+from vericlust.reading.sheets import Sheet, find_mark, unique_names
+from vericlust.reading.sources import open_bytes
+from vericlust_common.errors import InputError
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+_SEPARATORS = "\t;,|"
+_SPACES = " "  # As a separator, this stands for any run of spaces and tabs.
+_HEAD_CHARACTERS = 2**21
+_is_plain_number = re.compile(r"([-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?)?$").match
+
+
+def read_delimited(source: Path | bytes, dialect: Dialect, keep_text: str | None) -> Sheet:
+    """The column `keep_text` stays as it was typed, leading zeros and all. Raises InputError."""
+    if dialect.encoding is not None:
+        with _open_text(source, dialect.encoding) as stream:
+            source = stream.read().encode()
+    with _open_text(source) as stream:
+        lines = stream.readlines(_HEAD_CHARACTERS)[:HEAD_ROWS]
+        line_end = "\r" if stream.newlines == "\r" else "\n"
+    if lines and lines[0].lstrip().startswith(("{", "[[", "[{", "[\n", "<?xml", "<!DOC", "<html")):
+        raise InputError("it looks like JSON or markup; save the table as CSV or Parquet")
+    separator = dialect.separator or _find_separator(lines)
+    reader = _split(lines, separator)
+    head, ends = [], [0]
+    for row in reader:
+        head.append([cell.strip() for cell in row])
+        ends.append(reader.line_num)
+    layout = _fit_header(find_layout(head, dialect), head, separator)
+    body = head[layout.start :]
+    layout = replace(layout, start=ends[layout.start])  # A quoted name may span lines.
+    if separator == _SPACES:
+        with open_bytes(source) as raw:
+            source = b"\n".join(b" ".join(line.split()) for line in raw.read().splitlines())
+        line_end = "\n"
+
+    def read(numeric: Sequence[bool]) -> pl.DataFrame:
+        return pl.read_csv(
+            source,
+            has_header=False,
+            separator=separator,
+            eol_char=line_end,
+            skip_lines=layout.start,
+            schema={str(at): pl.Float64 if flag else pl.String for at, flag in enumerate(numeric)},
+            missing_columns="insert",
+            glob=False,
+        )
+
+    usual: Mark = "," if separator == ";" else "."
+    if (dialect.decimal or decimal_mark((cell for row in body for cell in row), usual)) == ".":
+        # Parsing numbers while reading is much the faster way, but cannot say which cell is wrong.
+        with suppress(pl.exceptions.PolarsError):
+            return Sheet.of_cells(read(_plainly_numeric(body, layout, keep_text)), layout, ".")
+    try:
+        cells = read([False] * layout.width)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(_find_broken_line(source, separator, layout)) from error
+    return Sheet.of_cells(cells, layout, dialect.decimal or find_mark(cells, usual))
+
+
+def _open_text(source: Path | bytes, encoding: str = "utf-8-sig") -> io.TextIOWrapper:
+    return io.TextIOWrapper(open_bytes(source), encoding)
+
+
+def _split(lines: Iterable[str], separator: str) -> "Reader":
+    if separator == _SPACES:
+        lines = (" ".join(line.split()) for line in lines)
+    return csv.reader(lines, delimiter=separator)
+
+
+def _find_separator(lines: Sequence[str]) -> str:
+    """The one that cuts most lines into equally many cells and, of those cells, most into numbers."""
+
+    def score(separator: str) -> tuple[bool, float]:
+        rows = [[cell.strip() for cell in row] for row in _split(lines[-20:], separator)]
+        width = usual_width(rows)
+        cells = [cell for row in rows if len(row) == width for cell in row]
+        if width < 2:
+            return False, 0.0
+        numbers = sum(map(is_number, cells))
+        # Text is full of spaces, so they beat another separator only by leaving no word at all.
+        return separator != _SPACES or numbers == len(cells), (numbers + 0.1) / width
+
+    best = max(_SEPARATORS + _SPACES, key=score)
+    if score(best)[1] >= 1 or (best != _SPACES and score(best)[0]):
+        return best
+    return "\t"  # One column.
+
+
+def _fit_header(layout: Layout, head: Sequence[Row], separator: str) -> Layout:
+    """Make sure that each name stands above its column. Raises InputError."""
+    body = head[layout.start :]
+    if layout.names is None:
+        above = head[layout.start - 1] if layout.start else []
+        if separator == "," and layout.width == 2 and len(above) == 1 and above[0][:1] != "#":
+            raise InputError(
+                f"line {layout.start} has one cell and the rows have two; if the commas are "
+                "decimal marks, pass --separator ';', and otherwise remove that line"
+            )
+        return layout
+    names = layout.names
+    used = max((at + 1 for row in body for at, cell in enumerate(row) if cell), default=0)
+    if separator.isspace() and len(names) == layout.width - 1 == used - 1:
+        return replace(layout, names=["", *names])  # R's write.table does not name the row names.
+    if len(names) < min(used, layout.width) or (separator == _SPACES and len(names) > layout.width):
+        raise InputError(
+            f"line {layout.start} names {len(names)} columns, but the rows have {layout.width}"
+        )
+    return replace(layout, width=max(layout.width, len(names)))
+
+
+def _plainly_numeric(body: Sequence[Row], layout: Layout, keep_text: str | None) -> list[bool]:
+    return [
+        fold(name) != fold(keep_text or "")
+        and all(_is_plain_number(row[at]) for row in body if at < len(row))
+        for at, name in enumerate(unique_names(layout.names or [], layout.width))
+    ]
+
+
+def _find_broken_line(source: Path | bytes, separator: str, layout: Layout) -> str:
+    """polars does not say where a file breaks."""
+    with _open_text(source) as stream:
+        quoted = [0]
+        reader = _split(islice(stream, layout.start, None), separator)
+        for row in reader:
+            line = layout.start + reader.line_num
+            if len(row) > layout.width:
+                return f"line {line} has {len(row)} cells, but the table has {layout.width} columns"
+            if any('"' in cell or "\n" in cell for cell in row):
+                quoted.append(line)
+    return f"a quotation mark is out of place or never closed, at or before line {quoted[-1]}"

@@ -1,0 +1,132 @@
+"""Finds the table in the first rows of a file: below any title, with or without a header."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from vericlust.reading.cells import Mark, is_number, is_word
+from vericlust_common.errors import InputError
+
+HEAD_ROWS = 200
+"""How many rows decide the layout."""
+_SURELY_NAMES = 5  # So many evenly rising whole numbers in a first row are no accident.
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the user says about a file. Whatever is None is worked out from the file."""
+
+    separator: str | None = None
+    decimal: Mark | None = None
+    header: bool | None = None
+    encoding: str | None = None
+    """UTF-8 if None."""
+    known_names: tuple[str, ...] = ()
+    """A row of exactly these is a header, even if they are numbers."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: Row | None
+    start: int
+    """The position of the first row of data."""
+    width: int
+
+
+def usual_width(head: Sequence[Row]) -> int:
+    """The commonest length of a row; of two as common, that of the later row."""
+    widths = Counter(len(row) for row in reversed(head) if any(row))
+    return widths.most_common(1)[0][0] if widths else 0
+
+
+def find_layout(head: Sequence[Row], dialect: Dialect) -> Layout:
+    """Take the fullest row of words above the numbers for the header. Raises InputError."""
+    rows = {at: row for at, row in enumerate(head) if any(row) and not _is_comment(row)}
+    if not rows:
+        raise InputError("it is empty")
+    width = usual_width(list(rows.values()))
+    numeric = _numeric_columns(list(rows.values()), width)
+    full = [at for at, row in rows.items() if 2 * _filled(row) > width] or list(rows)
+    first = next((at for at in full if _holds_data(rows[at], numeric)), None)
+
+    if dialect.header is False:
+        header = None
+    elif first is None:
+        header = full[0]
+    elif above := [at for at in full if at < first and any(map(is_word, _at(rows[at], numeric)))]:
+        header = max(reversed(above), key=lambda at: (len(rows[at]) == width, len(set(rows[at]))))
+    elif dialect.header or tuple(rows[first]) == dialect.known_names:
+        header = first
+    else:
+        below = [_at(row, numeric) for at, row in rows.items() if at > first]
+        header = first if _numbers_are_names(_at(rows[first], numeric), below, first) else None
+
+    if header is not None:
+        return Layout(rows[header], header + 1, width)
+    start = min([full[0], *(at for at, row in rows.items() if not is_word(row[0]))])
+    return Layout(_commented_names(head[start - 1], width) if start else None, start, width)
+
+
+def _is_comment(row: Row) -> bool:
+    return row[0] == "#" or row[0].startswith("# ")
+
+
+def _commented_names(row: Row, width: int) -> Row | None:
+    """The header that `numpy.savetxt` writes."""
+    if not row or not _is_comment(row):
+        return None
+    names = row[1:] if row[0] == "#" else [row[0][2:], *row[1:]]
+    return names if len(names) == width and all(names) else None
+
+
+def _filled(row: Row) -> int:
+    """How many cells are filled. The first counts anyway: pandas and R leave it blank."""
+    return 1 + sum(map(bool, row[1:]))
+
+
+def _numeric_columns(rows: Sequence[Row], width: int) -> list[int]:
+    """Judged by the lower half of the rows, which a title and a header are unlikely to reach."""
+    lower = [row for row in rows[len(rows) // 2 :][-20:] if len(row) == width]
+    return [
+        position
+        for position, cells in enumerate(zip(*lower, strict=True))
+        if sum(map(is_number, cells)) >= max(1, sum(map(is_word, cells)))
+    ]
+
+
+def _at(row: Row, positions: Sequence[int]) -> Row:
+    return [row[position] for position in positions if position < len(row)]
+
+
+def _holds_data(row: Row, numeric: Sequence[int]) -> bool:
+    cells = _at(row, numeric)
+    return sum(map(is_number, cells)) >= max(1, sum(map(is_word, cells)))
+
+
+def _rises_evenly(cells: Row) -> bool:
+    numbers = list(filter(is_number, cells))
+    if not all(map(str.isdecimal, numbers)):
+        return False
+    steps = {after - before for before, after in pairwise(map(float, numbers))}
+    return len(steps) == 1 and min(steps) > 0
+
+
+def _numbers_are_names(cells: Row, below: Sequence[Row], at: int) -> bool:
+    """Whether a first row like `0,1,2` or `country,2020,2021` is a header. Raises InputError."""
+    numbers = list(filter(is_number, cells))
+    doubtful = any(map(is_word, cells))
+    if _rises_evenly(cells) and below and not _rises_evenly(below[0]):
+        unlike = not any(cell.isdecimal() for row in below for cell in row[-len(numbers) :])
+        counts = float(numbers[1]) - float(numbers[0]) == 1
+        if len(numbers) >= _SURELY_NAMES or (unlike and counts and numbers != ["1", "2"]):
+            return True
+        doubtful = doubtful or (counts and len(numbers) > 2)
+    if doubtful:
+        raise InputError(
+            f"line {at + 1} ({', '.join(cells[:6])}) may be column names or data; "
+            "say which with --header or --no-header"
+        )
+    return False

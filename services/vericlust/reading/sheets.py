@@ -1,0 +1,134 @@
+"""A file's cells under their column names, before any column is chosen or converted."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from vericlust.arrays import column_names
+from vericlust.reading.cells import Mark, decimal_mark
+from vericlust.reading.layout import HEAD_ROWS, Dialect, Layout, find_layout
+from vericlust.wording import counted
+from vericlust_common.errors import InputError
+from vericlust_common.parcels import Array
+
+MAX_COLUMNS = 50_000
+_TOTAL = r"(?i)^\s*(grand )?(totals?|sum):?\s*$"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    frame: pl.DataFrame
+    named: bool
+    """False when the names are made up, because the file has none."""
+    decimal: Mark = "."
+    lines: pl.Series | None = None
+    """Each row's number as an editor shows it, if the file has such numbers."""
+    notes: list[str] = field(default_factory=list)
+
+    def place(self, row: int) -> str:
+        return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+
+    @classmethod
+    def of_cells(cls, cells: pl.DataFrame, layout: Layout, decimal: Mark) -> Sheet:
+        """From the rows below the header of a text file or spreadsheet, empty ones included."""
+        cells.columns = unique_names(layout.names or [], cells.width)
+        blank = pl.all_horizontal(
+            pl.col(pl.Float64).is_null(), pl.col(pl.String).fill_null("").str.strip_chars() == ""
+        )
+        keep = ~cells.select(blank).to_series()
+        lines = keep.arg_true() + layout.start + 1
+        if lines.is_empty():
+            raise InputError("it has a header but no rows")
+        notes = []
+        if gaps := lines[-1] - lines[0] + 1 - len(lines):
+            notes.append(f"Skipped {counted(gaps, 'empty line')} between the rows.")
+        frame = cells if keep.all() else cells.filter(keep)
+        text = [column for column in frame if column.dtype == pl.String]
+        if any(column.tail(1).str.contains(_TOTAL).any() for column in text):
+            raise InputError(f"line {lines[-1]} holds totals, not data; remove it")
+        return cls(frame, layout.names is not None, decimal, lines, notes)
+
+
+def find_mark(cells: pl.DataFrame, usual: Mark) -> Mark:
+    """The decimal mark of a table of text. Raises InputError."""
+    samples = (spread_sample(column.filter(column.str.contains("[.,]"))) for column in cells)
+    return decimal_mark((cell.strip() for sample in samples for cell in sample), usual)
+
+
+def spread_sample(column: pl.Series) -> pl.Series:
+    """A few hundred filled cells, from all along the column."""
+    filled = column.drop_nulls()
+    return filled.gather_every(len(filled) // HEAD_ROWS + 1)
+
+
+def unique_names(names: Sequence[str], width: int) -> list[str]:
+    """Name the unnamed columns by position, and number the repeats: `a`, `a (2)`."""
+    if width > MAX_COLUMNS:
+        raise InputError(f"it has {width:,} columns; past {MAX_COLUMNS:,}, save it as NPY")
+    seen: Counter[str] = Counter()
+    unique = []
+    for position, fallback in enumerate(column_names(width)):
+        name = stem = (position < len(names) and names[position]) or fallback
+        while name in seen:
+            seen[stem] += 1
+            name = f"{stem} ({seen[stem]})"
+        seen[name] = 1
+        unique.append(name)
+    return unique
+
+
+def from_array(array: Array) -> Sheet:
+    if array.dtype.names:
+        return Sheet(pl.from_numpy(array), named=True)
+    if array.ndim not in (1, 2):
+        raise InputError(f"it must have rows and columns, but its shape is {array.shape}")
+    table = array.astype(str if array.dtype.kind == "S" else array.dtype.newbyteorder("="))
+    table = table[:, None] if table.ndim == 1 else table
+    return Sheet(
+        pl.DataFrame(dict(zip(unique_names([], table.shape[1]), table.T, strict=True))), False
+    )
+
+
+def read_parquet(source: Path | bytes) -> Sheet:
+    try:
+        return Sheet(pl.read_parquet(source, glob=False), named=True)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"it is not a readable Parquet file: {error}") from error
+
+
+def read_workbook(source: Path | bytes, part: str | None, dialect: Dialect) -> Sheet:
+    """The sheet named `part`, or else the first that holds anything."""
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(source if isinstance(source, bytes) else source.read_bytes())
+        if part is not None and part not in book.sheet_names:
+            raise InputError(f"it has no sheet {part!r}, only {', '.join(book.sheet_names)}")
+        for name in book.sheet_names if part is None else [part]:
+            text, exact = (
+                book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+                for dtype in ("string", "float")
+            )
+            if not text.is_empty():
+                break
+    except fastexcel.FastExcelError as error:
+        raise InputError(f"it is not a readable workbook: {error}") from error
+    cells = pl.DataFrame(list(map(_with_all_digits, text, exact)))
+    head = [[(cell or "").strip() for cell in row] for row in cells.head(HEAD_ROWS).rows()]
+    layout = find_layout(head, dialect)
+    body = cells.slice(layout.start)
+    sheet = Sheet.of_cells(body, layout, dialect.decimal or find_mark(body, "."))
+    if part is None and len(book.sheet_names) > 1:
+        sheet.notes.append(f"Read the sheet {name!r}; name another as FILE:SHEET.")
+    return sheet
+
+
+def _with_all_digits(text: pl.Series, exact: pl.Series) -> pl.Series:
+    """fastexcel rounds the numbers that it turns into text."""
+    rounded = (text.cast(pl.Float64, strict=False) != exact).fill_null(False)
+    return exact.cast(pl.String).zip_with(rounded, text)

@@ -1,0 +1,163 @@
+"""The data of a job: numeric columns, with missing values dealt with, and scaled if asked."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from vericlust.arrays import as_rows, blocks, column_names, sample_positions
+from vericlust.reading.layout import Dialect
+from vericlust.reading.sources import as_sheet, blaming, load
+from vericlust.wording import counted, listed
+from vericlust_common.errors import InputError
+from vericlust_common.parcels import Array
+
+Missing = Literal["refuse", "drop", "median"]
+Scale = Literal["none", "standard"]
+
+_DOMINANT_SHARE = 0.9
+
+
+class Scaling(NamedTuple):
+    """What was subtracted from each column, and what it was then divided by."""
+
+    mean: Array
+    spread: Array
+
+    def apply(self, points: Array) -> Array:
+        scaled: Array = points - self.mean
+        scaled /= self.spread
+        return scaled
+
+    def undo(self, points: Array) -> Array:
+        return np.asarray(points * self.spread + self.mean)
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: Array
+    """Finite float32 or float64, scaled if `scaling` is set."""
+    columns: list[str]
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Why each of the file's other columns is not used."""
+    notes: list[str] = field(default_factory=list)
+    """Whatever the user should know about how the file was read."""
+    kept: Array | None = None
+    """For each row of the file, whether it is in `rows`. None if all are."""
+    scaling: Scaling | None = None
+    id_column: str | None = None
+    ids: list[str] | None = None
+    """One for each row of the file."""
+
+    @property
+    def positions(self) -> Array:
+        """Where each of `rows` stands in the file, from 0."""
+        return np.arange(len(self.rows)) if self.kept is None else np.flatnonzero(self.kept)
+
+
+def read_table(
+    path: str | Path,
+    *,
+    columns: Sequence[str] | None = None,
+    id_column: str | None = None,
+    missing: Missing = "refuse",
+    scale: Scale = "none",
+    dialect: Dialect | None = None,
+) -> Table:
+    """Read a data file, or standard input for "-". Raises InputError."""
+    with blaming(path):
+        table, place = _read_numbers(path, columns, id_column, dialect or Dialect())
+        if not table.rows.size:
+            raise InputError("it has no rows")
+        table = _settle_missing(table, missing, place)
+        return _standardized(table) if scale == "standard" else _with_dominance_noted(table)
+
+
+def _read_numbers(
+    path: str | Path, columns: Sequence[str] | None, id_column: str | None, dialect: Dialect
+) -> tuple[Table, Callable[[int], str]]:
+    """Also returns how to name a row in a message."""
+    contents = load(path, dialect, keep_text=id_column)
+    whole = columns is None and id_column is None
+    if whole and isinstance(contents, np.ndarray) and not contents.dtype.names:
+        rows = as_rows(contents, "it")
+        return Table(rows, column_names(rows.shape[1])), "row {}".format
+
+    from vericlust.reading.columns import find_columns, take_ids, take_numbers
+
+    sheet = as_sheet(contents)
+    id_column = None if id_column is None else find_columns(sheet, [id_column])[0]
+    table = Table(
+        *take_numbers(sheet, columns, skip=id_column),
+        notes=list(sheet.notes),
+        id_column=id_column,
+        ids=None if id_column is None else take_ids(sheet, id_column),
+    )
+    if table.left_out:
+        reasons = [f"{name} ({reason})" for name, reason in table.left_out.items()]
+        table.notes.append(f"Left out {listed(reasons, 20)}. Choose columns with --columns.")
+    return table, sheet.place
+
+
+def _settle_missing(table: Table, missing: Missing, place: Callable[[int], str]) -> Table:
+    rows = table.rows
+    if all(np.isfinite(rows[block]).all() for block in blocks(rows)):
+        return table
+    if len(infinite := np.argwhere(np.isinf(rows))):
+        row, column = infinite[0].tolist()
+        raise InputError(f"{place(row)}, column {table.columns[column]!r}: the value is infinite")
+    gaps = np.isnan(rows)
+    counts = gaps.sum(axis=0)
+    kept = ~gaps.any(axis=1)
+    affected = counted(int((~kept).sum()), "row")
+    where = listed([f"{table.columns[at]} ({counts[at]:,})" for at in np.flatnonzero(counts)], 20)
+    if counts.max() == len(rows):
+        name = table.columns[counts.argmax()]
+        raise InputError(f"column {name!r} is empty; name the others with --columns")
+    if missing == "refuse":
+        raise InputError(
+            f"values are missing in {where}, first on {place(int(kept.argmin()))}; pass --missing "
+            f"drop to leave out {affected}, or --missing median to fill in each column's median"
+        )
+    if missing == "median":
+        note = f"Filled in the column's median for the missing values in {where}."
+        filled = np.where(gaps, np.nanmedian(rows, axis=0), rows)
+        return replace(table, rows=filled, notes=[*table.notes, note])
+    if not kept.any():
+        raise InputError(f"every row has a missing value, in {where}; try --missing median")
+    note = f"Dropped {affected} with missing values in {where}."
+    return replace(table, rows=rows[kept], kept=kept, notes=[*table.notes, note])
+
+
+def _standardized(table: Table) -> Table:
+    rows = table.rows
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = rows.mean(axis=0, dtype=np.float64)
+        squares = sum(np.square(rows[block] - mean).sum(axis=0) for block in blocks(rows))
+    spread = np.sqrt(squares / len(rows))
+    if not np.isfinite(spread).all():
+        name = table.columns[np.isfinite(spread).argmin()]
+        raise InputError(f"column {name!r} holds values so large that their squares overflow")
+    # Rounding gives a constant column a tiny spread, which must not be blown up to 1.
+    spread[(rows.min(axis=0) == rows.max(axis=0)) | (spread == 0)] = 1
+    scaling = Scaling(mean, spread)
+    scaled = np.empty(rows.shape, rows.dtype)
+    for block in blocks(rows):
+        scaled[block] = scaling.apply(rows[block])
+    return replace(table, rows=scaled, scaling=scaling)
+
+
+def _with_dominance_noted(table: Table) -> Table:
+    sample = table.rows[sample_positions(len(table.rows), 2**20 // len(table.columns) + 2)]
+    with np.errstate(all="ignore"):
+        variance = sample.var(axis=0, dtype=np.float64)
+        share = variance.max() / variance.sum()
+    if len(variance) == 1 or not share >= _DOMINANT_SHARE:
+        return table
+    note = (
+        f"{table.columns[variance.argmax()]} dominates the distances, with {share:.1%} of the "
+        "variance. Pass --scale standard to give all columns the same weight."
+    )
+    return replace(table, notes=[*table.notes, note])

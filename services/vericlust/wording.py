@@ -1,0 +1,20 @@
+"""Small pieces of English that messages and reports share."""
+
+from collections.abc import Sequence
+
+
+def listed(items: Sequence[str], limit: int = 8) -> str:
+    """As in "a, b and c", or "a, b and 40 more"."""
+    shown = list(items) if len(items) <= limit else [*items[:limit], f"{len(items) - limit:,} more"]
+    return " and ".join([", ".join(shown[:-1]), shown[-1]]) if len(shown) > 1 else "".join(shown)
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 row", or "2,500 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.{1 if seconds < 0.01 else 0}f} ms"
+    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.1f} min"
