@@ -18,3 +18,15 @@ def duration(seconds: float) -> str:
     if seconds < 1:
         return f"{seconds * 1000:.{1 if seconds < 0.01 else 0}f} ms"
     return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.1f} min"
+
+
+def number(value: float | str, digits: int = 4) -> str:
+    """At least `digits` significant digits, and an exponent only for the very small or large."""
+    if isinstance(value, str):
+        return value
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:,.{digits}g}"
+
+
+def sentence(text: str) -> str:
+    """With a capital and a full stop."""
+    return text and text[0].upper() + text[1:] + ("" if text[-1] in ".?!" else ".")

@@ -86,7 +86,7 @@ def _split(lines: Iterable[str], separator: str) -> "Reader":
 
 
 def _find_separator(lines: Sequence[str]) -> str:
-    """The one that cuts most lines into equally many cells and, of those cells, most into numbers."""
+    """The one that cuts the lines into equally many cells, and most of those into numbers."""
 
     def score(separator: str) -> tuple[bool, float]:
         rows = [[cell.strip() for cell in row] for row in _split(lines[-20:], separator)]

@@ -110,7 +110,7 @@ def _settle_missing(table: Table, missing: Missing, place: Callable[[int], str])
         raise InputError(f"{place(row)}, column {table.columns[column]!r}: the value is infinite")
     gaps = np.isnan(rows)
     counts = gaps.sum(axis=0)
-    kept = ~gaps.any(axis=1)
+    kept = np.asarray(~gaps.any(axis=1))
     affected = counted(int((~kept).sum()), "row")
     where = listed([f"{table.columns[at]} ({counts[at]:,})" for at in np.flatnonzero(counts)], 20)
     if counts.max() == len(rows):

@@ -1,0 +1,1 @@
+"""Self-contained HTML reports. `pages` is what all of them share; `job` reports on one job."""
