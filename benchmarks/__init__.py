@@ -1,0 +1,1 @@
+"""`make bench`: vericlust beside its peers, measured in one run and held against its targets."""

@@ -1,0 +1,83 @@
+"""The named data sets, or generated stand-ins of their shapes, and data of any other shape."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Matrix = NDArray[np.float64]
+
+
+class Dataset(NamedTuple):
+    name: str
+    rows: Matrix
+
+
+def blobs(rows: int, columns: int) -> Dataset:
+    """Forty unit Gaussians of uneven size, which overlap in few columns and part in many."""
+    random = np.random.default_rng([rows, columns])
+    centers = random.normal(scale=4 / columns**0.35, size=(40, columns))
+    values = random.standard_normal((rows, columns))
+    values += centers[random.choice(40, rows, p=random.dirichlet(np.full(40, 2.0)))]
+    return Dataset(f"blobs {rows:,} x {columns}", values)
+
+
+def noise(rows: int, columns: int) -> Dataset:
+    """One Gaussian: no structure for a bound to exploit."""
+    values = np.random.default_rng([rows, columns]).standard_normal((rows, columns))
+    return Dataset(f"noise {rows:,} x {columns}", values)
+
+
+@cache
+def letter(data: Path | None) -> Dataset:
+    def read(path: Path) -> Matrix:
+        return np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(1, 17))
+
+    real = _read("Letter", data, ["letter-recognition.csv"], read)
+    return real or Dataset("Letter stand-in", np.rint(blobs(20_000, 16).rows + 8))
+
+
+@cache
+def usps(data: Path | None) -> Dataset:
+    real = _read("USPS", data, ["usps-train.npz", "usps-test.npz"], _read_npz)
+    return real or Dataset("USPS stand-in", np.tanh(blobs(9_298, 24).rows @ _mixing(24, 256)))
+
+
+@cache
+def lidar(data: Path | None) -> Dataset:
+    real = _read("LiDAR", data, ["lidar-isprs-csite4.npz"], _read_npz)
+    return real or Dataset("LiDAR stand-in", _terrain(518_056))
+
+
+def named_cases(data: Path | None) -> list[tuple[Dataset, int]]:
+    """Each named set with each k that it is measured at."""
+    sets = (letter, 50), (usps, 10), (usps, 50), (lidar, 100), (lidar, 1000)
+    return [(load(data), k) for load, k in sets]
+
+
+def _read(
+    name: str, data: Path | None, files: list[str], read: Callable[[Path], Matrix]
+) -> Dataset | None:
+    if data is None or not all((data / file).exists() for file in files):
+        return None
+    return Dataset(name, np.concatenate([read(data / file) for file in files]))
+
+
+def _read_npz(path: Path) -> Matrix:
+    with np.load(path) as archive:
+        return np.asarray(archive["X"], np.float64)
+
+
+def _mixing(inputs: int, outputs: int) -> Matrix:
+    return np.random.default_rng(0).normal(scale=inputs**-0.5, size=(inputs, outputs))
+
+
+def _terrain(points: int) -> Matrix:
+    """Rolling ground in UTM meters, in scan order."""
+    random = np.random.default_rng(0)
+    east, north = np.sort(random.uniform(0, 700, points)), random.uniform(0, 500, points)
+    height = 300 + 20 * np.sin(east / 90) * np.cos(north / 70) + random.exponential(4, points)
+    return np.column_stack([east + 513_000, north + 5_403_000, height])

@@ -1,0 +1,165 @@
+"""The kernel for many columns: a lower bound for every row and center (after Elkan).
+
+A row in doubt is measured only against the centers that its bounds do not rule out. Bounds are
+stored with the center's path so far added in, so that they need no update when centers move.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import simd
+from .arrays import Indices, Singles, aligned_zeros, round_up
+from .compiling import helper, inlined, kernel
+from .hamerly import ROUND_UP, Hamerly, Shard, State, queue_expired, screen_rows, settle
+from .screening import FLOOR, GAP, PANEL, UPPER, relative_error
+from .simd import SINGLES
+
+_STRIDE = 4 * SINGLES
+
+
+class Bounds(NamedTuple):
+    """In scaled units, in which no distance exceeds 1."""
+
+    lower: Singles
+    """By row and center: the distance is at least this minus `paths`. Infinite for its own."""
+    upper: Singles
+    """By row: the distance to its own center is at most this plus `paths`."""
+    paths: Singles
+    """How far each center has moved in all."""
+    slack: float
+    """Covers the rounding of coordinates to float32, and of adding and subtracting a path."""
+    centers: Indices
+    """0, 1, 2 and so on, to transpose by."""
+
+
+def bytes_needed(rows: int, k: int) -> int:
+    return 4 * rows * round_up(k, SINGLES)
+
+
+class Elkan(Hamerly):
+    def __init__(self, state: State, shards: int) -> None:
+        super().__init__(state, shards)
+        rows, padded = len(state.rows), round_up(len(state.targets.exact), SINGLES)
+        self._bounds = Bounds(
+            lower=aligned_zeros((rows, padded), np.float32),
+            upper=np.empty(rows, np.float32),
+            paths=np.zeros(padded, np.float32),
+            slack=2.0**-20,
+            centers=np.arange(padded, dtype=np.uint32),
+        )
+        self._scores = aligned_zeros((shards, PANEL, padded), np.float32)
+
+    def sweep(self, shard: Shard) -> int:
+        return _sweep(self.state, shard, self._bounds, self._scores[shard.share])
+
+    def follow_centers(self) -> None:
+        super().follow_centers()
+        moves = self.state.sums.moves
+        paths = self._bounds.paths[: len(moves)]
+        paths[:] = (paths + moves) * ROUND_UP
+        self._bounds = self._bounds._replace(slack=2.0**-20 * (1 + float(paths.max())))
+
+
+@inlined
+def _measure(state: State, bounds: Bounds, row: Any, center: Any) -> float:
+    """Renew the lower bound on one distance, and return an upper bound."""
+    width = state.narrow.shape[1]
+    squares = simd.splat(np.float32(0), _STRIDE)
+    whole = width // _STRIDE * _STRIDE
+    for column in range(0, whole, _STRIDE):
+        values = simd.load(state.narrow, (row, column), _STRIDE)
+        step = values - simd.load(state.targets.narrow, (center, column), _STRIDE)
+        squares = simd.multiply_add(step, step, squares)
+    if whole < width:
+        values = simd.load_row(state.narrow, (row, whole), _STRIDE, 0)
+        step = values - simd.load_row(state.targets.narrow, (center, whole), _STRIDE, 0)
+        squares = simd.multiply_add(step, step, squares)
+    distance = np.sqrt(simd.total(squares))
+    error = distance * relative_error(width // _STRIDE) + bounds.slack
+    bounds.lower[row, center] = distance - error + bounds.paths[center]
+    return distance + error  # type: ignore[no-any-return]
+
+
+@inlined
+def _lower(bounds: Bounds, row: Any, first: int) -> Any:
+    return simd.load(bounds.lower, (row, first), SINGLES) - simd.load(bounds.paths, first, SINGLES)
+
+
+@inlined
+def _nearest_other(bounds: Bounds, row: Any) -> Any:
+    least = simd.splat(np.float32(np.inf), SINGLES)
+    for first in range(0, len(bounds.paths), SINGLES):
+        least = simd.minimum(_lower(bounds, row, first), least)
+    return simd.least(least)
+
+
+@inlined
+def _tighten(state: State, bounds: Bounds, row: Any, nearest: Any) -> Any:
+    """Measure a row against its own center and its rivals, unless screening is cheaper.
+
+    Returns the nearest of those measured, and an upper bound on its distance.
+    """
+    upper = _measure(state, bounds, row, nearest)
+    own, rivals = nearest, 0
+    for first in range(0, len(bounds.paths), SINGLES):
+        rivals += simd.count_bits(simd.less_bits(_lower(bounds, row, first), upper))
+    if rivals <= 3 + len(bounds.paths) // 6:
+        for first in range(0, len(bounds.paths), SINGLES):
+            open_lanes = simd.less_bits(_lower(bounds, row, first), upper)
+            while open_lanes:
+                center = np.uint32(first + simd.lowest_bit(open_lanes))
+                open_lanes &= open_lanes - 1
+                if center != own:
+                    distance = _measure(state, bounds, row, center)
+                    if distance < upper:
+                        nearest, upper = center, distance
+    bounds.lower[row, nearest] = np.inf
+    return nearest, upper
+
+
+@helper
+def _rescan(state: State, shard: Shard, bounds: Bounds, queued: Indices, scores: Singles) -> int:
+    """Screen rows against every center, and renew all their bounds."""
+    panel, changed, padded = shard.panel, 0, len(bounds.paths)
+    for done in range(0, len(queued), PANEL):
+        lanes = screen_rows(state, shard, queued[done:], state.targets.everyone)
+        for lane in range(0, lanes, SINGLES):
+            for first in range(0, padded, SINGLES):
+                simd.transpose(scores, (lane, first), panel.scores, bounds.centers, first)
+        for lane in range(lanes):
+            row, nearest = panel.rows[lane], panel.nearest[lane]
+            for first in range(0, padded, SINGLES):
+                score = simd.load(scores, (lane, first), SINGLES)
+                lower = simd.sqrt(simd.maximum(score * 2.0 + panel.results[FLOOR, lane], 0.0))
+                paths = simd.load(bounds.paths, first, SINGLES)
+                simd.store(bounds.lower, (row, first), lower - bounds.slack + paths)
+            for unused in range(len(state.targets.exact), padded):
+                bounds.lower[row, unused] = np.inf
+            bounds.lower[row, nearest] = np.inf
+            bounds.upper[row] = panel.results[UPPER, lane] + bounds.slack - bounds.paths[nearest]
+            changed += settle(state, shard, row, nearest, panel.results[GAP, lane])
+    return changed
+
+
+@kernel
+def _sweep(state: State, shard: Shard, bounds: Bounds, scores: Singles) -> int:
+    changed = 0
+    for first in range(shard.begin, shard.end, len(shard.queue)):
+        unsettled = 0
+        for row in shard.queue[: queue_expired(state, shard, first)]:
+            nearest, gap = state.labels[row], 0.0
+            if nearest < len(state.targets.exact):
+                upper = bounds.upper[row] + bounds.paths[nearest]
+                gap = _nearest_other(bounds, row) - upper - bounds.slack
+                if not gap > 0:
+                    nearest, upper = _tighten(state, bounds, row, nearest)
+                    bounds.upper[row] = upper - bounds.paths[nearest]
+                    gap = _nearest_other(bounds, row) - upper - bounds.slack
+            if gap > 0:
+                changed += settle(state, shard, row, nearest, np.float32(gap))
+            else:
+                shard.queue[unsettled] = row
+                unsettled += 1
+        changed += _rescan(state, shard, bounds, shard.queue[:unsettled], scores)
+    return changed

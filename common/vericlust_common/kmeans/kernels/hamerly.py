@@ -1,0 +1,124 @@
+"""The general kernel, and what the other two build on: one bound per row (after Hamerly).
+
+A row's gap is how much farther its second-nearest center is than its nearest. Moving centers can
+eat into the gaps of a cluster's rows by no more than the cluster's drift, so a row keeps its label
+until the drift has used up its gap. Only then is it screened again.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .arrays import Doubles, Indices, Rows, Singles
+from .compiling import helper, inlined, kernel
+from .screening import GAP, PANEL, Panel, Targets, break_tie, screen
+from .sums import Sums, transfer
+
+ROUND_UP = 1 + 2.0**-22
+ROUND_DOWN = 1 - 2.0**-22
+"""Factors that outweigh a few float32 roundings."""
+
+
+class State(NamedTuple):
+    """A run of Lloyd's algorithm between two iterations."""
+
+    rows: Rows
+    weights: Doubles
+    narrow: Singles
+    labels: Indices
+    """k until a row is first assigned."""
+    expiry: Singles
+    """The drift of its cluster at which a row's label is in doubt again."""
+    drift: Singles
+    """By label, summed over all iterations."""
+    targets: Targets
+    sums: Sums
+
+
+class Shard(NamedTuple):
+    """One thread's rows and scratch space."""
+
+    share: int
+    begin: int
+    end: int
+    queue: Indices
+    """Rows in doubt. The shard is swept in stretches of this length."""
+    panel: Panel
+
+
+class Hamerly:
+    """Screens a row in doubt against every center. A kernel is these three members."""
+
+    def __init__(self, state: State, shards: int) -> None:
+        self.state = state
+        self.stretch = 16_384
+        """How many rows to search at a time for those in doubt."""
+
+    def sweep(self, shard: Shard) -> int:
+        """Give the shard's rows their nearest centers, and count those that changed."""
+        return _sweep(self.state, shard)
+
+    def follow_centers(self) -> None:
+        """Loosen the bounds by as much as the centers have just moved."""
+        _drift_by_fastest(self.state.sums.moves, self.state.drift)
+
+
+@helper
+def queue_expired(state: State, shard: Shard, first: int) -> int:
+    """Queue the rows in doubt in the stretch from `first`, and count them."""
+    count = np.uint64(0)
+    for row in range(np.uint64(first), np.uint64(min(first + len(shard.queue), shard.end))):
+        shard.queue[count] = row
+        count += np.uint64(state.expiry[row] <= state.drift[state.labels[row]])
+    return np.int64(count)  # type: ignore[return-value]
+
+
+@inlined
+def settle(state: State, shard: Shard, row: Any, nearest: Any, gap: Any) -> bool:
+    """Record a row's nearest center and gap, and tell whether its label changed."""
+    state.expiry[row] = (gap + state.drift[nearest]) * np.float32(ROUND_DOWN)
+    if state.labels[row] == nearest:
+        return False
+    weight = state.weights[row] if len(state.weights) else 1.0
+    transfer(state.sums, shard.share, state.rows, row, weight, (state.labels[row], nearest))
+    state.labels[row] = nearest
+    return True
+
+
+@helper
+def screen_rows(state: State, shard: Shard, queued: Indices, candidates: Indices) -> int:
+    """Find the nearest candidates of the first rows in `queued`, and count the lanes filled."""
+    panel, lanes = shard.panel, min(PANEL, len(queued))
+    for lane in range(lanes):
+        panel.rows[lane] = queued[lane]
+    screen(panel, state.narrow, state.targets, candidates)
+    for lane in range(lanes):
+        if not panel.results[GAP, lane] > 0:
+            break_tie(panel, lane, state.rows, panel.rows[lane], state.targets, candidates)
+    return lanes
+
+
+@kernel
+def _sweep(state: State, shard: Shard) -> int:
+    panel, changed = shard.panel, 0
+    for first in range(shard.begin, shard.end, len(shard.queue)):
+        count = queue_expired(state, shard, first)
+        for done in range(0, count, PANEL):
+            for lane in range(
+                screen_rows(state, shard, shard.queue[done:count], state.targets.everyone)
+            ):
+                gap = panel.results[GAP, lane]
+                changed += settle(state, shard, panel.rows[lane], panel.nearest[lane], gap)
+    return changed
+
+
+@kernel
+def _drift_by_fastest(moves: Doubles, drift: Singles) -> None:
+    """A gap shrinks by at most the move of the row's own center and that of the fastest other."""
+    fastest = next_fastest = 0.0
+    for move in moves:
+        next_fastest = max(next_fastest, min(move, fastest))
+        fastest = max(fastest, move)
+    for cluster in range(len(moves)):
+        other = next_fastest if moves[cluster] == fastest else fastest
+        drift[cluster] = (drift[cluster] + moves[cluster] + other) * ROUND_UP

@@ -1,0 +1,62 @@
+"""Plain one-pass sums over labelled rows, which share nothing with Lloyd's exact sums."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import simd
+from .arrays import Doubles, Indices, Rows
+from .compiling import kernel
+from .simd import DOUBLES
+
+ORIGIN, SUM, LOW, HIGH = range(4)
+
+
+class Tally(NamedTuple):
+    """By cluster. Rows without weight are counted there, but measured in a spare last one."""
+
+    counts: NDArray[np.int64]
+    weights: Doubles
+    columns: Doubles
+    """The ORIGIN, which is the cluster's first row, and the SUM, LOW and HIGH of offsets to it."""
+
+
+@kernel
+def add_up(rows: Rows, labels: Indices, weights: Doubles, tally: Tally) -> None:
+    columns = tally.columns
+    for row in range(np.uint64(len(rows))):
+        cluster = labels[row]
+        weight = weights[row] if len(weights) else 1.0
+        tally.counts[cluster] += 1
+        if not weight > 0:
+            cluster = np.uint32(len(columns) - 1)
+        elif tally.weights[cluster] == 0:
+            for column in range(rows.shape[1]):
+                columns[cluster, ORIGIN, column] = rows[row, column]
+        tally.weights[cluster] += weight
+        for column in range(0, rows.shape[1], DOUBLES):
+            values = simd.as_double(simd.load_row(rows, (row, column), DOUBLES, 0))
+            offsets = values - simd.load(columns, (cluster, ORIGIN, column), DOUBLES)
+            at = cluster, SUM, column
+            simd.store(columns, at, offsets * weight + simd.load(columns, at, DOUBLES))
+            at = cluster, LOW, column
+            simd.store(columns, at, simd.minimum(offsets, simd.load(columns, at, DOUBLES)))
+            at = cluster, HIGH, column
+            simd.store(columns, at, simd.maximum(offsets, simd.load(columns, at, DOUBLES)))
+
+
+@kernel
+def sum_of_squares(rows: Rows, labels: Indices, weights: Doubles, centers: Doubles) -> float:
+    total = 0.0
+    for first in range(0, len(rows), 1024):  # Summing in two levels loses fewer digits.
+        squares = simd.splat(0.0, DOUBLES)
+        for row in range(np.uint64(first), np.uint64(min(first + 1024, len(rows)))):
+            weight = weights[row] if len(weights) else 1.0
+            if weight > 0:  # A cluster without weight may have no center.
+                for column in range(0, rows.shape[1], DOUBLES):
+                    values = simd.as_double(simd.load_row(rows, (row, column), DOUBLES, 0))
+                    step = values - simd.load_row(centers, (labels[row], column), DOUBLES, 0)
+                    squares = simd.multiply_add(step * weight, step, squares)
+        total += simd.total(squares)
+    return total

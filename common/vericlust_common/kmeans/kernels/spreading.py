@@ -1,0 +1,79 @@
+"""Greedy k-means++ (Arthur and Vassilvitskii) on a sample, one row per SIMD lane."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import simd
+from .arrays import Doubles, Indices, Singles
+from .compiling import helper, kernel
+
+BLOCK = 64
+"""Rows measured at a time. The same on every processor, so that a seed gives the same start."""
+
+
+class Sample(NamedTuple):
+    """By block of rows; the lanes past the last row have no weight."""
+
+    columns: Singles
+    weights: Singles
+    costs: Singles
+    """By trial first: each row's weighted squared distance to the nearest center."""
+    totals: Doubles
+    """By trial first: the running sum of `costs`."""
+
+
+@helper
+def _draw(sample: Sample, trial: int, chance: float) -> int:
+    """The row at which the costs add up to `chance` of their total. It has a positive cost."""
+    totals = sample.totals[trial]
+    mark, block = chance * totals[-1], 0
+    while totals[block] <= mark and totals[block] < totals[-1]:
+        block += 1
+    reached, drawn = totals[block - 1] if block else 0.0, 0
+    for lane in range(BLOCK):
+        if sample.costs[trial, block, lane] > 0 and reached <= mark:
+            reached += sample.costs[trial, block, lane]
+            drawn = lane
+    return block * BLOCK + drawn
+
+
+@helper
+def _try(sample: Sample, before: int, trial: int, row: int, ceiling: Any) -> None:
+    """Fill in `trial`: the costs of `before`, raised by `ceiling`, if `row` became a center."""
+    center, total = sample.columns[row // BLOCK, :, row % BLOCK], 0.0
+    for block in range(len(sample.columns)):
+        squares = simd.splat(np.float32(0), BLOCK)
+        for column in range(len(center)):
+            step = simd.load(sample.columns, (block, column, 0), BLOCK) - center[column]
+            squares = squares + step * step
+        costs = simd.minimum(
+            squares * simd.load(sample.weights, (block, 0), BLOCK),
+            simd.load(sample.costs, (before, block, 0), BLOCK) + ceiling,
+        )
+        simd.store(sample.costs, (trial, block, 0), costs)
+        total += simd.total(costs)
+        sample.totals[trial, block] = total
+
+
+@kernel
+def spread(sample: Sample, chances: Doubles, chosen: Indices) -> int:
+    """Choose rows until `chosen` is full or none is left apart from them, and count them.
+
+    Trial 0 starts out as the weights. Each center is the best of a row of `chances`.
+    """
+    current = np.int64(0)
+    for count in range(len(chosen)):
+        if not sample.totals[current, -1] > 0:
+            return count
+        best = current
+        for attempt in range(chances.shape[1] if count else 1):
+            trial = np.int64(0)
+            while trial == current or trial == best:  # noqa: SIM109 (tuples compile slowly)
+                trial += 1
+            row = _draw(sample, current, chances[count, attempt])
+            _try(sample, current, trial, row, 0.0 if count else np.inf)
+            if best == current or sample.totals[trial, -1] < sample.totals[best, -1]:
+                best, chosen[count] = trial, row
+        current = best
+    return len(chosen)

@@ -1,0 +1,134 @@
+"""Cluster sums that never round, so that means do not depend on order or thread count.
+
+Each value is split into three limbs on the fixed grids of `vericlust_common.kmeans.grid`, and
+limbs add up exactly. A row that changes cluster is subtracted without leaving a trace.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vericlust_common.kmeans import grid
+
+from . import simd
+from .arrays import Doubles, Rows, aligned_zeros, round_up
+from .compiling import helper, inlined, kernel
+from .screening import Targets, aim
+from .simd import DOUBLES
+
+
+class Sums(NamedTuple):
+    """Each thread has a share of its own. The columns after the data's sum the weights."""
+
+    shifts: Doubles
+    """By limb and column: adding and subtracting a shift rounds a value to the limb's grid."""
+    limbs: Doubles
+    """By share, cluster, limb and column."""
+    touched: NDArray[np.bool_]
+    """By share and cluster: whether a row came or went since the means were taken."""
+    moves: Doubles
+    """How far each center last moved, scaled and rounded up."""
+
+
+def make_sums(tops: Doubles, weights: Doubles, shape: tuple[int, int, int]) -> Sums:
+    """Sums for `shape` = (shares, clusters, rows), of columns with magnitudes up to `tops`."""
+    shares, k, rows = shape
+    padded = np.ones(round_up(len(tops) + 1, DOUBLES))
+    padded[: len(tops)] = tops
+    if len(weights):
+        padded *= weights.max()
+    return Sums(
+        shifts=grid.steps(padded, rows) * (1.5 * 2.0**52),
+        limbs=aligned_zeros((shares, k, grid.LIMBS, len(padded)), np.float64),
+        touched=np.zeros((shares, k), np.bool_),
+        moves=np.zeros(k),
+    )
+
+
+@kernel
+def widen_box(rows: Rows, span: tuple[int, int], box: Doubles) -> None:
+    """Stretch `box` = (lowest, highest) over a range of rows."""
+    tile = 4096 // rows.shape[1] + 8
+    for first in range(span[0], span[1], tile):
+        for column in range(0, rows.shape[1], DOUBLES):
+            low = simd.load_row(box, (0, column), DOUBLES, 0)
+            high = simd.load_row(box, (1, column), DOUBLES, 0)
+            for row in range(first, min(first + tile, span[1])):
+                values = simd.as_double(simd.load_row(rows, (row, column), DOUBLES, 0))
+                low, high = simd.minimum(values, low), simd.maximum(values, high)
+            simd.store_row(box, (0, column), low)
+            simd.store_row(box, (1, column), high)
+
+
+@inlined
+def transfer(sums: Sums, share: int, rows: Rows, row: Any, weight: float, route: Any) -> None:
+    """Move a row along `route` = (source, target). A source past the last cluster is none."""
+    source, target = route
+    assigned = source < len(sums.moves)
+    sums.touched[share, target] = True
+    if assigned:
+        sums.touched[share, source] = True
+    for column in range(0, sums.shifts.shape[1], DOUBLES):
+        values = simd.as_double(simd.load_row(rows, (row, column), DOUBLES, 1))
+        rest = values * weight
+        lost = simd.fused(values, weight, rest * -1.0)
+        for limb in range(grid.LIMBS):
+            shift = simd.load(sums.shifts, (limb, column), DOUBLES)
+            part = (rest + shift) - shift
+            rest = rest - part + lost if limb == 0 else rest - part
+            at = share, target, limb, column
+            simd.store(sums.limbs, at, simd.load(sums.limbs, at, DOUBLES) + part)
+            if assigned:
+                at = share, source, limb, column
+                simd.store(sums.limbs, at, simd.load(sums.limbs, at, DOUBLES) - part)
+
+
+@inlined
+def _two_sum(one: Any, other: Any) -> Any:
+    """The rounded sum and exactly what the rounding lost (Knuth)."""
+    total = one + other
+    virtual = total - one
+    return total, (one - (total - virtual)) + (other - virtual)
+
+
+@helper
+def _total(limbs: Doubles, cluster: int, column: int) -> Any:
+    """A cluster's sums from `column` on, as a rounded value and a small remainder."""
+    high = middle = low = simd.splat(0.0, DOUBLES)
+    for share in range(len(limbs)):
+        high = high + simd.load(limbs, (share, cluster, 0, column), DOUBLES)
+        middle = middle + simd.load(limbs, (share, cluster, 1, column), DOUBLES)
+        low = low + simd.load(limbs, (share, cluster, 2, column), DOUBLES)
+    head, lost = _two_sum(high, middle)
+    return _two_sum(head, lost + low)
+
+
+@kernel
+def take_means(sums: Sums, targets: Targets) -> None:
+    """Move each center to its cluster's mean, rounded once. One without weight stays."""
+    k, width = targets.exact.shape
+    for cluster in range(k):
+        touched = False
+        for share in range(len(sums.touched)):
+            touched |= sums.touched[share, cluster]
+            sums.touched[share, cluster] = False
+        sums.moves[cluster] = 0.0
+        if not touched:
+            continue
+        heads, remainders = _total(sums.limbs, cluster, width // DOUBLES * DOUBLES)
+        weight, weight_remainder = simd.lane(heads, DOUBLES - 1), simd.lane(remainders, DOUBLES - 1)
+        if not weight > 0:
+            continue
+        moved = simd.splat(0.0, DOUBLES)
+        for column in range(0, width, DOUBLES):
+            head, remainder = _total(sums.limbs, cluster, column)
+            rough = head / weight
+            excess = simd.fused(rough, -weight, head) + remainder - rough * weight_remainder
+            before = simd.load_row(targets.exact, (cluster, column), DOUBLES, 0)
+            simd.store_row(targets.exact, (cluster, column), rough + excess / weight)
+            after = simd.load_row(targets.exact, (cluster, column), DOUBLES, 0)
+            step = (after - before) * targets.scale
+            moved = simd.multiply_add(step, step, moved)
+        sums.moves[cluster] = np.sqrt(simd.total(moved)) * (1 + 2.0**-30)
+        aim(targets, cluster)

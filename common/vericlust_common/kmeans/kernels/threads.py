@@ -1,0 +1,48 @@
+"""Running a kernel on several ranges of rows at once."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Self, TypeVar
+
+Share = TypeVar("Share")
+Result = TypeVar("Result")
+
+_LEAST_CELLS = 100_000
+"""Waking a thread for fewer cells than this costs more than it saves."""
+
+
+def split_rows(shape: tuple[int, ...], threads: int) -> list[tuple[int, int]]:
+    """Equal (begin, end) ranges of rows, one for each thread worth using."""
+    rows, columns = shape
+    parts = max(1, min(threads, rows, rows * columns // _LEAST_CELLS))
+    return list(pairwise(rows * part // parts for part in range(parts + 1)))
+
+
+class Team:
+    """The calling thread and `size - 1` others."""
+
+    def __init__(self, size: int) -> None:
+        self._others = ThreadPoolExecutor(size - 1, "kernel") if size > 1 else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._others:
+            self._others.shutdown()
+
+    def map(self, work: Callable[[Share], Result], shares: Sequence[Share]) -> list[Result]:
+        if not self._others:
+            return [work(share) for share in shares]
+        pending = [self._others.submit(work, share) for share in shares[1:]]
+        return [work(shares[0]), *(future.result() for future in pending)]
+
+
+def map_rows(
+    work: Callable[[tuple[int, int]], Result], shape: tuple[int, ...], threads: int
+) -> list[Result]:
+    """Call `work` on ranges that cover the rows, in parallel."""
+    spans = split_rows(shape, threads)
+    with Team(len(spans)) as team:
+        return team.map(work, spans)

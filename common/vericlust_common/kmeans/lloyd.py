@@ -1,0 +1,144 @@
+"""Lloyd's algorithm, exactly.
+
+A distance is the float64 sum of squared differences, left to right, and a tie goes to the lowest
+index. A center is its cluster's exact mean, rounded once; an empty cluster keeps its center. The
+kernels differ only in the distances that they can skip, so the result is the same, bit for bit,
+for every kernel, thread count and order of the rows.
+"""
+
+import itertools
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vericlust_common.errors import InputError
+
+from .kernels import elkan, screening, sums
+from .kernels.arrays import Doubles, Rows, as_centers, as_rows, as_weights
+from .kernels.hamerly import Hamerly, Shard, State
+from .kernels.neighbors import Neighbors
+from .kernels.threads import Team, split_rows
+
+KernelName = Literal["hamerly", "neighbors", "elkan"]
+KERNELS: dict[KernelName, type[Hamerly]] = {
+    "hamerly": Hamerly,
+    "neighbors": Neighbors,
+    "elkan": elkan.Elkan,
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    labels: NDArray[np.int32]
+    centers: Doubles
+    """The means of `labels`."""
+    iterations: int
+    """Assignment passes, counting a last one that changed nothing."""
+    converged: bool
+    history: Doubles | None
+    """The centers after each iteration, if asked for."""
+
+
+def fit(
+    rows: Rows,
+    start: Rows,
+    *,
+    weights: Rows | None = None,
+    max_iter: int | None = None,
+    threads: int = 1,
+    history: bool = False,
+    kernel: KernelName | None = None,
+) -> Run:
+    """Iterate from `start` until no label changes, on input that passed `validation`.
+
+    Should rounding ever lead back to earlier centers, the run ends there and counts as converged.
+    """
+    rows = as_rows(rows)
+    centers, weights = as_centers(start, rows), as_weights(weights, rows)
+    if not len(rows):
+        raise InputError("The data has no rows.")
+    if max_iter is not None and max_iter < 1:
+        raise InputError(f"max_iter must be at least 1, not {max_iter}.")
+    # Each thread has sums of its own, which should stay small beside its rows.
+    spans = split_rows(rows.shape, min(threads, len(rows) // (8 * len(centers))))
+    trail, cycle = [], _CycleWatch()
+    with Team(len(spans)) as team:
+        state = _prepare(rows, centers, weights, spans, team)
+        method = KERNELS[kernel or choose_kernel(rows.shape, len(centers))](state, len(spans))
+        shards = [_shard(share, span, method) for share, span in enumerate(spans)]
+        for iterations in itertools.count(1):
+            changed = sum(team.map(method.sweep, shards))
+            sums.take_means(state.sums, state.targets)
+            if history:
+                trail.append(centers.copy())
+            converged = not changed or cycle.closes(iterations, centers)
+            if converged or iterations == max_iter:
+                break
+            method.follow_centers()
+    labels = state.labels.view(np.int32)
+    return Run(labels, centers, iterations, converged, np.stack(trail) if history else None)
+
+
+def assign(rows: Rows, centers: Rows, threads: int = 1) -> NDArray[np.int32]:
+    """The labels that one assignment pass of `fit` gives, found without its bounds."""
+    rows = as_rows(rows)
+    return screening.nearest_centers(rows, as_centers(centers, rows), threads).view(np.int32)
+
+
+def choose_kernel(shape: tuple[int, ...], k: int) -> KernelName:
+    """The kernel that is usually fastest for this shape, among those that fit in memory."""
+    rows, columns = shape
+    spare_bytes = 4 * rows * columns + 200_000_000
+    if columns >= 128 and k >= 20 and elkan.bytes_needed(rows, k) <= spare_bytes:
+        return "elkan"
+    if columns <= 6 and k >= 64 and rows >= 32 * k:
+        return "neighbors"
+    return "hamerly"
+
+
+def _prepare(
+    rows: Rows, centers: Doubles, weights: Doubles, spans: list[tuple[int, int]], team: Team
+) -> State:
+    def measure(span: tuple[int, int]) -> Doubles:
+        box = np.array([rows[0], rows[0]], np.float64)
+        sums.widen_box(rows, span, box)
+        return box
+
+    corners = np.concatenate(team.map(measure, spans))
+    diagonal = np.ptp(np.concatenate([corners, centers]), axis=0)
+    origin = screening.typical_row(rows)
+    targets = screening.make_targets(centers, origin, float(np.sqrt(diagonal @ diagonal)))
+    narrow = screening.make_narrow(*rows.shape)
+    team.map(lambda span: screening.narrow_rows(rows, span, targets, narrow, span[0]), spans)
+    k = len(centers)
+    return State(
+        rows=rows,
+        weights=weights,
+        narrow=narrow,
+        labels=np.full(len(rows), k, np.uint32),
+        expiry=np.zeros(len(rows), np.float32),
+        drift=np.zeros(k + 1, np.float32),
+        targets=targets,
+        sums=sums.make_sums(np.abs(corners).max(axis=0), weights, (len(spans), k, len(rows))),
+    )
+
+
+def _shard(share: int, span: tuple[int, int], method: Hamerly) -> Shard:
+    queue = np.empty(min(method.stretch, span[1] - span[0]), np.uint32)
+    return Shard(share, *span, queue, screening.make_panel(method.state.targets))
+
+
+class _CycleWatch:
+    """Brent's cycle detection: compare with the centers of the last power-of-two iteration."""
+
+    def __init__(self) -> None:
+        self._mark = 32
+        self._centers = b""
+
+    def closes(self, iteration: int, centers: Doubles) -> bool:
+        if iteration == 2 * self._mark:
+            self._mark, self._centers = iteration, centers.tobytes()
+        # Centers that repeat at once are no cycle: the next pass changes nothing.
+        return iteration > max(self._mark + 1, 64) and centers.tobytes() == self._centers

@@ -1,0 +1,97 @@
+"""The default start: k-means++ on a bounded sample."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vericlust_common.errors import InputError
+
+from .kernels import spreading
+from .kernels.arrays import Doubles, Rows, round_up
+from .kernels.screening import typical_row
+from .kernels.spreading import BLOCK
+from .validation import blocks, check_k
+
+_BUDGET = 200_000_000
+"""Cells compared in all. Past it the sample shrinks to its least, and then the trials do."""
+_MOST_CELLS = 2_000_000
+_LEAST_ROWS = 2_000
+_LEAST_ROWS_PER_CENTER = 8
+
+
+def choose_start(rows: Rows, k: int, seed: int, weights: Rows | None = None) -> Doubles:
+    """k distinct rows with positive weight, spread over the data. The rows may be memory-mapped.
+
+    Raises InputError if there are not that many.
+    """
+    check_k(k)
+    if k > len(rows):
+        raise InputError(f"k is {k:,}, but the data has only {len(rows):,} {_rows(len(rows))}.")
+    if seed < 0:
+        raise InputError(f"The seed must not be negative, but it is {seed}.")
+    random = np.random.default_rng(seed)
+    width, trials = rows.shape[1], 2 + int(math.log(k))
+    size = min(_BUDGET // (k * trials), _MOST_CELLS) // width
+    size = max(size, _LEAST_ROWS, _LEAST_ROWS_PER_CENTER * k)
+    trials = max(1, min(trials, 20 * _BUDGET // (k * size * width)))
+
+    picks, masses = _sample(len(rows), weights, size, random)
+    sample = np.asarray(rows[picks], np.float64)
+    chosen = np.empty(k, np.uint32)
+    count = spreading.spread(_lay_out(sample, masses), random.random((k, trials)), chosen)
+    return sample[chosen] if count == k else _complete(sample[chosen[:count]], k, rows, weights)
+
+
+def _sample(
+    count: int, weights: Rows | None, size: int, random: np.random.Generator
+) -> tuple[NDArray[np.intp], Doubles]:
+    """Ascending indices of about `size` rows, and the weight that each stands for."""
+    if weights is None:
+        picks = np.arange(count) if count <= size else random.choice(count, size, replace=False)
+        return np.sort(picks), np.ones(len(picks))
+    weights = np.asarray(weights, np.float64)
+    if np.count_nonzero(weights) <= size:
+        picks = np.flatnonzero(weights)
+        return picks, weights[picks]
+    # Priority sampling: heavy rows are sure to be taken, and light ones stand for those left out.
+    priorities = weights / (1 - random.random(count))
+    order = np.argpartition(priorities, -size - 1)
+    picks = np.sort(order[-size:])
+    return picks, np.maximum(weights[picks], priorities[order[-size - 1]])
+
+
+def _lay_out(sample: Doubles, masses: Doubles) -> spreading.Sample:
+    count, width = sample.shape
+    offsets = sample - typical_row(sample)
+    scaled = np.zeros((round_up(count, BLOCK), width), np.float32)
+    scaled[:count] = offsets / (np.abs(offsets).max() or 1.0)
+    costs = np.zeros((3, len(scaled) // BLOCK, BLOCK), np.float32)
+    costs[0].reshape(-1)[:count] = masses / masses.max()
+    return spreading.Sample(
+        columns=scaled.reshape(-1, BLOCK, width).transpose(0, 2, 1).copy(),
+        weights=costs[0].copy(),
+        costs=costs,
+        totals=costs.sum(axis=2, dtype=np.float64).cumsum(axis=1),
+    )
+
+
+def _complete(centers: Doubles, k: int, rows: Rows, weights: Rows | None) -> Doubles:
+    """Add distinct rows that the sample missed, or that float32 could not tell apart."""
+    as_key = np.dtype((np.void, centers.itemsize * rows.shape[1]))
+    found = dict.fromkeys((centers + 0.0).view(as_key).ravel().tolist())  # -0.0 + 0.0 is 0.0.
+    for first, block in blocks(rows):
+        if weights is not None:
+            block = block[weights[first : first + len(block)] > 0]
+        values = np.ascontiguousarray(block, np.float64) + 0.0
+        found.update(dict.fromkeys(values.view(as_key).ravel().tolist()))
+        if len(found) >= k:
+            return np.array([np.frombuffer(key) for key in list(found)[:k]])
+    raise InputError(
+        f"k is {k:,}, but the data has only {len(found):,} distinct {_rows(len(found))}"
+        f"{'' if weights is None else ' with positive weight'}."
+    )
+
+
+def _rows(count: int) -> str:
+    return "row" if count == 1 else "rows"

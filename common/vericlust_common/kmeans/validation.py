@@ -1,0 +1,186 @@
+"""What k-means refuses, and why. Rows are read a block at a time, so they may be memory-mapped."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vericlust_common.errors import InputError
+
+from . import grid
+
+MAX_ROWS = 1_000_000_000
+MAX_COLUMNS = 65_536
+MAX_CLUSTERS = 1_000_000
+LARGEST_VALUE = 1e120
+"""Sums of squares, weighted, stay finite up to here."""
+SMALLEST_RANGE = 1e-120
+"""Some column must vary by this much, unless none varies at all."""
+WEIGHT_RANGE = 1e-30, 1e30
+WEIGHT_RATIO = 1e15
+"""How many times the smallest positive weight the largest may be."""
+
+_BLOCK_CELLS = 2**17
+_NEGLIGIBLE = 2.0**-40
+"""The share of the typical distance between rows that summing may round away."""
+
+Matrix = NDArray[Any]
+Names = Sequence[str] | None
+
+
+def blocks(rows: Matrix) -> Iterator[tuple[int, Matrix]]:
+    """Each block of rows, small enough for the cache, with the index of its first."""
+    step = max(_BLOCK_CELLS // rows.shape[1], 1)
+    for first in range(0, len(rows), step):
+        yield first, np.asarray(rows[first : first + step])
+
+
+def check_rows(rows: Matrix, weights: Matrix | None = None, *, columns: Names = None) -> None:
+    """Raise InputError unless the rows can be clustered. `columns` names them in messages."""
+    _check_shape(rows)
+    low, high = _column_ranges(rows)
+    tops = np.maximum(-low, high)
+    if not tops.max() <= LARGEST_VALUE:
+        raise _unusable_cell(rows, "the data", columns)
+    if 0 < (widest := (high - low).max()) < SMALLEST_RANGE:
+        raise InputError(
+            f"No column varies by more than {widest:.3g}, so squared distances would underflow. "
+            "Multiply the data by a constant."
+        )
+    _check_grid(rows, tops, columns)
+    if weights is not None:
+        _check_weights(weights, len(rows))
+
+
+def check_k(k: int) -> None:
+    if not 1 <= k <= MAX_CLUSTERS:
+        raise InputError(f"k must be between 1 and {MAX_CLUSTERS:,}, not {k:,}.")
+
+
+def check_start(start: Matrix, k: int, rows: Matrix) -> None:
+    """Raise InputError unless `start` holds k usable centers for these rows."""
+    check_k(k)
+    if start.shape != (k, rows.shape[1]):
+        raise InputError(
+            f"The start must have {k:,} rows (one per cluster) and {rows.shape[1]:,} columns "
+            f"(as the data has), but its shape is {start.shape}."
+        )
+    _check_numeric(start, "The start")
+    if _unusable(start).any():
+        raise _unusable_cell(start, "the start", None)
+
+
+def _check_numeric(values: Matrix, name: str) -> None:
+    if values.dtype.kind not in "fiub":
+        raise InputError(f"{name} must hold real numbers, not {values.dtype}.")
+
+
+def _check_shape(rows: Matrix) -> None:
+    if rows.ndim != 2:
+        raise InputError(f"The data must have rows and columns, but its shape is {rows.shape}.")
+    _check_numeric(rows, "The data")
+    for count, name, limit in zip(
+        rows.shape, ("rows", "columns"), (MAX_ROWS, MAX_COLUMNS), strict=True
+    ):
+        if not count:
+            raise InputError(f"The data has no {name}.")
+        if count > limit:
+            raise InputError(f"The data has {count:,} {name}; the limit is {limit:,}.")
+
+
+def _column_ranges(rows: Matrix) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each column's least and greatest value, or NaN if it holds one."""
+    width = rows.shape[1]
+    fold = max(512 // width, 1)  # NumPy is slow down short rows, so lay several side by side.
+    low, high = np.full(width, np.inf), np.full(width, -np.inf)
+    for _, block in blocks(rows):
+        whole = len(block) // fold * fold
+        for part in block[:whole].reshape(-1, fold * width), block[whole:]:
+            if len(part):
+                low = np.minimum(low, part.min(axis=0).reshape(-1, width).min(axis=0))
+                high = np.maximum(high, part.max(axis=0).reshape(-1, width).max(axis=0))
+    return low, high
+
+
+def _unusable(values: Matrix) -> NDArray[np.bool_]:
+    return ~(np.abs(values, dtype=np.float64) <= LARGEST_VALUE)  # type: ignore[no-any-return]
+
+
+def _find(rows: Matrix, test: Callable[[Matrix], NDArray[np.bool_]]) -> tuple[int, int] | None:
+    """The first cell that passes `test`."""
+    for first, block in blocks(rows):
+        if len(cells := np.argwhere(test(block.astype(np.float64)))):
+            return first + int(cells[0, 0]), int(cells[0, 1])
+    return None
+
+
+def _name(cell: tuple[int, int], columns: Names) -> str:
+    row, column = cell
+    return f"Row {row}, column {columns[column]!r}" if columns else f"Row {row}, column {column}"
+
+
+def _unusable_cell(values: Matrix, owner: str, columns: Names) -> InputError:
+    cell = _find(values, _unusable)
+    assert cell is not None
+    value = float(values[cell])
+    if np.isnan(value):
+        problem = "NaN, a missing value. Drop the row or fill the cell"
+    elif np.isinf(value):
+        problem = f"{'-' if value < 0 else ''}infinity. Drop the row or correct the cell"
+    else:
+        problem = f"{value:.3g}; beyond {LARGEST_VALUE:.0e}, sums of squares can overflow"
+    return InputError(f"{_name(cell, columns)} of {owner} (counting from 0) is {problem}.")
+
+
+def _typical_distance(rows: Matrix, tops: NDArray[np.float64]) -> float:
+    """How far apart sampled rows usually are, leaving out each column's extreme value."""
+    sample = np.array(rows[:: len(rows) // 128 + 1], np.float64)
+    ordinary = np.abs(sample) < tops
+    apart = np.where(ordinary[1:] & ordinary[:-1], np.abs(np.diff(sample, axis=0)), 0).max(axis=1)
+    apart = np.sort(apart[apart > 0])
+    return float(apart[(len(apart) - 1) // 2]) if len(apart) else 0.0
+
+
+def _check_grid(rows: Matrix, tops: NDArray[np.float64], columns: Names) -> None:
+    """Refuse a value so large that summing its column would round the ordinary ones away."""
+    steps = grid.steps(tops, len(rows))[-1]
+    coarse = steps > _NEGLIGIBLE * _typical_distance(rows, tops)
+    if not coarse.any():
+        return
+    rounded = _find(rows, lambda block: coarse & (np.rint(block / steps) * steps != block))
+    if rounded is None:
+        return
+    column = rounded[1]
+    extreme = _find(rows[:, column : column + 1], lambda block: np.abs(block) == tops[column])
+    assert extreme is not None
+    cell = extreme[0], column
+    raise InputError(
+        f"{_name(cell, columns)} of the data (counting from 0) is {float(rows[cell]):.3g}, so far "
+        f"beyond values such as {float(rows[rounded]):.3g} that they would be lost to rounding. "
+        "If it stands for a missing value, drop or fill such cells."
+    )
+
+
+def _check_weights(weights: Matrix, count: int) -> None:
+    if weights.shape != (count,):
+        raise InputError(
+            f"There must be one weight for each of the {count:,} rows, "
+            f"but the weights have shape {weights.shape}."
+        )
+    _check_numeric(weights, "The weights")
+    column, (smallest, largest) = weights[:, None], WEIGHT_RANGE
+    if cell := _find(column, lambda block: ~((block >= 0) & (block <= largest))):
+        raise InputError(
+            f"The weight of row {cell[0]} (counting from 0) is {float(column[cell]):.3g}; "
+            f"weights must lie between 0 and {largest:.0e}."
+        )
+    if not (heaviest := float(weights.max())):
+        raise InputError("Every weight is zero; at least one must be positive.")
+    lightest = max(smallest, heaviest / WEIGHT_RATIO)
+    if cell := _find(column, lambda block: (block > 0) & (block < lightest)):
+        raise InputError(
+            f"The weight of row {cell[0]} (counting from 0) is {float(column[cell]):.3g}, too "
+            f"small to count where the largest is {heaviest:.3g}. "
+            f"Set weights under {lightest:.3g} to 0, or rescale them."
+        )
