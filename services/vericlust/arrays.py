@@ -19,7 +19,7 @@ def as_rows(data: Any, name: str = "the data") -> Array:
         raise InputError(f"{name} is a sparse matrix; pass it dense, with .toarray()")
     if np.ma.is_masked(data):
         raise InputError(f"{name} has masked values; drop or fill them first")
-    _require_numeric_columns(data, name)
+    require_numeric_columns(data, name)
     try:
         array = np.asarray(data)
         if array.dtype.kind not in "biufO":
@@ -51,7 +51,7 @@ def sample_positions(count: int, limit: int) -> Array:
     return np.sort(np.random.default_rng(0).choice(count, limit, replace=False))
 
 
-def _require_numeric_columns(frame: Any, name: str) -> None:
+def require_numeric_columns(frame: Any, name: str = "the data") -> None:
     """Beside numbers, polars would turn a date into a count of days without a word."""
     if not hasattr(frame, "columns"):
         return

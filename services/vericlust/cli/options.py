@@ -1,17 +1,17 @@
 """Options that several commands share, and how commands print."""
 
+import inspect
 import json
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 import typer
 
-from vericlust_common.errors import InputError
-from vericlust_common.records import JobOptions
-
-_READING = "Reading the data"
-_RUNNING = "Running the job"
+RUNNING = "Running the job"
 
 
 def option(help: str, *names: str, panel: str | None = None, **settings: Any) -> Any:
@@ -19,14 +19,6 @@ def option(help: str, *names: str, panel: str | None = None, **settings: Any) ->
     return typer.Option(*names, help=help, rich_help_panel=panel, case_sensitive=False, **settings)
 
 
-Data = Annotated[
-    str,
-    typer.Argument(
-        metavar="DATA",
-        help="CSV, TSV or spaced text (gzipped or not), Parquet, xlsx, NPY or NPZ. "
-        "FILE:NAME picks a sheet or an array, and - reads standard input.",
-    ),
-]
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
 Json = Annotated[bool, option("Print one JSON object on standard output.", "--json")]
 Out = Annotated[
@@ -35,36 +27,6 @@ Out = Annotated[
 ]
 Seed = Annotated[int, option("Fixes the random choices, but none that a check depends on.")]
 
-Columns = Annotated[
-    str | None,
-    option("The columns to use, instead of all numeric ones.", panel=_READING, metavar="A,B"),
-]
-IdColumn = Annotated[
-    str | None,
-    option("Carry this column into labels.csv.", "--id", panel=_READING, metavar="COLUMN"),
-]
-MissingValues = Annotated[
-    Literal["refuse", "drop", "median"],
-    option("What to do about missing values.", "--missing", panel=_READING),
-]
-ScaleColumns = Annotated[
-    Literal["none", "standard"],
-    option("Give each column mean 0 and variance 1 first.", "--scale", panel=_READING),
-]
-Header = Annotated[
-    bool | None,
-    option("Whether a row names the columns.", "--header/--no-header", panel=_READING),
-]
-Separator = Annotated[
-    str | None,
-    option("One character, tab or space.", panel=_READING, metavar="CHAR"),
-]
-Decimal = Annotated[Literal["point", "comma"] | None, option("The decimal mark.", panel=_READING)]
-Encoding = Annotated[
-    str | None,
-    option("The data file's encoding, if not UTF-8.", panel=_READING, metavar="NAME"),
-]
-
 _deployment = {"envvar": "VERICLUST_DEPLOYMENT", "metavar": "DIR"}
 Deployment = Annotated[
     Path,
@@ -72,36 +34,35 @@ Deployment = Annotated[
 ]
 OptionalDeployment = Annotated[
     Path | None,
-    option("Run on this deployment, instead of in this process.", panel=_RUNNING, **_deployment),
-]
-Detach = Annotated[
-    bool,
-    option(
-        "Print the job's id once it is accepted for running, and exit.", "--detach", panel=_RUNNING
-    ),
-]
-Deadline = Annotated[
-    float | None, option("Fail the job after so long.", panel=_RUNNING, metavar="SECONDS")
-]
-MaxAttempts = Annotated[int, option("Fail the job after so many lost attempts.", panel=_RUNNING)]
-IdempotencyKey = Annotated[
-    str | None,
-    option("Submitting again with this key gives the same job.", panel=_RUNNING, metavar="KEY"),
-]
-Threads = Annotated[
-    int | None,
-    option("Threads to use without a deployment; all cores by default.", panel=_RUNNING, min=1),
+    option("Run on this deployment, instead of in this process.", panel=RUNNING, **_deployment),
 ]
 
 
-def job_options(deadline: float | None, max_attempts: int, key: str | None) -> JobOptions:
-    """Raises InputError."""
-    given = {"deadline": deadline, "max_attempts": max_attempts, "idempotency_key": key}
-    try:
-        return msgspec.convert(given, JobOptions)
-    except msgspec.ValidationError as error:
-        problem, _, name = str(error).partition(" - at `$.")
-        raise InputError(f"--{name.rstrip('`').replace('_', '-')}: {problem}") from error
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer the fields of each dataclass among a command's parameters as options of its own."""
+    parameters = inspect.signature(command).parameters
+    groups = {
+        name: inspect.signature(each.annotation).parameters
+        for name, each in parameters.items()
+        if is_dataclass(each.annotation)
+    }
+
+    @wraps(command)
+    def flat(**given: Any) -> None:
+        built = {
+            name: parameters[name].annotation(**{field: given.pop(field) for field in fields})
+            for name, fields in groups.items()
+        }
+        command(**built, **given)
+
+    offered = [
+        each.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, parameter in parameters.items()
+        for each in (groups[name].values() if name in groups else [parameter])
+    ]
+    flat.__signature__ = inspect.Signature(offered)  # type: ignore[attr-defined]
+    flat.__annotations__ = {each.name: each.annotation for each in offered}
+    return flat
 
 
 def print_json(value: object) -> None:

@@ -18,7 +18,7 @@ GROUP_MARKS = {
 }
 """What may stand between thousands, by decimal mark."""
 NUMBER = {
-    mark: f"^[-+{MINUS}]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+)(?:[{mark}][0-9]*)?"
+    mark: f"^[-+{MINUS}]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+)(?:[{mark}][0-9]+)?"
     f"|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?$"
     for mark, group in GROUP_MARKS.items()
 }

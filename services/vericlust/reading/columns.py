@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ _is_id_name = re.compile(
     r"|[a-z](Id|ID)$"
 ).search
 _is_date = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}:\d\d").match
-_UNIT_SIGNS = re.compile(r"[%$€£¥₹]")
+_UNIT = re.compile(r"[%$€£¥₹]|(?<=\d) ?[^\W\d]{1,3}$|(?<=\d) ?°[CF]?$")
 
 
 class Numbers(NamedTuple):
@@ -95,10 +96,15 @@ def why_not_numeric(column: pl.Series) -> str | None:
         return "empty"
     if 2 * len(words) <= len(cells):
         return None
-    if 2 * sum(is_number(_UNIT_SIGNS.sub("", word).strip()) for word in words) > len(cells):
+    units = Counter(
+        unit[0]
+        for word in words
+        if (unit := _UNIT.search(word)) and is_number(word.replace(unit[0], "").strip())
+    )
+    if 2 * max(units.values(), default=0) > len(cells):
         raise InputError(
             f"column {column.name!r} holds values such as {words[0]!r}; "
-            "remove the signs, or name the columns to use with --columns"
+            "remove the units, or name the columns to use with --columns"
         )
     return "dates" if _is_date(words[0]) else "text"
 
@@ -152,7 +158,7 @@ def is_row_id(column: pl.Series) -> bool:
 
 
 def counts_up(values: Array) -> bool:
-    return bool(values[0] % 1 == 0 and (np.diff(values) == 1).all())
+    return bool(float(values[0]).is_integer() and (np.diff(values) == 1).all())
 
 
 def _spread(column: pl.Series) -> list[pl.Series]:

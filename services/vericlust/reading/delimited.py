@@ -66,7 +66,8 @@ def read_delimited(source: Path | bytes, dialect: Dialect, keep_text: str | None
     usual: Mark = "," if separator == ";" else "."
     if (dialect.decimal or decimal_mark((cell for row in body for cell in row), usual)) == ".":
         # Parsing numbers while reading is much the faster way, but cannot say which cell is wrong.
-        with suppress(pl.exceptions.PolarsError):
+        # A lone quotation mark makes it panic.
+        with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
             return Sheet.of_cells(read(_plainly_numeric(body, layout, keep_text)), layout, ".")
     try:
         cells = read([False] * layout.width)
@@ -87,16 +88,20 @@ def _split(lines: Iterable[str], separator: str) -> "Reader":
 
 def _find_separator(lines: Sequence[str]) -> str:
     """The one that cuts the lines into equally many cells, and most of those into numbers."""
+    filled = [line for line in lines if line.strip(_SEPARATORS + " \n")]
+    last_lines = filled[len(filled) // 2 :][-20:]  # Below any title and header.
 
     def score(separator: str) -> tuple[bool, float]:
-        rows = [[cell.strip() for cell in row] for row in _split(lines[-20:], separator)]
+        rows = [[cell.strip() for cell in row] for row in _split(last_lines, separator)]
         width = usual_width(rows)
         cells = [cell for row in rows if len(row) == width for cell in row]
         if width < 2:
             return False, 0.0
         numbers = sum(map(is_number, cells))
         # Text is full of spaces, so they beat another separator only by leaving no word at all.
-        return separator != _SPACES or numbers == len(cells), (numbers + 0.1) / width
+        # They never beat tabs, which alone can mark an empty cell.
+        strong = separator != _SPACES or (numbers == len(cells) and "\t" not in "".join(lines))
+        return strong, (numbers + 0.1) / width
 
     best = max(_SEPARATORS + _SPACES, key=score)
     if score(best)[1] >= 1 or (best != _SPACES and score(best)[0]):

@@ -50,7 +50,8 @@ def find_layout(head: Sequence[Row], dialect: Dialect) -> Layout:
     width = usual_width(list(rows.values()))
     numeric = _numeric_columns(list(rows.values()), width)
     full = [at for at, row in rows.items() if 2 * _filled(row) > width] or list(rows)
-    first = next((at for at in full if _holds_data(rows[at], numeric)), None)
+    whole = (at for at in full if len(rows[at]) >= width)
+    first = next((at for at in whole if _holds_data(rows[at], numeric)), None)
 
     if dialect.header is False:
         header = None
@@ -107,11 +108,12 @@ def _holds_data(row: Row, numeric: Sequence[int]) -> bool:
 
 
 def _rises_evenly(cells: Row) -> bool:
-    numbers = list(filter(is_number, cells))
-    if not all(map(str.isdecimal, numbers)):
+    try:
+        numbers = [float(cell) for cell in cells if is_number(cell)]
+    except ValueError:  # A decimal comma or a thousands separator.
         return False
-    steps = {after - before for before, after in pairwise(map(float, numbers))}
-    return len(steps) == 1 and min(steps) > 0
+    steps = {after - before for before, after in pairwise(numbers)}
+    return len(steps) == 1 and min(steps) > 0 and all(map(float.is_integer, numbers))
 
 
 def _numbers_are_names(cells: Row, below: Sequence[Row], at: int) -> bool:
@@ -120,7 +122,7 @@ def _numbers_are_names(cells: Row, below: Sequence[Row], at: int) -> bool:
     doubtful = any(map(is_word, cells))
     if _rises_evenly(cells) and below and not _rises_evenly(below[0]):
         unlike = not any(cell.isdecimal() for row in below for cell in row[-len(numbers) :])
-        counts = float(numbers[1]) - float(numbers[0]) == 1
+        counts = float(numbers[1]) - float(numbers[0]) == 1 and numbers[0].isdecimal()
         if len(numbers) >= _SURELY_NAMES or (unlike and counts and numbers != ["1", "2"]):
             return True
         doubtful = doubtful or (counts and len(numbers) > 2)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -72,8 +73,13 @@ def unique_names(names: Sequence[str], width: int) -> list[str]:
         raise InputError(f"it has {width:,} columns; past {MAX_COLUMNS:,}, save it as NPY")
     seen: Counter[str] = Counter()
     unique = []
-    for position, fallback in enumerate(column_names(width)):
+    fallbacks = column_names(width)
+    if names:
+        fallbacks[0] = "index"  # pandas and R leave the name of their row numbers blank.
+    for position, fallback in enumerate(fallbacks):
         name = stem = (position < len(names) and names[position]) or fallback
+        if name.startswith("^") and name.endswith("$"):  # polars would take it for a pattern.
+            name = stem = f"{name} "
         while name in seen:
             seen[stem] += 1
             name = f"{stem} ({seen[stem]})"
@@ -102,23 +108,23 @@ def read_parquet(source: Path | bytes) -> Sheet:
 
 
 def read_workbook(source: Path | bytes, part: str | None, dialect: Dialect) -> Sheet:
-    """The sheet named `part`, or else the first that holds anything."""
+    """The sheet named `part`, or else the one that holds most numbers."""
     import fastexcel
 
     try:
         book = fastexcel.read_excel(source if isinstance(source, bytes) else source.read_bytes())
         if part is not None and part not in book.sheet_names:
             raise InputError(f"it has no sheet {part!r}, only {', '.join(book.sheet_names)}")
-        for name in book.sheet_names if part is None else [part]:
-            text, exact = (
-                book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
-                for dtype in ("string", "float")
-            )
-            if not text.is_empty():
-                break
+        load = partial(book.load_sheet, header_row=None, skip_rows=0)
+        numbers = {
+            name: load(name, dtypes="float").to_polars()
+            for name in (book.sheet_names if part is None else [part])
+        }
+        name = max(numbers, key=lambda name: sum(column.count() for column in numbers[name]))
+        text = load(name, dtypes="string").to_polars()
     except fastexcel.FastExcelError as error:
         raise InputError(f"it is not a readable workbook: {error}") from error
-    cells = pl.DataFrame(list(map(_with_all_digits, text, exact)))
+    cells = pl.DataFrame(list(map(_with_all_digits, text, numbers[name])))
     head = [[(cell or "").strip() for cell in row] for row in cells.head(HEAD_ROWS).rows()]
     layout = find_layout(head, dialect)
     body = cells.slice(layout.start)

@@ -52,6 +52,10 @@ class Table:
     """One for each row of the file."""
 
     @property
+    def rows_in_file(self) -> int:
+        return len(self.rows if self.kept is None else self.kept)
+
+    @property
     def positions(self) -> Array:
         """Where each of `rows` stands in the file, from 0."""
         return np.arange(len(self.rows)) if self.kept is None else np.flatnonzero(self.kept)

@@ -1,0 +1,93 @@
+"""The argument and the options that say which data to read, and how."""
+
+import csv
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from vericlust.cli.options import option, tell
+from vericlust.reading import Dialect, Missing, Scale, Table, read_table
+from vericlust.reading.cells import Mark
+from vericlust.wording import counted
+from vericlust_common.errors import InputError
+
+_PANEL = "Reading the data"
+_MARKS: dict[str | None, Mark] = {"point": ".", "comma": ","}
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    data: Annotated[
+        str,
+        typer.Argument(
+            metavar="DATA",
+            help="CSV, TSV or spaced text (gzipped or not), Parquet, xlsx, NPY or NPZ. "
+            "FILE:NAME picks a sheet or an array, and - reads standard input.",
+        ),
+    ]
+    columns: Annotated[
+        str | None,
+        option("The columns to use, instead of all numeric ones.", panel=_PANEL, metavar="A,B"),
+    ] = None
+    id_column: Annotated[
+        str | None,
+        option("Carry this column into labels.csv.", "--id", panel=_PANEL, metavar="COLUMN"),
+    ] = None
+    missing: Annotated[Missing, option("What to do about missing values.", panel=_PANEL)] = "refuse"
+    scale: Annotated[Scale, option("Give each column mean 0 and variance 1.", panel=_PANEL)] = (
+        "none"
+    )
+    header: Annotated[
+        bool | None,
+        option("Whether a row names the columns.", "--header/--no-header", panel=_PANEL),
+    ] = None
+    separator: Annotated[
+        str | None, option("One character, tab or space.", panel=_PANEL, metavar="CHAR")
+    ] = None
+    decimal: Annotated[
+        Literal["point", "comma"] | None, option("The decimal mark.", panel=_PANEL)
+    ] = None
+    encoding: Annotated[
+        str | None, option("The data file's encoding, if not UTF-8.", panel=_PANEL, metavar="NAME")
+    ] = None
+
+    @property
+    def name(self) -> str:
+        return "standard input" if self.data == "-" else Path(self.data).name
+
+    def read(self) -> Table:
+        """Read the data, and tell the user how it was understood. Raises InputError."""
+        table = read_table(
+            self.data,
+            columns=self._wanted_columns(),
+            id_column=self.id_column,
+            missing=self.missing,
+            scale=self.scale,
+            dialect=self._dialect(),
+        )
+        shape = f"{counted(len(table.rows), 'row')} of {counted(len(table.columns), 'column')}"
+        tell("\n".join([f"Read {shape} from {self.name}.", *table.notes]))
+        return table
+
+    def _wanted_columns(self) -> list[str] | None:
+        """A name with a comma in it is quoted, as in a CSV file."""
+        if self.columns is None:
+            return None
+        rows = csv.reader(self.columns.splitlines(), skipinitialspace=True)
+        if names := [name.strip() for row in rows for name in row if name.strip()]:
+            return names
+        raise InputError("--columns names no column")
+
+    def _dialect(self) -> Dialect:
+        separator = self.separator and _SEPARATORS.get(self.separator.lower(), self.separator)
+        if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
+            raise InputError(f"--separator must be one character, tab or space, not {separator!r}")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
+        except LookupError as error:
+            raise InputError(f"--encoding: there is no text encoding {self.encoding!r}") from error
+        return Dialect(separator, _MARKS.get(self.decimal), self.header, self.encoding or None)

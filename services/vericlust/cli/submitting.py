@@ -1,0 +1,81 @@
+"""Runs or submits the job that `kmeans` or `meanshift` has put together."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import typer
+
+from vericlust.cli.options import RUNNING, OptionalDeployment, option, print_json, tell
+from vericlust.cli.presenting import OutputOptions
+from vericlust.cli.progress import progress
+from vericlust.jobs import Job, checked_options
+from vericlust.origins import Origin
+from vericlust.results import NO_ISOLATION, Result
+from vericlust.running import run
+from vericlust_common.errors import InputError
+from vericlust_common.records import JobOptions
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    deployment: OptionalDeployment = None
+    detach: Annotated[
+        bool, option("Print the job's id and exit, without waiting.", "--detach", panel=RUNNING)
+    ] = False
+    deadline: Annotated[
+        float | None, option("Fail the job after so long.", panel=RUNNING, metavar="SECONDS")
+    ] = None
+    max_attempts: Annotated[
+        int, option("Fail the job after so many lost attempts.", panel=RUNNING)
+    ] = JobOptions().max_attempts
+    idempotency_key: Annotated[
+        str | None,
+        option("Submitting again with this key gives the same job.", panel=RUNNING, metavar="KEY"),
+    ] = None
+    threads: Annotated[
+        int | None, option("Without a deployment; all cores by default.", panel=RUNNING, min=1)
+    ] = None
+
+    def job_options(self) -> JobOptions:
+        """Raises InputError."""
+        return checked_options(
+            JobOptions(
+                deadline=self.deadline,
+                max_attempts=self.max_attempts,
+                idempotency_key=self.idempotency_key,
+            )
+        )
+
+    def require_consistent(self, output: OutputOptions) -> None:
+        """Before the data is read, which may take a while. Raises InputError."""
+        self.job_options()
+        if self.detach and self.deployment is None:
+            raise InputError(
+                "--detach needs --deployment: without one, the job ends with this process"
+            )
+        if self.detach and output.out is not None:
+            raise InputError("--detach writes nothing; pass --out to `vericlust result` instead")
+
+    def carry_out(self, job: Job, origin: Origin, output: OutputOptions) -> None:
+        if self.deployment is None:
+            tell(NO_ISOLATION)
+            with progress() as on_event:
+                outcome = run(
+                    job, options=self.job_options(), threads=self.threads, on_event=on_event
+                )
+            output.present(Result.of(outcome, origin))
+            return
+
+        from vericlust.client import Client
+
+        with Client(self.deployment) as client:
+            job_id = client.submit(replace(job, attachment=origin.to_parcel()), self.job_options())
+            tell(f"Submitted. `vericlust result {job_id} --wait` fetches the result at any time.")
+            if not self.detach:
+                with progress() as on_event:
+                    outcome = client.result(job_id, on_event=on_event)
+                output.present(Result.of(outcome, origin))
+            elif output.as_json:
+                print_json({"job": job_id})
+            else:
+                typer.echo(job_id)

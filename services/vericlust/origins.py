@@ -1,0 +1,118 @@
+"""What the outputs need to know about a job's input.
+
+It travels with the job as its attachment, so that another machine can write them later.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from vericlust.arrays import column_names, sample_positions
+from vericlust.jobs import Outcome
+from vericlust.reading import Scaling, Table
+from vericlust_common.errors import InputError
+from vericlust_common.parcels import Array, Parcel, decode
+
+ORIGIN_FORMAT = 1
+PLOTTED_ROWS = 3000
+_PLOTTED_VALUES = 2**18
+_MARK = "vericlust origin"
+
+
+class _Terms(msgspec.Struct, frozen=True):
+    what: str = ""
+    format: int = 0
+
+
+class Description(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    columns: list[str]
+    left_out: dict[str, str] = {}
+    notes: list[str] = []
+    id_column: str | None = None
+    ids: list[str] | None = None
+    """One for each row of the file."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    description: Description
+    kept: Array | None = None
+    """For each row of the file, whether it is a row of the job. None if all are."""
+    scaling: Scaling | None = None
+    sampled: Array | None = None
+    """Which of the job's rows a report may show. None if it may show none."""
+    sample: Array | None = None
+
+    @classmethod
+    def of(cls, name: str, table: Table, *, show_rows: bool, also: Array | None = None) -> Origin:
+        """`also` are rows that must be in the sample."""
+        description = Description(
+            name=name.encode(errors="replace").decode(),
+            columns=table.columns,
+            left_out=table.left_out,
+            notes=table.notes,
+            id_column=table.id_column,
+            ids=table.ids,
+        )
+        if not show_rows:
+            return cls(description, table.kept, table.scaling)
+        limit = min(PLOTTED_ROWS, max(500, _PLOTTED_VALUES // len(table.columns)))
+        sampled = sample_positions(len(table.rows), limit)
+        if also is not None:
+            sampled = np.union1d(sampled, also)
+        return cls(description, table.kept, table.scaling, sampled, table.rows[sampled])
+
+    def to_parcel(self) -> Parcel:
+        return Parcel.of(
+            _Terms(_MARK, ORIGIN_FORMAT),
+            description=msgspec.msgpack.encode(self.description),
+            kept=None if self.kept is None else self.kept.view(np.uint8),
+            scaling=None if self.scaling is None else np.stack(self.scaling),
+            sampled=self.sampled,
+            sample=self.sample,
+        )
+
+    @classmethod
+    def attached_to(cls, outcome: Outcome) -> Origin:
+        """A job that a program submitted has no origin, and gets a bare one. Raises InputError."""
+        parcel = outcome.attachment
+        terms = _Terms() if parcel is None else _terms_of(parcel)
+        if parcel is None or terms.what != _MARK:
+            columns = column_names(outcome.receipt.inputs["rows"].shape[-1])
+            return cls(Description(name=f"job {outcome.receipt.job}", columns=columns))
+        if terms.format != ORIGIN_FORMAT:
+            raise InputError("a newer vericlust submitted this job; upgrade to fetch its result")
+        arrays = {name: blob.read() for name, blob in parcel.blobs.items()}
+        return cls(
+            decode(arrays["description"].tobytes(), Description),
+            arrays["kept"].astype(bool) if "kept" in arrays else None,
+            Scaling(*arrays["scaling"]) if "scaling" in arrays else None,
+            arrays.get("sampled"),
+            arrays.get("sample"),
+        )
+
+    def in_file(self, rows: Array) -> Array:
+        """Where these rows of the job stand in the file."""
+        return rows if self.kept is None else np.flatnonzero(self.kept)[rows]
+
+    def in_input_units(self, points: Array) -> Array:
+        return points if self.scaling is None else self.scaling.undo(points)
+
+    def name_rows(self, rows: Array) -> list[str]:
+        """As in "row 17", or "row 17 (C10018)" with an id column."""
+        ids = self.description.ids
+        return [
+            f"row {at}" + (f" ({ids[at]})" if ids else "") for at in self.in_file(rows).tolist()
+        ]
+
+
+def _terms_of(parcel: Parcel) -> _Terms:
+    """An attachment may be some other program's."""
+    try:
+        return parcel.terms_as(_Terms)
+    except InputError:
+        return _Terms()

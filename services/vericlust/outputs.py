@@ -1,0 +1,173 @@
+"""Writes a result into the folder that `--out` names, and reads its arrays back."""
+
+import os
+import signal
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from vericlust.reading import Scaling
+from vericlust.reports.job import job_report
+from vericlust.results import Moves, Result
+from vericlust_common.errors import InputError, UnfinishedError
+from vericlust_common.parcels import Array
+
+SCALING_FORMAT = 1
+_RECEIPT = "receipt.json"
+_FILES = ("labels.csv", "centers.csv", "scaling.json", "wrong-rows.csv", "report.html", _RECEIPT)
+_FORMULA = r"^(\s*[-=+@]|[\t\r])"
+_NUMBER = r"^[-+]?[0-9]+(\.[0-9]+)?$"
+
+
+class _ScalingFile(msgspec.Struct, frozen=True, kw_only=True):
+    """Undoing the scaling rounds the centers, so those that the receipt hashes are kept here."""
+
+    format: int = SCALING_FORMAT
+    mean: list[float]
+    spread: list[float]
+    scaled_centers: list[list[float]]
+
+
+def require_writable(folder: Path, inputs: Iterable[str | None] = ()) -> None:
+    """Find out before a job runs, and without creating anything. Raises InputError."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not existing.is_dir():
+        raise InputError(f"--out: {existing} is not a folder")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"--out: {existing} is not writable")
+    precious = {Path(path).resolve() for path in inputs if path is not None}
+    for target in (folder / name for name in _FILES):
+        if target.is_dir():
+            raise InputError(f"--out: {target} is a folder")
+        if target.resolve() in precious:
+            raise InputError(f"--out would overwrite the input {target}; name another folder")
+
+
+def write_outputs(folder: Path, result: Result) -> list[str]:
+    """Replace the folder's outputs, all together, and name them. Raises UnfinishedError."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".vericlust-") as name:
+            _write_files(Path(name), result)
+            _move_files(Path(name), folder)
+    except OSError as error:
+        raise UnfinishedError(f"could not write to {folder}: {error.strerror or error}") from error
+    return [name for name in _FILES if (folder / name).exists()]
+
+
+def released_arrays(folder: Path) -> dict[str, Array]:
+    """`labels` and `centers` from saved files, bit for bit as released. Raises InputError."""
+    try:
+        table = pl.read_csv(folder.absolute() / "labels.csv", infer_schema=False, glob=False)
+        if not (table["row"].cast(pl.Int64) == pl.int_range(len(table), eager=True)).all():
+            raise InputError("labels.csv does not list the rows in order")
+        labels = table["cluster"].drop_nulls().cast(pl.Int32).to_numpy()
+        table = pl.read_csv(folder.absolute() / "centers.csv", infer_schema=False, glob=False)
+        centers = table.cast(pl.Float64).to_numpy(order="c")
+        if (folder / "scaling.json").exists():
+            centers = _scaled_centers((folder / "scaling.json").read_bytes(), centers)
+    except (OSError, ValueError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{folder}: {str(error).splitlines()[0]}") from error
+    return {"labels": labels, "centers": centers}
+
+
+def _scaled_centers(text: bytes, shown: Array) -> Array:
+    saved = msgspec.json.decode(text, type=_ScalingFile)
+    if saved.format != SCALING_FORMAT:
+        raise InputError(f"scaling.json has format {saved.format}; upgrade vericlust to read it")
+    scaled = np.array(saved.scaled_centers)
+    if not np.array_equal(
+        Scaling(np.array(saved.mean), np.array(saved.spread)).undo(scaled), shown
+    ):
+        raise InputError("centers.csv does not hold the centers of scaling.json")
+    return scaled
+
+
+def _write_files(folder: Path, result: Result) -> None:
+    origin = result.origin
+    (folder / _RECEIPT).write_bytes(result.receipt.to_json())
+    (folder / "report.html").write_text(job_report(result), encoding="utf-8")
+    if result.moves is not None and len(result.moves.rows):
+        _moves_table(result, result.moves).write_csv(folder / "wrong-rows.csv")
+    if not result.accepted or result.labels is None or result.centers is None:
+        return
+    _labels_table(result, result.labels).write_csv(folder / "labels.csv")
+    centers = pl.from_numpy(origin.in_input_units(result.centers).astype(np.float64), orient="row")
+    with (folder / "centers.csv").open("wb") as stream:
+        header = pl.DataFrame([_as_text(origin.description.columns)]).transpose()
+        header.write_csv(stream, include_header=False)
+        centers.write_csv(stream, include_header=False)
+    if origin.scaling is not None:
+        saved = _ScalingFile(
+            mean=origin.scaling.mean.tolist(),
+            spread=origin.scaling.spread.tolist(),
+            scaled_centers=result.centers.tolist(),
+        )
+        (folder / "scaling.json").write_bytes(msgspec.json.encode(saved) + b"\n")
+
+
+def _move_files(staging: Path, folder: Path) -> None:
+    """The old receipt goes first and the new one comes last, so that even after a crash a
+    receipt lies only beside its own files."""
+    for path in staging.iterdir():
+        with path.open("rb") as stream:
+            os.fsync(stream.fileno())
+    held = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    try:
+        (folder / _RECEIPT).unlink(missing_ok=True)
+        for name in _FILES:
+            if (staging / name).exists():
+                (staging / name).replace(folder / name)
+            else:
+                (folder / name).unlink(missing_ok=True)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, held)
+
+
+def _labels_table(result: Result, labels: Array) -> pl.DataFrame:
+    """A dropped row keeps its place, with an empty cluster."""
+    origin = result.origin
+    places = origin.in_file(np.arange(len(labels)))
+    rows = np.arange(len(labels) if origin.kept is None else len(origin.kept))
+
+    def in_place(values: Array) -> pl.Series:
+        return pl.repeat(None, len(rows), dtype=pl.Int32, eager=True).scatter(places, values)
+
+    columns = {"row": pl.Series(rows), "cluster": in_place(labels)}
+    if result.outliers is not None and len(result.outliers):
+        columns["outlier"] = in_place(
+            np.isin(np.arange(len(labels)), result.outliers).astype(np.int32)
+        )
+    return _with_ids(result, columns)
+
+
+def _moves_table(result: Result, moves: Moves) -> pl.DataFrame:
+    assert result.labels is not None
+    names = _as_text(result.names)
+    columns = {
+        "row": pl.Series(result.origin.in_file(moves.rows)),
+        "cluster": names.gather(result.labels[moves.rows]),
+        "nearer_cluster": names.gather(moves.targets),
+    }
+    return _with_ids(result, columns)
+
+
+def _with_ids(result: Result, columns: dict[str, pl.Series]) -> pl.DataFrame:
+    description = result.origin.description
+    if description.id_column is not None and description.ids is not None:
+        name = _as_text([description.id_column])[0]
+        taken = name.lower() in columns
+        columns[f"{name} (id)" if taken else name] = _as_text(description.ids).gather(
+            columns["row"]
+        )
+    return pl.DataFrame(columns)
+
+
+def _as_text(cells: list[str]) -> pl.Series:
+    """An apostrophe keeps a spreadsheet from running a cell as a formula."""
+    text = pl.Series(cells, dtype=pl.String)
+    return ("'" + text).zip_with(text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER), text)

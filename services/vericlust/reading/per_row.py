@@ -1,0 +1,83 @@
+"""Takes one value for each row of a table, a label or a weight, from a sheet."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from vericlust.reading.cells import fold
+from vericlust.reading.columns import as_text, counts_up, is_row_id, to_numbers, why_not_numeric
+from vericlust.reading.sheets import Sheet
+from vericlust.reading.table import Table
+from vericlust.wording import counted, listed
+from vericlust_common.errors import InputError
+from vericlust_common.parcels import Array
+
+# As vericlust, R's broom and Spark call the column, and then as people do.
+_LABEL_NAMES = ("cluster", ".cluster", "prediction", "cluster_id", "label", "labels")
+
+
+def take_labels(sheet: Sheet, table: Table) -> Array:
+    """Raises InputError."""
+    name = _choose_column(sheet, _LABEL_NAMES)
+    if why_not_numeric(sheet.frame[name]) is None:
+        numbers = _aligned(to_numbers(sheet, name).fill_nan(None), table, sheet, "label")
+        if (odd := numbers.filter(numbers % 1 != 0)).len():
+            raise InputError(f"{odd[0]} is no label; labels are whole numbers or text")
+        return numbers.cast(pl.Int64, strict=False).to_numpy()
+    words = as_text(sheet.frame[name]).str.normalize("NFKC")
+    # Only the count can tell whether the first of a list of words was a header.
+    if len(words) + 1 in (table.rows_in_file, len(table.rows)) and name in words:
+        words = pl.concat([pl.Series([name]), words])
+    words = _aligned(words, table, sheet, "label")
+    spellings: dict[str, str] = {}
+    for word in words.unique(maintain_order=True):
+        twin = spellings.setdefault(fold(word).rstrip("."), word)
+        if twin != word and len(word) > 2:
+            raise InputError(f"the labels {twin!r} and {word!r} may be one; spell them alike")
+    return words.to_numpy().astype(str)
+
+
+def take_weights(sheet: Sheet, table: Table) -> Array:
+    """Raises InputError."""
+    numbers = to_numbers(sheet, _choose_column(sheet, ("weight", "weights"))).fill_nan(None)
+    return _aligned(numbers, table, sheet, "weight").to_numpy().astype(np.float64)
+
+
+def _choose_column(sheet: Sheet, known: Sequence[str]) -> str:
+    """The column with a `known` name, or else the only one apart from row numbers."""
+    names = [each.name for each in sheet.frame if why_not_numeric(each) != "empty"]
+    if names and fold(names[0]) not in known and why_not_numeric(sheet.frame[names[0]]) is None:
+        first = to_numbers(sheet, names[0])
+        if fold(first.name) == "row" and (first.diff() < 0).any():
+            raise InputError(f"its rows are out of order; sort them by {first.name!r}")
+        if is_row_id(first) or (len(names) > 1 and counts_up(first.to_numpy())):
+            names = names[1:]
+    # Spaces cut labels such as "group 1" in two, and the first half says nothing.
+    varying = [name for name in names if sheet.frame[name].n_unique() > 1]
+    named = [name for wanted in known for name in names if fold(name) == wanted]
+    if not named and len(varying or names) != 1:
+        raise InputError(
+            f"it must have one column, or one named {known[0]!r}, "
+            f"but it has {listed(names) or 'none apart from row numbers'}"
+        )
+    name = (named or varying or names)[0]
+    if sheet.frame[name].dtype.is_nested():
+        raise InputError(f"column {name!r} holds lists, not one value for each row")
+    return name
+
+
+def _aligned(values: pl.Series, table: Table, sheet: Sheet, noun: str) -> pl.Series:
+    """There may be a value for each row of the data file, or for each row that was kept."""
+    positions = table.positions
+    if len(values) == table.rows_in_file:
+        values = values.gather(positions)
+    elif len(values) != len(positions):
+        header = f" below the header {values.name!r}" if sheet.named else ""
+        raise InputError(
+            f"it has {counted(len(values), noun)}{header}, "
+            f"but the data has {counted(table.rows_in_file, 'row')}"
+        )
+    if values.has_nulls():
+        raise InputError(f"row {positions[values.is_null().arg_true()[0]]} has no {noun}")
+    return values

@@ -1,0 +1,94 @@
+"""The report on one job or audit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vericlust.reports import scatter
+from vericlust.reports.pages import render
+from vericlust.results import NO_ISOLATION, Result
+from vericlust.wording import duration, number
+
+_MAX_CLUSTERS = 100
+_MAX_COLUMNS = 30
+_MAX_MOVES = 20
+# Neighbors differ in lightness as well as hue, for readers who confuse red and green.
+_PALETTE = (
+    *("#3f7fd0", "#ee9432", "#2fa085", "#b765b5", "#7cc0e8"),
+    *("#9a6b45", "#a9b83a", "#f08fa8", "#5a54a8", "#7f8b99"),
+)
+
+
+class _Cluster(NamedTuple):
+    name: str
+    size: int
+    center: list[tuple[str, float]]
+    """Each coordinate, and how high it is among the clusters, from -1 to 1."""
+
+
+def job_report(result: Result) -> str:
+    receipt = result.receipt
+    return render(
+        "job.html",
+        result=result,
+        receipt=receipt,
+        source=result.origin.description,
+        audit=result.moves is not None,
+        no_isolation=NO_ISOLATION,
+        figures=_figures(result),
+        plot=scatter.scatter(result),
+        frame=scatter,
+        color=_color,
+        clusters=_clusters(result),
+        columns=result.origin.description.columns[:_MAX_COLUMNS],
+        moves=_moves(result),
+        longest=max(each.compute_seconds + each.check_seconds for each in receipt.attempts) or 1,
+    )
+
+
+def _color(cluster: int | None) -> str:
+    if cluster is None:
+        return "#9aa3af"
+    if cluster < len(_PALETTE):
+        return _PALETTE[cluster]
+    return f"hsl({cluster * 137.5 % 360:.0f} 55% {42 + cluster % 3 * 11}%)"  # The golden angle.
+
+
+def _figures(result: Result) -> dict[str, str]:
+    attempts = result.receipt.attempts
+    figures = {
+        "Rows": f"{result.row_count:,}",
+        "Columns": f"{len(result.origin.description.columns):,}",
+    }
+    if sizes := result.sizes:
+        occupied = np.count_nonzero(sizes)
+        figures["Clusters"] = f"{occupied:,}" + (f" of {len(sizes):,}" if 0 in sizes else "")
+    figures |= {name.capitalize(): number(value) for name, value in result.figures.items()}
+    if result.moves is None:
+        figures["Computing"] = duration(sum(each.compute_seconds for each in attempts))
+    figures["Checking"] = duration(sum(each.check_seconds for each in attempts))
+    return figures
+
+
+def _clusters(result: Result) -> list[_Cluster]:
+    if result.centers is None:
+        return []
+    centers = result.origin.in_input_units(result.centers)[:_MAX_CLUSTERS, :_MAX_COLUMNS]
+    low, high = centers.min(axis=0), centers.max(axis=0)
+    ranges = np.where(high > low, high - low, np.inf)
+    levels = (2 * centers - low - high) / ranges
+    # Coordinates far from 0, such as a map's, need more digits to tell the centers apart.
+    digits = 3 + np.log10(np.maximum(10, np.maximum(-low, high) / ranges)).astype(int)
+    return [
+        _Cluster(name, size, list(zip(map(number, center, digits), level, strict=True)))
+        for name, size, center, level in zip(
+            result.names, result.sizes, centers, levels, strict=False
+        )
+    ]
+
+
+def _moves(result: Result) -> list[tuple[str, int, int]]:
+    if result.moves is None or result.labels is None:
+        return []
+    rows, targets = (part[:_MAX_MOVES] for part in result.moves)
+    return list(zip(result.origin.name_rows(rows), result.labels[rows], targets, strict=True))

@@ -1,0 +1,175 @@
+import gzip
+import io
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from vericlust.reading import Dialect, read_table
+from vericlust_common.errors import InputError
+
+CLEAN = "name,height,weight\nann,1.5,60\nbob,1.75,1082.25\ncy,-2,71\n"
+ROWS = [[1.5, 60], [1.75, 1082.25], [-2, 71]]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(contents, **options):
+        path = tmp_path / "data [1].csv"
+        path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        return read_table(path, **options)
+
+    return read
+
+
+SAVED = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "aligned with spaces": "  " + CLEAN.replace(",", "   ").replace("\n", " \n "),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "thousands points": CLEAN.replace(",", ";").replace(".", ",").replace("1082", "1.082"),
+    "thousands commas": CLEAN.replace("1082.25", '"1,082.25"'),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "empty rows": "\n" + CLEAN.replace("\nbob", "\n\n  \n,,\nbob") + ",,\n\n",
+    "title": "Survey, 2024\n\n" + CLEAN,
+    "padded title": "Survey,,\n,,\n" + CLEAN,
+    "comments": "# exported 2024-01-01\n# by: us\n" + CLEAN,
+    "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "spaces around cells": CLEAN.replace(",", " , "),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "quoted": "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.split()),
+    "line break in a name": CLEAN.replace("name", '"first\nname"'),
+    "typographic minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "row names as R writes them": CLEAN.removeprefix("name,").replace(",", " "),
+    "gzip": gzip.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_as_people_save_it_gives_the_clean_result(read, form):
+    table = read(SAVED[form])
+    assert table.columns == ["height", "weight"]
+    assert table.rows.tolist() == ROWS
+
+
+@given(
+    rows=arrays(
+        np.float64,
+        st.tuples(st.integers(2, 6), st.integers(1, 4)),
+        elements=st.floats(allow_nan=False, allow_infinity=False),
+    ),
+    dialect=st.sampled_from([",.", ";.", ";,", "\t.", "\t,", " .", " ,"]),
+    header=st.booleans(),
+)
+def test_every_number_comes_back_exactly(tmp_path_factory, rows, dialect, header):
+    separator, mark = dialect if rows.shape[1] > 1 else ",."
+    lines = [[f"{value:.17e}".replace(".", mark) for value in row] for row in rows]
+    names = [f"c{position}" for position in range(rows.shape[1])]
+    path = tmp_path_factory.getbasetemp() / "exact.txt"
+    path.write_text("\n".join(map(separator.join, [names] * header + lines)))
+    assert read_table(path).rows.tolist() == rows.tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "first"),
+    [
+        ("1,2\n1.5,1.8\n5,8\n", ["x0", "x1"], [1, 2]),
+        ("1,2,3\n4,5,6\n", ["x0", "x1", "x2"], [1, 2, 3]),
+        ("0\n2\n3\n10\n", ["x0"], [0]),
+        ("a,5,1\nb,7,2\n", ["x1", "x2"], [5, 1]),
+        ("Letter,1,2,3,4,5\nT,2,8,3,5,1\nI,5,12,3,7,2\n", list("12345"), [2, 8, 3, 5, 1]),
+        ("0,1\n0.5,2.5\n1.5,7.0\n", ["0", "1"], [0.5, 2.5]),
+        (",0,1\n0,0.5,2.5\n1,1.5,7.0\n", ["0", "1"], [0.5, 2.5]),
+        (",a,b\n0,5,2\n1,1,7\n", ["a", "b"], [5, 2]),
+        ("# a b\n4 2\n3 9\n", ["a", "b"], [4, 2]),
+        ("a,a\n4,2\n3,9\n", ["a", "a (2)"], [4, 2]),
+        ("*,^a$\n4,2\n3,9\n", ["*", "^a$ "], [4, 2]),
+    ],
+)
+def test_the_first_row_is_told_for_names_or_data(read, text, columns, first):
+    table = read(text)
+    assert (table.columns, table.rows[0].tolist()) == (columns, first)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "dialect", "first"),
+    [
+        ("0,1,2\n7,3,5\n", "--header or --no-header", Dialect(header=True), [7, 3, 5]),
+        ("0,1,2\n7,3,5\n", "--header or --no-header", Dialect(header=False), [0, 1, 2]),
+        ("a;b\n1.234;5\n", "'1.234'.*--decimal", Dialect(decimal=","), [1234, 5]),
+        ('a,b\n"1,234",5\n', "'1,234'.*--decimal", Dialect(decimal="."), [1234, 5]),
+        ("a\n1,5\n2,5\n", "--separator ';'", Dialect(separator=";"), [1.5]),
+        ("é,b\n1,2\n".encode("cp1252"), "--encoding", Dialect(encoding="cp1252"), [1, 2]),
+        ("a\tb\n1\t2\n".encode("utf-16"), "--encoding", Dialect(encoding="utf-16"), [1, 2]),
+    ],
+)
+def test_an_ambiguous_file_is_refused_with_the_option_that_settles_it(
+    read, text, cause, dialect, first
+):
+    with pytest.raises(InputError, match=cause):
+        read(text)
+    assert read(text, dialect=dialect).rows[0].tolist() == first
+
+
+LONG = "a,b\n" + "1.5,2\n" * 300
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "it is empty"),
+        ("a,b\n", "a header but no rows"),
+        ("a,b\nx,y\nz,w\n", r"no numeric column.*a \(text\)"),
+        ("T\n\na,b\n1,2\n\n3,oops\n5,6\n", "line 6, column 'b': 'oops' is not a number"),
+        (LONG + "7,oops\n", "line 302, column 'b': 'oops'"),
+        (LONG + "7,8,9\n", "line 302 has 3 cells"),
+        (LONG + '7,"8\n1,2\n', "line 30"),
+        (LONG + "7,1e999\n", "line 302, column 'b': the value is infinite"),
+        (LONG.encode() * 2000 + b"7,\xe9\n", "not UTF-8"),
+        ("a;b\n1,5;2,5\n3,5;4.25\n", "'4.25' is not a number with the decimal mark ','"),
+        ("a,b\n1,5,2\n3,5,4\n", "names 2 columns, but the rows have 3"),
+        ("n,a\nx,1\ny,2\nTotal,3\n", "line 4 holds totals"),
+        ("a,b\n$5,1\n$7,2\n", r"column 'a' holds values such as '\$5'"),
+        ("a,b\n5 kg,1\n7 kg,2\n", "remove the units"),
+        ('[{"a": 1}]', "JSON"),
+        (gzip.compress(LONG.encode())[:-9], "ended before"),
+        ("1," * 60_000 + "1\n", "save it as NPY"),
+    ],
+    ids=lambda value: repr(value[:20]),
+)
+def test_a_broken_file_is_refused_by_name_and_cause(read, text, cause):
+    with pytest.raises(InputError, match=rf"data \[1\].csv: .*{cause}"):
+        read(text)
+
+
+def test_a_decimal_comma_far_down_is_noticed(read):
+    assert read("a;b\n" + "1;2\n" * 300 + "1;2,5\n").rows[-1].tolist() == [1, 2.5]
+
+
+def test_an_empty_cell_between_tabs_does_not_shift_its_neighbors(read):
+    table = read("a\tb\tc\n1\t5\t2\n" + "3\t\t4\n" * 30, missing="median")
+    assert table.rows[-1].tolist() == [3, 5, 4]
+
+
+def test_standard_input_is_read_like_a_file(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(CLEAN.encode()))))
+    assert read_table("-").rows.tolist() == ROWS
+
+
+@given(st.text(alphabet='01,;. \t\n\r"a#-', max_size=40))
+def test_no_text_crashes_the_reader(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_text(text)
+    try:
+        rows = read_table(path).rows
+    except InputError:
+        return
+    assert rows.size
+    assert np.isfinite(rows).all()
