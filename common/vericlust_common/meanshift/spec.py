@@ -1,8 +1,15 @@
-"""What a user asks of an encrypted mean-shift job."""
+"""What a user asks of an encrypted mean-shift job, and what a finished one reports."""
 
+import math
 from typing import Literal
 
 import msgspec
+
+from vericlust_common.errors import InputError
+
+KernelName = Literal["chebyshev", "paper"]
+Labelling = Literal["owner", "worker"]
+Mode = Literal["one-shot", "assisted"]
 
 
 class MeanShiftSpec(
@@ -18,8 +25,44 @@ class MeanShiftSpec(
     bandwidth: float | None = None
     """In the rows' units. The plan chooses one if this is None."""
     assisted: bool = False
-    kernel: Literal["chebyshev", "paper"] = "chebyshev"
-    labelling: Literal["owner", "worker"] = "owner"
+    kernel: KernelName = "chebyshev"
+    labelling: Labelling = "owner"
     components: int | None = None
+    """Project the rows onto this many principal components first."""
     clusters: int | None = None
+    """Look for a bandwidth that gives this many clusters. Unused if a bandwidth is given."""
     seed: int = 0
+
+    def validate(self) -> None:
+        """Raises InputError."""
+        if self.bandwidth is not None and not 0 < self.bandwidth < math.inf:
+            raise InputError(f"--bandwidth must be a positive number, not {self.bandwidth}")
+        if self.kernel not in ("chebyshev", "paper"):
+            raise InputError(f"--kernel must be chebyshev or paper, not {self.kernel!r}")
+        if self.labelling not in ("owner", "worker"):
+            raise InputError(f"--labelling must be owner or worker, not {self.labelling!r}")
+        for name, value in ("components", self.components), ("clusters", self.clusters):
+            if value is not None and value < 1:
+                raise InputError(f"--{name} must be at least 1, not {value}")
+        if self.seed < 0:
+            raise InputError(f"--seed must not be negative, and is {self.seed}")
+
+
+class MeanShiftSummary(msgspec.Struct, frozen=True, kw_only=True):
+    """The terms of a result, whose blobs are `labels`, `centers` and `outliers` (row numbers)."""
+
+    rows: int
+    columns: int
+    clusters: int
+    outliers: int
+    """Far rows that were not encrypted. The owner labelled them."""
+    bandwidth: float
+    mode: Mode
+    kernel: KernelName
+    labelling: Labelling
+    components: int | None
+    rounds: int
+    exchanges: int
+    profile: str
+    settled: bool
+    """False if further mean-shift steps would change the clusters."""

@@ -1,0 +1,204 @@
+"""The only module that touches Pyfhel. It offers the few operations that the circuit needs.
+
+A ciphertext's level is the number of rescales that it has left. Every rescaled ciphertext is
+relabelled with the profile's scale, which changes its value by the public factor `drift(level)`;
+the owner allows for that in the constants. Comments name the hazard of Pyfhel's that a line avoids.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from vericlust_common.errors import InputError, MalformedError
+from vericlust_common.meanshift.packing import Packed, pack, unpack
+from vericlust_common.meanshift.profile import MODULUS_BITS, Profile
+from vericlust_common.parcels import Array, Blob, decode
+
+_RAW = "none"  # Pyfhel's default, zstd, is missing from some builds of SEAL.
+
+
+def require_pyfhel() -> None:
+    """Raises InputError, with the command that adds Pyfhel, if it is missing."""
+    if importlib.util.find_spec("Pyfhel") is None:
+        raise InputError(
+            "encrypted mean-shift needs Pyfhel, which is not installed; "
+            "run `make install` in a checkout of vericlust to build it"
+        )
+
+
+class Ciphertext:
+    """Hides Pyfhel's operators: they round scales silently, and its `1 - x` is `x - 1`."""
+
+    __slots__ = ("raw",)
+
+    def __init__(self, raw: Any) -> None:
+        self.raw = raw
+
+    def copy(self) -> Ciphertext:
+        return Ciphertext(self.raw.copy())
+
+
+def dump(ciphertexts: Iterable[Ciphertext]) -> Blob:
+    return _blob(each.raw.to_bytes(_RAW) for each in ciphertexts)
+
+
+class _Context:
+    def __init__(self, profile: Profile) -> None:
+        require_pyfhel()
+        from Pyfhel import Pyfhel
+
+        # A context is always built from a profile, since Pyfhel loads a weak one from bytes.
+        if sum(profile.prime_bits) > MODULUS_BITS.get(profile.degree, 0):
+            raise InputError(f"these parameters fall short of 128-bit security: {profile!r}")
+        self.profile = profile
+        self._seal = Pyfhel()
+        status = self._seal.contextGen(
+            "ckks", profile.degree, sec=128, scale=profile.scale, qi_sizes=profile.prime_bits
+        )
+        if not status.startswith("success"):  # It reports failure without raising.
+            raise InputError(f"SEAL refused {profile!r}: {status}")
+
+    def level(self, ciphertext: Ciphertext) -> int:
+        # `mod_level` starts again from zero in a loaded ciphertext, so count the primes.
+        raw = ciphertext.raw
+        return int(raw.sizeof_ciphertext(_RAW) // (raw.size() * self.profile.degree * 8)) - 1
+
+    def _load(self, data: bytes) -> Ciphertext:
+        from Pyfhel import PyCtxt
+
+        return Ciphertext(PyCtxt(pyfhel=self._seal, bytestring=data))
+
+
+class Secret(_Context):
+    """A fresh secret key. It cannot be saved or loaded: `relinKeyGen` would ignore a loaded one."""
+
+    def __init__(self, profile: Profile) -> None:
+        super().__init__(profile)
+        self._seal.keyGen()
+        self._primes = [int(prime) for prime in self._seal.qi]
+        model = self.encrypt(np.zeros(profile.slots), 0).raw.to_bytes(_RAW)
+        self._result_header = model[: -2 * profile.degree * 8]
+        self.result_bytes = len(model)
+        """The size of a ciphertext at level 0, the only kind that a worker may return."""
+
+    def drift(self, level: int) -> float:
+        """The factor that rescaling from this level puts on a value."""
+        return self.profile.scale / self._primes[level]
+
+    def relinearization_key(self) -> Blob:
+        self._seal.relinKeyGen()
+        return _blob([self._seal.to_bytes_relin_key(_RAW)])
+
+    def rotation_key(self, step: int) -> Blob:
+        self._seal.rotateKeyGen([step])
+        return _blob([self._seal.to_bytes_rotate_key(_RAW)])
+
+    def encrypt(self, values: Array, level: int) -> Ciphertext:
+        # Pyfhel misreads a strided array, and encodes NaN as some number.
+        values = np.array(values, np.float64, order="C")
+        if values.shape != (self.profile.slots,) or not np.isfinite(values).all():
+            raise ValueError("every slot needs a finite value")
+        plain = self._seal.encodeFrac(values)
+        for _ in range(self.profile.levels - level):
+            self._seal.mod_switch_to_next_ptxt(plain, False)
+        return Ciphertext(self._seal.encryptPtxt(plain))
+
+    def decrypt(self, blob: Blob, count: int) -> Array:
+        """The slots of `count` ciphertexts from a worker. Raises MalformedError.
+
+        A damaged ciphertext often decrypts to wrong values without any error. Only the verifier
+        can tell those from right ones.
+        """
+        parts = _parts(blob)
+        if len(parts) != count or any(part.length != self.result_bytes for part in parts):
+            raise MalformedError("the result does not hold the ciphertexts that were asked for")
+        slots = np.empty((count, self.profile.slots))
+        for index, part in enumerate(parts):
+            data = unpack(part)
+            if not data.startswith(self._result_header):
+                raise MalformedError("a ciphertext has the wrong parameters, level or scale")
+            try:
+                slots[index] = self._seal.decryptFrac(self._load(data).raw)
+            except (RuntimeError, ValueError) as error:
+                raise MalformedError("a ciphertext is damaged") from error
+        return slots
+
+
+class Evaluator(_Context):
+    """Computes on ciphertexts with evaluation keys alone. Only `accumulate` changes an argument."""
+
+    def __init__(self, profile: Profile, relinearization_key: Blob) -> None:
+        super().__init__(profile)
+        self._seal.from_bytes_relin_key(_only_part(relinearization_key))
+        self._step: int | None = None
+
+    def load(self, blob: Blob) -> list[Ciphertext]:
+        return [self._load(unpack(part)) for part in _parts(blob)]
+
+    def use_rotation(self, step: int, key: Blob) -> None:
+        """Set what `rotate` does. Keys are large, so only one is held at a time."""
+        self._seal.from_bytes_rotate_key(_only_part(key))
+        self._step = step
+
+    def rotate(self, ciphertext: Ciphertext) -> Ciphertext:
+        """Move the slots to the left by the step in use."""
+        if self._step is None:  # Pyfhel would make up a key, for some other secret.
+            raise RuntimeError("no rotation key is loaded")
+        return Ciphertext(self._seal.rotate(self._linear(ciphertext).raw, self._step, True))
+
+    def add(self, left: Ciphertext, right: Ciphertext) -> Ciphertext:
+        return Ciphertext(self._seal.add(left.raw, right.raw, True))
+
+    def accumulate(self, total: Ciphertext | None, term: Ciphertext) -> Ciphertext:
+        """Add to a running total in place. The first term becomes the total."""
+        if total is None:
+            return term
+        self._seal.add(total.raw, term.raw)
+        return total
+
+    def subtract(self, left: Ciphertext, right: Ciphertext) -> Ciphertext:
+        return Ciphertext(self._seal.sub(left.raw, right.raw, True))
+
+    def multiply(self, left: Ciphertext, right: Ciphertext) -> Ciphertext:
+        """A raw product. Add up products before `rescale`, which is what costs."""
+        return Ciphertext(self._seal.multiply(left.raw, right.raw, True))
+
+    def square(self, ciphertext: Ciphertext) -> Ciphertext:
+        return Ciphertext(self._seal.square(ciphertext.raw, True))
+
+    def rescale(self, product: Ciphertext) -> Ciphertext:
+        result = self._linear(product.copy())
+        self._seal.rescale_to_next(result.raw)
+        result.raw.set_scale(self.profile.scale)
+        return result
+
+    def lower(self, ciphertext: Ciphertext, level: int) -> Ciphertext:
+        """The same value at a lower level."""
+        result = ciphertext.copy()
+        for _ in range(self.level(ciphertext) - level):
+            self._seal.mod_switch_to_next_ctxt(result.raw)
+        return result
+
+    def _linear(self, ciphertext: Ciphertext) -> Ciphertext:
+        if ciphertext.raw.size() > 2:
+            self._seal.relinearize(ciphertext.raw)
+        return ciphertext
+
+
+def _blob(parts: Iterable[bytes]) -> Blob:
+    return Blob(msgspec.msgpack.encode([pack(part) for part in parts]))
+
+
+def _parts(blob: Blob) -> list[Packed]:
+    data: Any = blob.read().ravel().view(np.uint8).data
+    return decode(data, list[Packed])
+
+
+def _only_part(blob: Blob) -> bytes:
+    (part,) = _parts(blob)
+    return unpack(part)

@@ -1,0 +1,247 @@
+"""Choose a bandwidth: run exact mean-shift on the sample at many, and see which answer lasts."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from vericlust_common.errors import InputError
+from vericlust_common.meanshift.geometry import kernel_sums, nearest_center, squared_distances
+from vericlust_common.meanshift.kernel import DEPTHS, narrowest
+from vericlust_common.parcels import Array
+from vericlust_owner.meanshift.modes import converged, gaussian, populous
+from vericlust_owner.meanshift.scene import MOST_DUSTS, Scene, spread
+
+_WIDEST = 0.6
+_RATIO = 1.15
+_TRIALS = 6
+_LISTED = 5
+_STABLE = 0.85
+_STABLE_IF_HINTED = 0.75
+_DEEP_VALLEY = 0.75
+
+
+class Candidate(msgspec.Struct, frozen=True, kw_only=True):
+    """One way to cluster the rows."""
+
+    clusters: int
+    bandwidth: float
+    """In the rows' units."""
+    silhouette: float
+    stability: float
+    """Mean adjusted Rand index against trials with other seeds, which reweight the sample."""
+    stable: bool
+
+
+@dataclass(frozen=True)
+class _Rung:
+    bandwidth: float
+    modes: Array
+    labels: Array
+    silhouettes: Array
+    """The mean of each cluster."""
+    silhouette: float
+
+
+class Plateau:
+    """Neighboring bandwidths, widest first, that all give the same clusters."""
+
+    def __init__(self, survey: Survey, rungs: list[_Rung]) -> None:
+        self._survey = survey
+        self.rungs = rungs
+        self.middle = rungs[len(rungs) // 2]
+        self.clusters = len(self.middle.modes)
+        self.silhouette = max(rung.silhouette for rung in rungs)
+
+    @property
+    def bandwidths(self) -> list[float]:
+        """The good ones in the rows' units, best first. Clusters are about to merge at the edge."""
+        inner = self.rungs[1:] if len(self.rungs) > 2 else self.rungs
+        ranked = sorted(inner, key=lambda rung: -round(rung.silhouette, 4))
+        good = [rung for rung in ranked if rung.silhouette >= ranked[0].silhouette - 0.01]
+        return [_short(rung.bandwidth * self._survey.scene.frame.unit) for rung in good]
+
+    @cached_property
+    def stability(self) -> float:
+        return self._survey.stability(self.middle)
+
+    @cached_property
+    def stable(self) -> bool:
+        """Noise has modes too, but they come and go, and only shallow valleys part them."""
+        return (
+            self.clusters > 1
+            and len(self.rungs) > 1
+            and self._survey.valley(self.rungs[-1]) <= _DEEP_VALLEY
+            and self.stability >= _STABLE
+        )
+
+    def candidate(self, bandwidth: float | None = None) -> Candidate:
+        return Candidate(
+            clusters=self.clusters,
+            bandwidth=bandwidth or self.bandwidths[0],
+            silhouette=round(self.silhouette, 3),
+            stability=round(self.stability, 3),
+            stable=self.stable,
+        )
+
+
+class Survey:
+    def __init__(self, scene: Scene, seed: int) -> None:
+        self.scene = scene
+        self._seed = seed
+        self._distances = np.sqrt(squared_distances(scene.sample, scene.sample))
+
+    def choose(self, hint: int | None) -> tuple[Plateau, list[Plateau]]:
+        """The answer, and the candidates worth showing. Raises InputError if there is no answer."""
+        plateaus = self._plateaus(_RATIO)
+        if hint is None:
+            chosen = plateaus[0] if len(plateaus) == 1 else self._finest_stable(plateaus)
+            problem = "the rows have no clusters that hold up across bandwidths and seeds"
+        else:
+            if all(each.clusters != hint for each in plateaus):
+                plateaus = self._plateaus(_RATIO ** (1 / 3))
+            matching = [each for each in plateaus if each.clusters == hint]
+            chosen = max(matching, key=lambda each: len(each.rungs), default=None)
+            if chosen and hint > 1 and chosen.stability < _STABLE_IF_HINTED:
+                chosen = None
+            problem = f"no bandwidth gives {hint} clusters that hold up across seeds"
+        ranked = sorted(
+            plateaus, key=lambda each: (each is not chosen, each.clusters != hint, -len(each.rungs))
+        )
+        listed = sorted(ranked[:_LISTED], key=lambda each: each.clusters)
+        if chosen is None:
+            raise InputError(self._refusal(problem, [each.candidate() for each in listed]))
+        return chosen, listed
+
+    def at(self, bandwidth: float) -> Plateau:
+        """What a bandwidth of the user's gives, together with the next ones either side."""
+        rungs = [self._rung(bandwidth * _RATIO**power) for power in (1, 0, -1)]
+        return Plateau(self, [rung for rung in rungs if self._alike(rung, rungs[1])])
+
+    def stability(self, rung: _Rung) -> float:
+        scene, rng = self.scene, np.random.default_rng([self._seed, 1])
+        agreements = []
+        for _ in range(_TRIALS):
+            weights = scene.weights * rng.gamma(4, 1 / 4, len(scene.weights))
+            dusts = spread(scene.sample, weights, rng)
+            modes = self._clusters(converged(dusts, rung.bandwidth, scene.sample, weights))
+            labels = nearest_center(scene.sample, modes)
+            agreements.append(_adjusted_rand(rung.labels, labels, scene.weights))
+        return float(np.mean(agreements))
+
+    def valley(self, rung: _Rung) -> float:
+        """How high the density stays between a mode and its neighbor, at worst, from 0 to 1."""
+        modes, scene = rung.modes, self.scene
+        neighbors = modes[squared_distances(modes, modes).argsort(axis=1)[:, 1]]
+        along = np.linspace(0, 1, 9)[:, None, None]
+        places = (modes + along * (neighbors - modes)).reshape(-1, modes.shape[1])
+        sums = kernel_sums(gaussian(rung.bandwidth), places, scene.sample, scene.weights)
+        density = sums[:, -1].reshape(len(along), -1)
+        return float((density.min(axis=0) / density[[0, -1]].min(axis=0)).max())
+
+    def _finest_stable(self, plateaus: list[Plateau]) -> Plateau | None:
+        """The best silhouette, unless more clusters are nearly as good or are plainly there."""
+        ranked = sorted(plateaus, key=lambda each: -each.silhouette)
+        # Below the grain of rounded data, every distinct value is a perfect cluster.
+        grain = _grain(self.scene.sample)
+        coarse = [each for each in ranked if each.rungs[0].bandwidth > grain / 2]
+        best = next((each for each in coarse + ranked if each.stable), None)
+        if best is None:
+            return None
+        for each in sorted(coarse, key=lambda each: -each.clusters):
+            nearly = len(each.rungs) >= 3 and each.silhouette >= 0.9 * best.silhouette
+            plainly = len(each.rungs) >= 5 and each.middle.silhouettes.min() >= 0.45
+            if each.clusters > best.clusters and (nearly or plainly) and each.stable:
+                return each
+        return best
+
+    def _plateaus(self, ratio: float) -> list[Plateau]:
+        runs: list[list[_Rung]] = []
+        for rung in self._ladder(ratio):
+            if runs and self._alike(runs[-1][-1], rung):
+                runs[-1].append(rung)
+            else:
+                runs.append([rung])
+        return [Plateau(self, run) for run in runs]
+
+    def _ladder(self, ratio: float) -> Iterator[_Rung]:
+        scene = self.scene
+        for power in itertools.count():
+            bandwidth = _WIDEST / ratio**power
+            if bandwidth < 1.01 * narrowest("chebyshev", DEPTHS[-1]):
+                return
+            modes = converged(scene.dusts, bandwidth, scene.sample, scene.weights)
+            if len(modes) > 0.6 * MOST_DUSTS:  # Few dusts meet, so others would find more modes.
+                return
+            yield self._rung(bandwidth, modes)
+
+    def _rung(self, bandwidth: float, modes: Array | None = None) -> _Rung:
+        scene = self.scene
+        if modes is None:
+            modes = converged(scene.dusts, bandwidth, scene.sample, scene.weights)
+        modes = self._clusters(modes)
+        labels = nearest_center(scene.sample, modes)
+        return _Rung(bandwidth, modes, labels, *self._silhouettes(labels, len(modes)))
+
+    def _clusters(self, modes: Array) -> Array:
+        return populous(modes, self.scene.sample, self.scene.least_share, self.scene.weights)
+
+    def _alike(self, rung: _Rung, other: _Rung) -> bool:
+        return (
+            len(rung.modes) == len(other.modes)
+            and _adjusted_rand(rung.labels, other.labels, self.scene.weights) >= 0.75
+        )
+
+    def _silhouettes(self, labels: Array, count: int) -> tuple[Array, float]:
+        if count == 1:
+            return np.zeros(1), 0.0
+        weights, rows = self.scene.weights, np.arange(len(labels))
+        members = (labels[:, None] == np.arange(count)) * weights[:, None]
+        sizes = np.maximum(members.sum(axis=0), 1e-9)
+        totals = self._distances @ members
+        company = sizes[labels] - weights
+        own = totals[rows, labels] / np.maximum(company, 1e-9)
+        totals[rows, labels] = np.inf
+        other = (totals / sizes).min(axis=1)
+        scores = (company > 1e-9) * (other - own) / np.maximum(np.maximum(own, other), 1e-12)
+        return scores @ members / sizes, float(np.average(scores, weights=weights))
+
+    def _refusal(self, problem: str, candidates: list[Candidate]) -> str:
+        lines = [f"{problem}, so nothing was encrypted. To go ahead with one of these anyway:"]
+        lines += [
+            f"  {each.clusters} cluster{'s' * (each.clusters > 1)} "
+            f"(stability {each.stability:.2f}, silhouette {each.silhouette:.2f}): "
+            f"--bandwidth {each.bandwidth:g}"
+            for each in candidates
+        ]
+        if self.scene.sample.shape[1] > 4:
+            lines.append("A wide table often has a steadier answer with --components 3.")
+        return "\n".join(lines)
+
+
+def _adjusted_rand(labels: Array, others: Array, weights: Array) -> float:
+    """Hubert and Arabie's index, for the large population that a weighted sample stands for."""
+    table = np.zeros((labels.max() + 1, others.max() + 1))
+    np.add.at(table, (labels, others), weights / weights.sum())
+    both, first, second = (np.square(each).sum() for each in (table, table.sum(1), table.sum(0)))
+    room = (first + second) / 2 - first * second
+    return float((both - first * second) / room) if room > 1e-12 else 1.0
+
+
+def _grain(sample: Array) -> float:
+    """The spacing of the grid that the points lie on, or 0."""
+    distinct = np.unique(sample, axis=0)
+    if not 5 < len(distinct) <= len(sample) / 2:
+        return 0.0
+    gaps = np.sqrt(np.partition(squared_distances(distinct, distinct), 1, axis=1)[:, 1])
+    return float(gaps.min()) if np.median(gaps) < 1.01 * gaps.min() else 0.0
+
+
+def _short(value: float) -> float:
+    """Three digits, so that a bandwidth as printed is the bandwidth as used."""
+    return float(f"{value:.3g}")

@@ -1,0 +1,121 @@
+"""How a circuit's work is laid out and shared among tasks, and what it will cost.
+
+Costs are in units of one multiplication, relinearization and rescale at N=16384 with six levels.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+from vericlust_common.meanshift.layout import Layout, power_of_two
+from vericlust_common.meanshift.profile import VALUE_LIMIT, round_levels
+from vericlust_owner.meanshift.procedure import Circuit, Request
+from vericlust_owner.meanshift.scene import Scene
+
+_MOST_TERMS = 256
+_MOST_HELD = 96
+_INTERPRETER_BYTES = 150e6
+
+
+@dataclass(frozen=True)
+class Estimate:
+    units: float
+    upload_bytes: float
+    worker_bytes: float
+    """The memory of one worker process. The owner needs about as much as it uploads."""
+
+
+class Workload:
+    def __init__(self, scene: Scene, circuit: Circuit) -> None:
+        self._circuit = circuit
+        self._profile = circuit.profile
+        self._rows, self._columns = scene.points.shape
+        self._sample_rows = len(scene.sample)
+        self.sweep_level = round_levels(circuit.kernel.depth)
+        self.peak = VALUE_LIMIT / _MOST_TERMS if scene.sampled else 1.0
+        """The kernel's height in the circuit: so low that no task's sums can overflow."""
+        self.sample = self._layout(self._sample_rows, circuit.dusts, circuit.dusts)
+        self.sample_blocks = self.sample.blocks(self._sample_rows)
+
+    def climb_level(self, climb: int) -> int:
+        return self._profile.levels - climb * self.sweep_level
+
+    def layout(self, dusts: int) -> Layout:
+        """For all rows. More copies of each mean more to upload, and fewer rotations."""
+        period = power_of_two(dusts)
+        options = [self._layout(self._rows, period, 2**bits) for bits in range(period.bit_length())]
+        return min(options, key=lambda each: self._sweep(each, self._rows) + self._upload(each))
+
+    def shares(self, layout: Layout) -> list[range]:
+        """Each task's blocks. Every task sets up and climbs again, so it must be worth that."""
+        blocks = layout.blocks(self._rows)
+        worthwhile = self._sweep(layout, self._rows) / (2.5 * self._task_overhead())
+        most_blocks = max(1, min(_MOST_TERMS // layout.turns, _MOST_HELD // self._columns))
+        count = max(round(worthwhile), math.ceil(blocks / most_blocks))
+        count = min(blocks, count + count % 2 if count > 1 else 1)
+        edges = [blocks * task // count for task in range(count + 1)]
+        return list(itertools.starmap(range, itertools.pairwise(edges)))
+
+    def estimate(self, requests: list[Request]) -> Estimate:
+        top, columns = self._profile.levels, self._columns
+        rotations = {step for step, _ in self.sample.fold} if self._circuit.climbs else set()
+        fresh = self.sample_blocks * (columns + 1) * (top + 1)  # Ciphertexts times their primes.
+        units, held, layout = 0.0, self.sample_blocks, None
+        for request in requests:
+            fresh += (columns + self._profile.levels) * (top + 1)
+            if request.on_sample:
+                units += self._task_overhead() + self._sweep(self.sample, self._sample_rows)
+                continue
+            if layout is None:
+                layout = self.layout(len(request.dusts))
+                fresh += layout.blocks(self._rows) * columns * (self.sweep_level + 1)
+                rotations |= {layout.copies} if layout.turns > 1 else set()
+            shares = self.shares(layout)
+            held = max(held, *map(len, shares))
+            units += len(shares) * self._task_overhead() + self._sweep(layout, self._rows)
+        keys, key_primes = 1 + len(rotations), (top + 1) * (top + 2)
+        units += self._scaled(0.13 * fresh + (0.25 + 0.25 * keys) * key_primes)
+        prime_bytes = 2 * self._profile.degree * 8
+        live = 6 * key_primes + columns * (held * (self.sweep_level + 1) + 12 * (top + 1))
+        packed = (math.ceil(self._profile.scale_bits / 8) + 0.25) / 8
+        return Estimate(
+            units,
+            upload_bytes=packed * prime_bytes * (fresh + keys * key_primes),
+            worker_bytes=_INTERPRETER_BYTES + prime_bytes * live,
+        )
+
+    def _layout(self, rows: int, dusts: int, copies: int) -> Layout:
+        return Layout.of(rows, slots=self._profile.slots, dusts=dusts, copies=copies)
+
+    def _task_overhead(self) -> float:
+        units = self._scaled(0.35 * (self._profile.levels + 2) ** 2)
+        rotations = sum(terms - 1 for _, terms in self.sample.fold)
+        for level in map(self.climb_level, range(self._circuit.climbs)):
+            low = level - self.sweep_level
+            units += self.sample_blocks * (
+                self._block(level) + self._columns * self._switch(low + 2)
+            )
+            units += self._columns * rotations * self._switch(low + 1)
+        return units
+
+    def _sweep(self, layout: Layout, rows: int) -> float:
+        rotating = self._columns * (self._switch(self.sweep_level) + 2 * self._switch(1))
+        blocks = layout.blocks(rows) * self._block(self.sweep_level)
+        return layout.turns * blocks + (layout.turns - 1) * rotating
+
+    def _upload(self, layout: Layout) -> float:
+        primes = layout.blocks(self._rows) * self._columns * (self.sweep_level + 1)
+        return self._scaled(0.25 * primes)
+
+    def _block(self, level: int) -> float:
+        """One round on one block, starting from this level."""
+        levels = range(level, level - self.sweep_level + 1, -1)
+        squarings = sum(self._switch(each) + self._scaled(0.03 * (each + 1)) for each in levels)
+        return squarings + self._scaled(0.025 * self._columns * (level + 1))
+
+    def _switch(self, level: int) -> float:
+        """A relinearization or a rotation."""
+        return self._scaled((level + 1) * (level + 4.5) / 93)
+
+    def _scaled(self, units: float) -> float:
+        return units * self._profile.degree / 16384
