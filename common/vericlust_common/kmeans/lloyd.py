@@ -63,7 +63,7 @@ def fit(
         raise InputError(f"max_iter must be at least 1, not {max_iter}.")
     # Each thread has sums of its own, which should stay small beside its rows.
     spans = split_rows(rows.shape, min(threads, len(rows) // (8 * len(centers))))
-    trail, cycle = [], _CycleWatch()
+    trail, cycle = [], CycleWatch()
     with Team(len(spans)) as team:
         state = _prepare(rows, centers, weights, spans, team)
         method = KERNELS[kernel or choose_kernel(rows.shape, len(centers))](state, len(spans))
@@ -130,7 +130,7 @@ def _shard(share: int, span: tuple[int, int], method: Hamerly) -> Shard:
     return Shard(share, *span, queue, screening.make_panel(method.state.targets))
 
 
-class _CycleWatch:
+class CycleWatch:
     """Brent's cycle detection: compare with the centers of the last power-of-two iteration."""
 
     def __init__(self) -> None:

@@ -1,6 +1,7 @@
 """The default start: k-means++ on a bounded sample."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +14,9 @@ from .kernels.screening import typical_row
 from .kernels.spreading import BLOCK
 from .validation import blocks, check_k
 
-_BUDGET = 200_000_000
+_BUDGET = 100_000_000
 """Cells compared in all. Past it the sample shrinks to its least, and then the trials do."""
-_MOST_CELLS = 2_000_000
+_MOST_CELLS = 1_000_000
 _LEAST_ROWS = 2_000
 _LEAST_ROWS_PER_CENTER = 8
 
@@ -34,7 +35,7 @@ def choose_start(rows: Rows, k: int, seed: int, weights: Rows | None = None) -> 
     width, trials = rows.shape[1], 2 + int(math.log(k))
     size = min(_BUDGET // (k * trials), _MOST_CELLS) // width
     size = max(size, _LEAST_ROWS, _LEAST_ROWS_PER_CENTER * k)
-    trials = max(1, min(trials, 20 * _BUDGET // (k * size * width)))
+    trials = max(1, min(trials, 40 * _BUDGET // (k * size * width)))
 
     picks, masses = _sample(len(rows), weights, size, random)
     sample = np.asarray(rows[picks], np.float64)
@@ -78,19 +79,23 @@ def _lay_out(sample: Doubles, masses: Doubles) -> spreading.Sample:
 
 def _complete(centers: Doubles, k: int, rows: Rows, weights: Rows | None) -> Doubles:
     """Add distinct rows that the sample missed, or that float32 could not tell apart."""
-    as_key = np.dtype((np.void, centers.itemsize * rows.shape[1]))
-    found = dict.fromkeys((centers + 0.0).view(as_key).ravel().tolist())  # -0.0 + 0.0 is 0.0.
+    found = _distinct(centers)
     for first, block in blocks(rows):
         if weights is not None:
             block = block[weights[first : first + len(block)] > 0]
-        values = np.ascontiguousarray(block, np.float64) + 0.0
-        found.update(dict.fromkeys(values.view(as_key).ravel().tolist()))
+        found |= _distinct(block)
         if len(found) >= k:
             return np.array([np.frombuffer(key) for key in list(found)[:k]])
     raise InputError(
         f"k is {k:,}, but the data has only {len(found):,} distinct {_rows(len(found))}"
         f"{'' if weights is None else ' with positive weight'}."
     )
+
+
+def _distinct(rows: Rows) -> dict[Any, None]:
+    """The bytes of each distinct row, in order."""
+    values = np.ascontiguousarray(rows, np.float64) + 0.0  # Turns -0.0 into 0.0.
+    return dict.fromkeys(values.view((np.void, 8 * rows.shape[1])).ravel().tolist())
 
 
 def _rows(count: int) -> str:

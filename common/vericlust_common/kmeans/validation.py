@@ -104,7 +104,7 @@ def _column_ranges(rows: Matrix) -> tuple[NDArray[np.float64], NDArray[np.float6
 
 
 def _unusable(values: Matrix) -> NDArray[np.bool_]:
-    return ~(np.abs(values, dtype=np.float64) <= LARGEST_VALUE)  # type: ignore[no-any-return]
+    return ~(np.abs(values, dtype=np.float64) <= LARGEST_VALUE)
 
 
 def _find(rows: Matrix, test: Callable[[Matrix], NDArray[np.bool_]]) -> tuple[int, int] | None:

@@ -11,7 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vericlust_common.kmeans.kernels import simd
-from vericlust_common.kmeans.kernels.arrays import Doubles, Indices, Rows, aligned_zeros, round_up
+from vericlust_common.kmeans.kernels.arrays import (
+    Doubles,
+    Indices,
+    Integer,
+    Rows,
+    aligned_zeros,
+    round_up,
+)
 from vericlust_common.kmeans.kernels.compiling import helper, kernel
 from vericlust_common.kmeans.kernels.threads import map_rows
 
@@ -70,7 +77,9 @@ def suspects(rows: Rows, labels: Indices, table: Table, threads: int) -> NDArray
 
 
 @helper
-def _insert(listed: tuple[Indices, Doubles], size: int, other: int, square: float) -> int:
+def _insert(
+    listed: tuple[Indices, Doubles], size: Integer, other: Integer, square: float
+) -> Integer:
     """Keep the list sorted, dropping its farthest once it is full. Returns its new size."""
     members, squares = listed
     if size == len(members) and square >= squares[-1]:
@@ -85,7 +94,7 @@ def _insert(listed: tuple[Indices, Doubles], size: int, other: int, square: floa
 
 @helper
 def _write(
-    table: Table, cluster: int, listed: tuple[Indices, Doubles], size: int, unlisted: float
+    table: Table, cluster: int, listed: tuple[Indices, Doubles], size: Integer, unlisted: float
 ) -> None:
     """Enter a list in the table. `unlisted` is the least squared distance of a center not in it."""
     (members, squares), (_, width) = listed, table.centers.shape

@@ -14,6 +14,8 @@ Doubles = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Indices = NDArray[np.uint32]
 """Unsigned, because numba tests every signed index for being negative."""
+Integer = Any
+"""Any integer type. Kernels pass `np.int64(0)` for 0, or the callee is compiled for the literal."""
 
 _CACHE_LINE = 64
 

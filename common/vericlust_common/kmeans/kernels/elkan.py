@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import simd
-from .arrays import Indices, Singles, aligned_zeros, round_up
+from .arrays import Indices, Integer, Singles, aligned_zeros, round_up
 from .compiling import helper, inlined, kernel
 from .hamerly import ROUND_UP, Hamerly, Shard, State, queue_expired, screen_rows, settle
 from .screening import FLOOR, GAP, PANEL, UPPER, relative_error
@@ -62,7 +62,7 @@ class Elkan(Hamerly):
 
 
 @inlined
-def _measure(state: State, bounds: Bounds, row: Any, center: Any) -> float:
+def _measure(state: State, bounds: Bounds, row: Integer, center: Integer) -> float:
     """Renew the lower bound on one distance, and return an upper bound."""
     width = state.narrow.shape[1]
     squares = simd.splat(np.float32(0), _STRIDE)
@@ -82,12 +82,12 @@ def _measure(state: State, bounds: Bounds, row: Any, center: Any) -> float:
 
 
 @inlined
-def _lower(bounds: Bounds, row: Any, first: int) -> Any:
+def _lower(bounds: Bounds, row: Integer, first: int) -> Any:
     return simd.load(bounds.lower, (row, first), SINGLES) - simd.load(bounds.paths, first, SINGLES)
 
 
 @inlined
-def _nearest_other(bounds: Bounds, row: Any) -> Any:
+def _nearest_other(bounds: Bounds, row: Integer) -> Any:
     least = simd.splat(np.float32(np.inf), SINGLES)
     for first in range(0, len(bounds.paths), SINGLES):
         least = simd.minimum(_lower(bounds, row, first), least)
@@ -95,7 +95,7 @@ def _nearest_other(bounds: Bounds, row: Any) -> Any:
 
 
 @inlined
-def _tighten(state: State, bounds: Bounds, row: Any, nearest: Any) -> Any:
+def _tighten(state: State, bounds: Bounds, row: Integer, nearest: Integer) -> Any:
     """Measure a row against its own center and its rivals, unless screening is cheaper.
 
     Returns the nearest of those measured, and an upper bound on its distance.

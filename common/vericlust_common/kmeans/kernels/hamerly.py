@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import Doubles, Indices, Rows, Singles
+from .arrays import Doubles, Indices, Integer, Rows, Singles
 from .compiling import helper, inlined, kernel
 from .screening import GAP, PANEL, Panel, Targets, break_tie, screen
 from .sums import Sums, transfer
@@ -64,17 +64,17 @@ class Hamerly:
 
 
 @helper
-def queue_expired(state: State, shard: Shard, first: int) -> int:
+def queue_expired(state: State, shard: Shard, first: int) -> Integer:
     """Queue the rows in doubt in the stretch from `first`, and count them."""
     count = np.uint64(0)
     for row in range(np.uint64(first), np.uint64(min(first + len(shard.queue), shard.end))):
         shard.queue[count] = row
         count += np.uint64(state.expiry[row] <= state.drift[state.labels[row]])
-    return np.int64(count)  # type: ignore[return-value]
+    return np.int64(count)
 
 
 @inlined
-def settle(state: State, shard: Shard, row: Any, nearest: Any, gap: Any) -> bool:
+def settle(state: State, shard: Shard, row: Integer, nearest: Integer, gap: Any) -> bool:
     """Record a row's nearest center and gap, and tell whether its label changed."""
     state.expiry[row] = (gap + state.drift[nearest]) * np.float32(ROUND_DOWN)
     if state.labels[row] == nearest:

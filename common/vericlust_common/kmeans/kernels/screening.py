@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import simd
-from .arrays import Doubles, Indices, Rows, Singles, aligned_zeros, round_up
+from .arrays import Doubles, Indices, Integer, Rows, Singles, aligned_zeros, round_up
 from .compiling import helper, inlined, kernel
 from .simd import DOUBLES, SINGLES
 from .threads import map_rows
@@ -81,7 +81,7 @@ def make_panel(targets: Targets) -> Panel:
 
 def make_narrow(rows: int, width: int) -> Singles:
     """Room for scaled rows, with spare ones because `transpose` reads past a row's end."""
-    return aligned_zeros((rows + SINGLES, width), np.float32)  # type: ignore[no-any-return]
+    return aligned_zeros((rows + SINGLES, width), np.float32)
 
 
 def typical_row(rows: Rows) -> Doubles:
@@ -101,7 +101,7 @@ def relative_error(width: int) -> float:
 
 
 @inlined
-def squared_distance(rows: Rows, row: Any, centers: Doubles, center: Any) -> float:
+def squared_distance(rows: Rows, row: Integer, centers: Doubles, center: Integer) -> float:
     """The distance that defines every result: float64, summed left to right."""
     total = 0.0
     for column in range(rows.shape[1]):
@@ -111,7 +111,7 @@ def squared_distance(rows: Rows, row: Any, centers: Doubles, center: Any) -> flo
 
 
 @inlined
-def scaled(rows: Rows, row: Any, column: int, targets: Targets) -> Any:
+def scaled(rows: Rows, row: Integer, column: int, targets: Targets) -> Any:
     values = simd.as_double(simd.load_row(rows, (row, column), DOUBLES, 0))
     return (values - simd.load_row(targets.origin, (0, column), DOUBLES, 0)) * targets.scale
 
@@ -136,7 +136,9 @@ def _aim_all(targets: Targets) -> None:
 
 
 @kernel
-def narrow_rows(rows: Rows, span: tuple[int, int], targets: Targets, out: Singles, at: int) -> None:
+def narrow_rows(
+    rows: Rows, span: tuple[int, int], targets: Targets, out: Singles, at: Integer
+) -> None:
     """Write a range of rows, scaled, to `out[at:]`."""
     for row in range(span[0], span[1]):
         for column in range(0, rows.shape[1], DOUBLES):
@@ -145,7 +147,7 @@ def narrow_rows(rows: Rows, span: tuple[int, int], targets: Targets, out: Single
 
 
 @inlined
-def _rank(ranking: Any, panel: Panel, slot: int, center: Any, products: Any) -> Any:
+def _rank(ranking: Any, panel: Panel, slot: int, center: Integer, products: Any) -> Any:
     """Record one center's scores, and update each lane's best, runner-up and best center."""
     best, runner_up, nearest = ranking
     simd.store(panel.scores, (slot, 0), products)
@@ -212,7 +214,7 @@ def screen(panel: Panel, narrow: Singles, targets: Targets, candidates: Indices)
 
 @helper
 def break_tie(
-    panel: Panel, lane: int, rows: Rows, row: Any, targets: Targets, candidates: Indices
+    panel: Panel, lane: int, rows: Rows, row: Integer, targets: Targets, candidates: Indices
 ) -> None:
     """Settle a lane whose gap is not positive. Candidates ascend, so the lowest wins a tie."""
     upper = np.float64(panel.results[UPPER, lane])

@@ -168,7 +168,7 @@ def store_row(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 @_operation
 def transpose(_: Any, target: Any, corner: Any, source: Any, picks: Any, first: Any) -> Any:
-    """Copy a SINGLES-square float32 block: `target[r + i, c + j] = source[picks[first + j], r + i]`.
+    """Copy a square of SINGLES floats: `target[r + i, c + j] = source[picks[first + j], r + i]`.
 
     `corner` is (r, c). The block is read and written whole, even past a row's end.
     """

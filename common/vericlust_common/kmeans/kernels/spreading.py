@@ -1,11 +1,11 @@
 """Greedy k-means++ (Arthur and Vassilvitskii) on a sample, one row per SIMD lane."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from . import simd
-from .arrays import Doubles, Indices, Singles
+from .arrays import Doubles, Indices, Integer, Singles
 from .compiling import helper, kernel
 
 BLOCK = 64
@@ -24,7 +24,7 @@ class Sample(NamedTuple):
 
 
 @helper
-def _draw(sample: Sample, trial: int, chance: float) -> int:
+def _draw(sample: Sample, trial: Integer, chance: float) -> int:
     """The row at which the costs add up to `chance` of their total. It has a positive cost."""
     totals = sample.totals[trial]
     mark, block = chance * totals[-1], 0
@@ -39,7 +39,7 @@ def _draw(sample: Sample, trial: int, chance: float) -> int:
 
 
 @helper
-def _try(sample: Sample, before: int, trial: int, row: int, ceiling: Any) -> None:
+def _try(sample: Sample, before: Integer, trial: Integer, row: int, ceiling: float) -> None:
     """Fill in `trial`: the costs of `before`, raised by `ceiling`, if `row` became a center."""
     center, total = sample.columns[row // BLOCK, :, row % BLOCK], 0.0
     for block in range(len(sample.columns)):

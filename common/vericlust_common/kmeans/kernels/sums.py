@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from vericlust_common.kmeans import grid
 
 from . import simd
-from .arrays import Doubles, Rows, aligned_zeros, round_up
+from .arrays import Doubles, Integer, Rows, aligned_zeros, round_up
 from .compiling import helper, inlined, kernel
 from .screening import Targets, aim
 from .simd import DOUBLES
@@ -62,7 +62,7 @@ def widen_box(rows: Rows, span: tuple[int, int], box: Doubles) -> None:
 
 
 @inlined
-def transfer(sums: Sums, share: int, rows: Rows, row: Any, weight: float, route: Any) -> None:
+def transfer(sums: Sums, share: int, rows: Rows, row: Integer, weight: Any, route: Any) -> None:
     """Move a row along `route` = (source, target). A source past the last cluster is none."""
     source, target = route
     assigned = source < len(sums.moves)
