@@ -1,0 +1,125 @@
+"""One run of k-means, k-medians or k-medoids: what it is given, its two steps, and its answer."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from vericlust_common.errors import MalformedError
+from vericlust_common.kmeans import lloyd, robust, statistics
+from vericlust_common.kmeans.kernels.arrays import as_rows
+from vericlust_common.kmeans.lloyd import Run
+from vericlust_common.kmeans.spec import Algorithm
+from vericlust_common.kmeans.terms import ResultTerms, run_blob
+from vericlust_common.kmeans.validation import LARGEST_VALUE
+from vericlust_common.parcels import Array, Parcel
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Weighted rows, and the algorithm whose cost is to be made small on them."""
+
+    rows: Array
+    weights: Array | None = None
+    algorithm: Algorithm = "kmeans"
+    threads: int = 1
+
+    @classmethod
+    def of(cls, parcel: Parcel, algorithm: Algorithm, threads: int = 1) -> Objective:
+        """Read the blobs `rows` and, if it is there, `weights`."""
+        weights = None
+        if "weights" in parcel.blobs:
+            weights = np.asarray(parcel.array("weights"), np.float64)
+        return cls(as_rows(parcel.array("rows")), weights, algorithm, threads)
+
+    def restricted_to(self, picks: Array) -> Objective:
+        weights = None if self.weights is None else self.weights[picks]
+        return Objective(as_rows(self.rows[picks]), weights, self.algorithm, self.threads)
+
+    def assign(self, centers: Array) -> Array:
+        """Each row's nearest center. Ties go to the lowest index."""
+        if self.algorithm == "kmedians":
+            return robust.nearest_by_l1(self.rows, np.array(centers))
+        return lloyd.assign(self.rows, centers, self.threads)
+
+    def update(self, labels: Array, centers: Array) -> Array:
+        """Each cluster's best center. A cluster without weight keeps the one it has."""
+        if self.algorithm == "kmeans":
+            means = statistics.cluster_means(self.rows, labels, len(centers), self.weights)
+            return np.where(means.occupied[:, None], means.centers, centers)
+        centers = np.array(centers)
+        for cluster, members, weights in robust.weighty_clusters(self.rows, labels, self.weights):
+            if self.algorithm == "kmedians":
+                low, high = robust.median_range(members, weights)
+                centers[cluster] = (low + high) / 2
+            else:
+                tied = robust.tied_medoids(members, weights)
+                if not (tied == centers[cluster]).all(axis=1).any():
+                    centers[cluster] = tied[0]
+        return centers
+
+    def distances(self, labels: Array, centers: Array) -> Array:
+        """Each row's distance to the center of its label."""
+        l1 = self.algorithm == "kmedians"
+        return robust.own_distances(self.rows, np.array(labels, np.int32), np.array(centers), l1)
+
+    def inertia(self, labels: Array, centers: Array) -> float:
+        if self.algorithm == "kmeans":
+            return statistics.inertia(self.rows, labels, centers, self.weights)
+        distances = self.distances(labels, centers)
+        return float(distances.sum() if self.weights is None else distances @ self.weights)
+
+    def fit(self, start: Array, max_iter: int | None = None, history: bool = False) -> Run:
+        """Alternate the two steps until no label changes. Only k-means keeps a history."""
+        if self.algorithm == "kmeans":
+            return lloyd.fit(
+                self.rows,
+                start,
+                weights=self.weights,
+                max_iter=max_iter,
+                threads=self.threads,
+                history=history,
+            )
+        centers, previous, seen = np.array(start, np.float64), b"", set()
+        for iteration in itertools.count(1):
+            labels = self.assign(centers)
+            digest = hashlib.sha256(labels.data).digest()
+            converged = digest == previous
+            if not converged:
+                centers = self.update(labels, centers)
+            # Rounding can lead tied rows in a circle, which ends the run unconverged.
+            if digest in seen or iteration == max_iter:
+                break
+            seen.add(previous := digest)
+        return Run(labels, centers, iteration, converged, None)
+
+
+def read_starts(job: Parcel) -> Array:
+    """A job's starts as one array, whether it has one or several."""
+    start = np.asarray(job.array("start"), np.float64)
+    return start.reshape(-1, *start.shape[-2:])
+
+
+def read_run(
+    parcel: Parcel, terms: ResultTerms, shape: tuple[int, int, int], index: int = 0
+) -> Run:
+    """A pool's result for this many (rows, clusters, columns). Raises MalformedError."""
+    rows, k, columns = shape
+    labels = parcel.array(run_blob("labels", index), "int32", (rows,))
+    if labels.view(np.uint32).max() >= k:
+        raise MalformedError(f"its labels do not all lie between 0 and {k - 1}")
+    centers = _read_centers(parcel, run_blob("centers", index), (k, columns))
+    history = None
+    if (name := run_blob("history", index)) in parcel.blobs:
+        history = _read_centers(parcel, name, (terms.iterations, k, columns))
+    return Run(labels, centers, terms.iterations, terms.converged, history)
+
+
+def _read_centers(parcel: Parcel, name: str, shape: tuple[int, ...]) -> Array:
+    centers = parcel.array(name, "float64", shape)
+    if not -LARGEST_VALUE <= centers.min() <= centers.max() <= LARGEST_VALUE:
+        raise MalformedError(f"{name!r} holds NaN, infinity or a value too large for any data")
+    return centers

@@ -1,0 +1,116 @@
+"""Refuses parameters that mean nothing or nothing sound, and fills in each check's defaults."""
+
+import math
+from decimal import Decimal
+
+import msgspec
+
+from vericlust_common.errors import InputError
+from vericlust_common.kmeans.spec import CheckName, KMeansSpec
+from vericlust_common.kmeans.terms import MAX_ITERATIONS, sample_size
+
+MAX_STARTS = 100
+MAX_THETA = 10_000
+MAX_TRAPS = 1_000_000
+DEFAULT_THETA = 20
+
+_DEFAULT_ALPHA_BETA: dict[CheckName, tuple[float, float]] = {
+    "sample": (0.99, 0.999),  # 4,603 rows: a run that stopped late leaves few rows wrong
+    "traps": (0.99, 0.95),  # 90 rows: the chain catches early stops, whatever its length
+    "steps": (0.9, 0.5),  # 4 steps
+}
+_BUDGET_FIELDS = ("budget", "hourly_price", "iterations_per_hour")
+_CHECKS_THAT_USE: dict[str, tuple[CheckName, ...]] = {
+    "alpha": tuple(_DEFAULT_ALPHA_BETA),
+    "beta": tuple(_DEFAULT_ALPHA_BETA),
+    **dict.fromkeys(("theta", *_BUDGET_FIELDS), ("traps",)),
+}
+
+
+def settled(spec: KMeansSpec) -> KMeansSpec:
+    """`spec` with every value that its check needs. Raises InputError."""
+    if spec.k < 1:
+        raise InputError(f"k must be at least 1, not {spec.k}")
+    if spec.seed < 0:
+        raise InputError(f"the seed must not be negative, and is {spec.seed}")
+    _require_count("n_init", spec.n_init, MAX_STARTS)
+    if spec.max_iter is not None:
+        _require_count("max_iter", spec.max_iter, MAX_ITERATIONS)
+    _refuse_unsound_combinations(spec)
+    if spec.check in _DEFAULT_ALPHA_BETA:
+        spec = _with_alpha_and_beta(spec)
+    return _with_theta(spec) if spec.check == "traps" else spec
+
+
+def _require_count(name: str, value: int, most: int) -> None:
+    if not 1 <= value <= most:
+        raise InputError(f"{name} must be between 1 and {most:,}, not {value:,}")
+
+
+def _refuse_unsound_combinations(spec: KMeansSpec) -> None:
+    for name, checks in _CHECKS_THAT_USE.items():
+        if getattr(spec, name) is not None and spec.check not in checks:
+            raise InputError(
+                f"{name} means nothing to the {spec.check} check; it belongs to {', '.join(checks)}"
+            )
+    if spec.algorithm != "kmeans" and spec.check not in ("exact", "replay"):
+        raise InputError(
+            f"the {spec.check} check holds only for means; check {spec.algorithm} "
+            "with exact or replay"
+        )
+    if spec.algorithm != "kmeans" and spec.method not in ("auto", "brute"):
+        raise InputError(f"the {spec.method} method is for means; check {spec.algorithm} by brute")
+    if spec.check == "traps" and spec.method != "auto":
+        raise InputError("the traps check runs no fixed-point test, so it takes no method")
+    if spec.check == "steps" and spec.max_iter is None:
+        raise InputError("the steps check is for capped jobs; give max_iter, or use exact")
+
+
+def _with_alpha_and_beta(spec: KMeansSpec) -> KMeansSpec:
+    filled = {}
+    for name, default in zip(("alpha", "beta"), _DEFAULT_ALPHA_BETA[spec.check], strict=True):
+        given = getattr(spec, name)
+        if given is not None and not 0 < given < 1:
+            raise InputError(f"{name} must lie strictly between 0 and 1, not {given}")
+        filled[name] = default if given is None else given
+    return msgspec.structs.replace(spec, **filled)
+
+
+def _with_theta(spec: KMeansSpec) -> KMeansSpec:
+    theta = spec.theta
+    if any(getattr(spec, name) is not None for name in _BUDGET_FIELDS):
+        if theta is not None:
+            raise InputError("give either theta or a budget, not both")
+        theta = _iterations_bought(spec)
+    elif theta is None:
+        theta = min(DEFAULT_THETA, spec.max_iter or DEFAULT_THETA)
+    _require_count("theta", theta, MAX_THETA)
+    if spec.max_iter is not None and spec.max_iter < theta:
+        raise InputError(
+            f"max_iter ({spec.max_iter}) is below theta ({theta}), "
+            "so an honest pool could not finish the traps"
+        )
+    if sample_size(spec) > MAX_TRAPS:
+        raise InputError(
+            f"this alpha and beta need {sample_size(spec):,} traps, and the limit is "
+            f"{MAX_TRAPS:,}; lower beta, or use the exact check"
+        )
+    return msgspec.structs.replace(spec, theta=theta)
+
+
+def _iterations_bought(spec: KMeansSpec) -> int:
+    amounts = []
+    for name in _BUDGET_FIELDS:
+        amount = getattr(spec, name)
+        if amount is None:
+            raise InputError(f"a budget needs {', '.join(_BUDGET_FIELDS)}; {name} is missing")
+        if not 0 < amount < math.inf:
+            raise InputError(f"{name} must be a positive number, not {amount}")
+        amounts.append(Decimal(str(amount)))  # in binary, 0.3 / 0.1 is less than 3
+    budget, hourly_price, iterations_per_hour = amounts
+    iterations = int(budget * iterations_per_hour / hourly_price)
+    if not 1 <= iterations <= MAX_THETA:
+        raise InputError(
+            f"this budget buys {iterations:,} iterations, and traps can force 1 to {MAX_THETA:,}"
+        )
+    return iterations

@@ -1,0 +1,81 @@
+"""One attempt: a task for each start, one claim for all their results, and the best released."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from vericlust_common.errors import MalformedError
+from vericlust_common.kinds import Check, Context, Done, Finding, Send, Step
+from vericlust_common.kmeans.problem import Objective, read_starts
+from vericlust_common.kmeans.spec import KMeansSpec, KMeansSummary
+from vericlust_common.kmeans.terms import ClaimTerms, ResultTerms, TaskTerms, run_blob
+from vericlust_common.kmeans.tickets import SEALED_BYTES
+from vericlust_common.parcels import Blob, Parcel
+from vericlust_owner.kmeans.traps import Traps
+
+
+@dataclass(frozen=True)
+class _State:
+    job: Parcel
+    spec: KMeansSpec
+    traps: Traps | None
+    results: Sequence[Parcel] = ()
+
+
+def plan(job: Parcel, context: Context) -> Send:
+    """Raises InputError if traps cannot be laid in this data."""
+    spec = job.terms_as(KMeansSpec)
+    traps = None
+    if spec.check == "traps":
+        traps = Traps.design(spec, Objective.of(job, spec.algorithm), read_starts(job), context)
+    given = traps.laid_in(job) if traps else job
+    terms = TaskTerms(
+        algorithm=spec.algorithm,
+        max_iter=spec.max_iter,
+        history=spec.check == "steps",
+        ticket=traps.ticket.seal(context.secret) if traps else os.urandom(SEALED_BYTES),
+    )
+    starts = read_starts(given)
+    if given.blobs["start"].ref.shape == starts.shape[1:]:
+        tasks = [Parcel.of(terms, **given.blobs)]
+    else:
+        tasks = [Parcel.of(terms, **{**given.blobs, "start": start}) for start in starts]
+    center_sets = 1 + (spec.max_iter or 0) * terms.history
+    result_bytes = 4 * given.blobs["rows"].ref.shape[0] + center_sets * starts[0].nbytes
+    return Send(_State(job, spec, traps), tasks, result_bytes)
+
+
+def advance(state: _State, reply: Sequence[Parcel] | Finding) -> Step:
+    """Raises MalformedError."""
+    if not isinstance(reply, Finding):
+        return Check(replace(state, results=reply), _claim(state, reply))
+    if state.traps:
+        objective = Objective.of(state.job, state.spec.algorithm)
+        return Done(state.traps.best_stripped(objective, state.results))
+    figures = reply.figures
+    summary = KMeansSummary(
+        inertia=float(figures["inertia"]),
+        iterations=int(figures["iterations"]),
+        converged=bool(figures["converged"]),
+        occupied=int(figures["occupied"]),
+    )
+    best = state.results[int(figures["best_start"])]
+    return Done(Parcel.of(summary, **_take(best, ["labels", "centers"])))
+
+
+def _claim(state: _State, results: Sequence[Parcel]) -> Parcel:
+    blobs = {} if state.traps else dict(state.job.blobs)
+    names = ["labels"] if state.traps else ["labels", "centers"]
+    if state.spec.check == "steps":
+        names.append("history")
+    for index, result in enumerate(results):
+        blobs |= {run_blob(name, index): blob for name, blob in _take(result, names).items()}
+    reported = [result.terms_as(ResultTerms) for result in results]
+    return Parcel.of(ClaimTerms(spec=state.spec, results=reported), **blobs)
+
+
+def _take(result: Parcel, names: Sequence[str]) -> Mapping[str, Blob]:
+    for name in names:
+        if name not in result.blobs:
+            raise MalformedError(f"the array {name!r} is missing")
+    return {name: result.blobs[name] for name in names}

@@ -1,0 +1,140 @@
+"""Lays a chain of trap rows among the data, and strips it from the result.
+
+Real rows and real centers keep their order, with the traps slipped in at secret places. A full
+shuffle would change which center wins a tie, and with that the result.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vericlust_common import signing
+from vericlust_common.errors import InputError, MalformedError
+from vericlust_common.kinds import Context
+from vericlust_common.kmeans import lloyd
+from vericlust_common.kmeans.problem import Objective, read_run, read_starts
+from vericlust_common.kmeans.spec import KMeansSpec, KMeansSummary
+from vericlust_common.kmeans.statistics import EPSILON
+from vericlust_common.kmeans.terms import ResultTerms, sample_size
+from vericlust_common.kmeans.tickets import Ticket
+from vericlust_common.kmeans.validation import LARGEST_VALUE
+from vericlust_common.parcels import Array, Parcel
+from vericlust_owner.kmeans.chain import Chain, chain
+
+_DISTANCE = 2.1
+"""From the middle of the data's box to the chain's, in chain lengths. The chain is no shorter
+than the box's diagonal, so more than its length lies between them, and no row ever crosses."""
+_ROUNDING_MARGIN = 64
+_MOST_GROWTH = 2.0**20
+"""How far traps may exceed a column's values before they would cost its sums precision."""
+
+
+@dataclass(frozen=True)
+class Traps:
+    ticket: Ticket
+    rows: Array
+    centers: Array
+    """The upper cluster's start, and the lower one's."""
+
+    @classmethod
+    def design(
+        cls, spec: KMeansSpec, objective: Objective, starts: Array, context: Context
+    ) -> Traps:
+        """Raises InputError if float64 cannot hold a working chain beside this data."""
+        assert spec.theta is not None
+        rng = np.random.default_rng(list(signing.derive_key(context.secret, "traps")))
+        links = chain(spec.theta)
+        copies = math.ceil(sample_size(spec) / len(links.positions()))
+        box = np.array([objective.rows.min(axis=0), objective.rows.max(axis=0)], np.float64)
+        middle, half_span = _place(np.vstack([box, *starts]), links, rng)
+        rows = middle + np.outer(links.positions(copies), half_span)
+        centers = middle + np.outer(links.start, half_span)
+        _require_precision(box, rows)
+
+        trial = lloyd.fit(rows[::copies], centers)
+        upper, lower = np.split(trial.labels, 2)
+        if trial.iterations != spec.theta + 1 or upper.any() or not lower.all():
+            raise InputError(
+                f"rounding breaks traps of {spec.theta:,} iterations at this data's offset; "
+                "lower theta, subtract the offset, or use the exact check"
+            )
+        clusters = rng.choice(spec.k + 2, 2, replace=False).tolist()
+        total = len(objective.rows) + len(rows)
+        ticket = Ticket(rng.bytes(32), total, spec.k + 2, len(rows), spec.theta, *clusters)
+        return cls(ticket, rows, centers)
+
+    def laid_in(self, job: Parcel) -> Parcel:
+        """The job with the traps among its rows, its weights and each of its starts."""
+        positions = self.ticket.positions()
+        weights = None
+        if "weights" in job.blobs:
+            weights = job.array("weights")
+            weights = _slip_in(weights, positions, weights.max())
+        starts = [_slip_in(start, self._clusters, self.centers) for start in read_starts(job)]
+        rows = _slip_in(job.array("rows"), positions, self.rows)
+        return Parcel.of(None, rows=rows, start=np.stack(starts), weights=weights)
+
+    def best_stripped(self, objective: Objective, results: Sequence[Parcel]) -> Parcel:
+        """The result with the least inertia on the real rows. Raises MalformedError."""
+        stripped = (self._strip(objective, result) for result in results)
+        return min(stripped, key=lambda result: result.terms_as(KMeansSummary).inertia)
+
+    @property
+    def _clusters(self) -> Array:
+        return np.array([self.ticket.upper_cluster, self.ticket.lower_cluster])
+
+    def _strip(self, objective: Objective, result: Parcel) -> Parcel:
+        shape = self.ticket.rows, self.ticket.clusters, objective.rows.shape[1]
+        run = read_run(result, result.terms_as(ResultTerms), shape)
+        real_clusters = np.delete(np.arange(self.ticket.clusters), self._clusters)
+        renumbered = np.full(self.ticket.clusters, -1, np.int32)
+        renumbered[real_clusters] = np.arange(len(real_clusters))
+        labels = renumbered[np.delete(run.labels, self.ticket.positions())]
+        if labels.min() < 0:
+            raise MalformedError("it puts real rows into the clusters of the traps")
+        centers = objective.update(labels, run.centers[real_clusters])
+        summary = KMeansSummary(
+            inertia=objective.inertia(labels, centers),
+            iterations=run.iterations,
+            converged=run.converged,
+            occupied=int(np.count_nonzero(np.bincount(labels))),
+        )
+        return Parcel.of(summary, labels=labels, centers=centers)
+
+
+def _place(points: Array, links: Chain, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The middle of a chain that keeps clear of these points, and the way to its upper end."""
+    low, high = points.min(axis=0), points.max(axis=0)
+    extents = high - low
+    if not extents.any():
+        extents = np.abs(high) if high.any() else np.ones_like(high)
+    # Each column moves in proportion to its extent, so a narrow one gets no huge values.
+    shape = 2, len(extents)
+    directions = extents / extents.max() * rng.uniform(0.5, 1, shape) * rng.choice([-1, 1], shape)
+    along, away = directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    # Far from the origin the chain grows, until its finest gap is well above rounding.
+    rounding = EPSILON * math.hypot(*np.maximum(-low, high))
+    length = max(math.hypot(*extents), 2 * _ROUNDING_MARGIN * rounding / links.clearance)
+    return (low + high) / 2 + _DISTANCE * length * away, length / 2 * along
+
+
+def _require_precision(box: Array, traps: Array) -> None:
+    tops, trap_tops = np.abs(box).max(axis=0), np.abs(traps).max(axis=0)
+    if trap_tops.max() > LARGEST_VALUE or ((tops > 0) & (trap_tops > _MOST_GROWTH * tops)).any():
+        raise InputError(
+            "traps would have to lie so far from the rows that rounding could change the result; "
+            "center and scale the data, start nearer to it, or use the exact check"
+        )
+
+
+def _slip_in(real: Array, positions: Array, extra: Array) -> Array:
+    """A float64 copy of `real`, in order, with `extra` at these positions of the whole."""
+    whole = np.empty((len(real) + len(positions), *real.shape[1:]))
+    is_real = np.ones(len(whole), np.bool_)
+    is_real[positions] = False
+    whole[is_real], whole[positions] = real, extra
+    return whole

@@ -1,0 +1,50 @@
+"""Signs of a fixed point that is cheap to write down, and that no run led to.
+
+An honest run can show them too, so they only call for a replay, and never reject.
+"""
+
+import math
+
+import numpy as np
+
+from vericlust_verifier.fixed_point import first_step_inertia
+from vericlust_verifier.kmeans.cases import Case
+
+_ROUNDING = 1e-9
+_ESTIMATE_ROWS = 4096
+_STANDARD_ERRORS = 4
+
+
+def doubt(case: Case, *, estimate: bool = False) -> str | None:
+    """Why this result needs a replay, if it does. An estimate may stand in for a full pass."""
+    if not case.labelling.has_weight.all():
+        return "a cluster is empty"
+    if estimate and case.inertia <= _first_inertia_at_least(case):
+        return None
+    if case.inertia > _first_inertia(case) * (1 + _ROUNDING):
+        return "its inertia is above that of the first iteration"
+    return None
+
+
+def _first_inertia(case: Case) -> float:
+    objective = case.objective
+    if objective.algorithm == "kmeans":
+        return first_step_inertia(objective.rows, case.start, objective.weights, objective.threads)
+    labels = objective.assign(case.start)
+    return objective.inertia(labels, objective.update(labels, case.start))
+
+
+def _first_inertia_at_least(case: Case) -> float:
+    """A lower confidence bound. Means fitted to the sample itself only lower it further."""
+    total = len(case.objective.rows)
+    if total <= 2 * _ESTIMATE_ROWS:
+        return -math.inf
+    sample = case.objective.restricted_to(case.draw(total, _ESTIMATE_ROWS))
+    labels = sample.assign(case.start)
+    costs = sample.distances(labels, sample.update(labels, case.start)) ** 2
+    if sample.weights is not None:
+        costs *= sample.weights
+    if not (mean := float(costs.mean())):
+        return 0.0
+    relative_error = float(np.std(costs / mean)) / math.sqrt(len(costs))
+    return total * mean * (1 - _STANDARD_ERRORS * relative_error)

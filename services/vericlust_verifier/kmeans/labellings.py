@@ -1,0 +1,105 @@
+"""Both halves of the fixed-point test, for means, medians and medoids alike."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from vericlust_common.kmeans import robust
+from vericlust_common.kmeans.problem import Objective
+from vericlust_common.kmeans.spec import Algorithm, Method
+from vericlust_common.kmeans.statistics import EPSILON, cluster_means
+from vericlust_common.parcels import Array
+from vericlust_verifier import fixed_point
+from vericlust_verifier.fixed_point import Misplaced
+
+CENTER_NAMES: dict[Algorithm, str] = {"kmeans": "mean", "kmedians": "median", "kmedoids": "medoid"}
+
+
+class Labelling(Protocol):
+    """Labels, and what follows from them alone. Only rounding and `slack` are forgiven."""
+
+    counts: Array
+    has_weight: Array
+
+    def stray_centers(self, centers: Array) -> Array:
+        """The clusters whose center is not one of their best."""
+
+    def misplaced(self, centers: Array, picks: Array | None, method: Method) -> Misplaced:
+        """Which of the picked rows, or of all, are nearer to another cluster than to their own.
+
+        `centers` settles what the labels leave open: empty clusters, tied medians and medoids.
+        """
+
+
+def examine(objective: Objective, labels: Array, k: int, slack: float = 0.0) -> Labelling:
+    kind = Means if objective.algorithm == "kmeans" else MediansOrMedoids
+    return kind(objective, labels, k, slack)
+
+
+@dataclass
+class Means:
+    objective: Objective
+    labels: Array
+    k: int
+    slack: float
+
+    def __post_init__(self) -> None:
+        self.means = cluster_means(self.objective.rows, self.labels, self.k, self.objective.weights)
+        self.counts: Array = self.means.counts
+        self.has_weight: Array = self.means.occupied
+
+    def stray_centers(self, centers: Array) -> Array:
+        return fixed_point.stray_centers(self.means, centers, self.slack)
+
+    def misplaced(self, centers: Array, picks: Array | None, method: Method) -> Misplaced:
+        chosen = slice(None) if picks is None else picks
+        return fixed_point.find_misplaced(
+            self.objective.rows[chosen],
+            self.labels[chosen],
+            self.means,
+            centers=centers,
+            method=method,
+            slack=self.slack,
+            threads=self.objective.threads,
+        )
+
+
+@dataclass
+class MediansOrMedoids:
+    objective: Objective
+    labels: Array
+    k: int
+    slack: float
+
+    def __post_init__(self) -> None:
+        self.counts: Array = np.bincount(self.labels, minlength=self.k)
+        self.has_weight: Array = np.bincount(self.labels, self.objective.weights, self.k) > 0
+        objective = self.objective
+        self.best_boxes: dict[int, tuple[Array, Array]] = {}
+        """Each cluster's best centers, as the low and high corners of the boxes that they fill."""
+        for cluster, members, weights in robust.weighty_clusters(
+            objective.rows, self.labels, objective.weights
+        ):
+            if objective.algorithm == "kmedians":
+                low, high = robust.median_range(members, weights)
+                self.best_boxes[cluster] = low[None], high[None]
+            else:
+                tied = np.unique(robust.tied_medoids(members, weights), axis=0)
+                self.best_boxes[cluster] = tied, tied
+
+    def stray_centers(self, centers: Array) -> Array:
+        stray = []
+        for cluster, (low, high) in self.best_boxes.items():
+            outside = np.abs(centers[cluster] - np.clip(centers[cluster], low, high))
+            if outside.max(axis=1).min() > self.slack:
+                stray.append(cluster)
+        return np.array(stray, np.intp)
+
+    def misplaced(self, centers: Array, picks: Array | None, method: Method) -> Misplaced:
+        objective = self.objective if picks is None else self.objective.restricted_to(picks)
+        nearest = objective.assign(centers)
+        own = objective.distances(self.labels if picks is None else self.labels[picks], centers)
+        rounding = (centers.shape[1] + 4) * EPSILON * own
+        rows = np.flatnonzero(own > objective.distances(nearest, centers) + rounding + self.slack)
+        return Misplaced(rows, nearest[rows].astype(np.intp), "brute")

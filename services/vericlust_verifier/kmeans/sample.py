@@ -1,0 +1,35 @@
+"""The fixed-point test on secret random rows, against centers recomputed from all labels."""
+
+from vericlust_common.kmeans.terms import sample_size
+from vericlust_verifier.kmeans import exact, guards, replay
+from vericlust_verifier.kmeans.cases import Case, Established
+from vericlust_verifier.kmeans.wording import percent
+
+
+def check(case: Case) -> Established:
+    spec, total = case.spec, len(case.run.labels)
+    assert spec.alpha is not None
+    assert spec.beta is not None
+    if not case.run.converged or sample_size(spec) >= total:
+        return exact.check(case)
+    checked = require_sample(case)
+    case.require_fitting_centers()
+    if reason := guards.doubt(case, estimate=True):
+        return replay.settle(case, reason)
+    return Established(
+        case.run,
+        f"All {checked:,} secretly sampled rows of {total:,} are with their nearest center, and "
+        f"every center is the mean of its cluster. Had {percent(1 - spec.beta)} of the rows or "
+        f"more been misplaced, this would have shown with a probability of at least "
+        f"{percent(spec.alpha)}.",
+        "Fewer misplaced rows can go unseen, and a run that stopped with few of them may still "
+        "be far from its end.",
+        {"checked_rows": checked, "alpha": spec.alpha, "beta": spec.beta},
+    )
+
+
+def require_sample(case: Case) -> int:
+    """Test a fresh sample of rows, and return its size."""
+    picks = case.draw(len(case.run.labels), sample_size(case.spec))
+    case.require_nearest_centers(picks)
+    return len(picks)

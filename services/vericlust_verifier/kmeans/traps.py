@@ -1,0 +1,34 @@
+"""Checks the labels of the hidden trap rows. It needs no data, only the attempt's secret."""
+
+import numpy as np
+
+from vericlust_common.kinds import Finding
+from vericlust_common.kmeans.terms import ClaimTerms, run_blob
+from vericlust_common.kmeans.tickets import Ticket
+from vericlust_common.parcels import Parcel
+from vericlust_verifier.kmeans.cases import Rejection
+
+
+def check(claim: Parcel, terms: ClaimTerms, secret: bytes) -> Finding:
+    """Raises Rejection or MalformedError."""
+    for index, reported in enumerate(terms.results):
+        ticket = Ticket.unseal(secret, reported.ticket)
+        labels = claim.array(run_blob("labels", index), "int32", (ticket.rows,))
+        if wrong := int(np.count_nonzero(labels[ticket.positions()] != ticket.settled_labels())):
+            raise Rejection(
+                f"{wrong:,} of {ticket.traps:,} hidden trap rows "
+                f"{'has' if wrong == 1 else 'have'} the wrong label, so the pool stopped before "
+                f"iteration {ticket.theta:,} or altered its result.",
+                wrong_traps=wrong,
+                traps=ticket.traps,
+            )
+    return Finding(
+        accepted=True,
+        check="traps",
+        statement=f"All {ticket.traps:,} hidden trap rows have the labels that take "
+        f"{ticket.theta:,} iterations to reach, so a pool that treats all rows alike ran at "
+        "least that many.",
+        caveat="No real row was checked. A pool passes if it stops at any later iteration, or "
+        "if it tells the traps from the data.",
+        figures={"traps": ticket.traps, "theta": ticket.theta},
+    )
