@@ -68,6 +68,10 @@ class _Context:
         raw = ciphertext.raw
         return int(raw.sizeof_ciphertext(_RAW) // (raw.size() * self.profile.degree * 8)) - 1
 
+    def load(self, blob: Blob) -> list[Ciphertext]:
+        """Ciphertexts from a trusted sender."""
+        return [self._load(unpack(part)) for part in _parts(blob)]
+
     def _load(self, data: bytes) -> Ciphertext:
         from Pyfhel import PyCtxt
 
@@ -130,15 +134,12 @@ class Secret(_Context):
 
 
 class Evaluator(_Context):
-    """Computes on ciphertexts with evaluation keys alone. Only `accumulate` changes an argument."""
+    """Computes on ciphertexts with evaluation keys alone. No method changes its arguments."""
 
     def __init__(self, profile: Profile, relinearization_key: Blob) -> None:
         super().__init__(profile)
         self._seal.from_bytes_relin_key(_only_part(relinearization_key))
         self._step: int | None = None
-
-    def load(self, blob: Blob) -> list[Ciphertext]:
-        return [self._load(unpack(part)) for part in _parts(blob)]
 
     def use_rotation(self, step: int, key: Blob) -> None:
         """Set what `rotate` does. Keys are large, so only one is held at a time."""
@@ -149,17 +150,10 @@ class Evaluator(_Context):
         """Move the slots to the left by the step in use."""
         if self._step is None:  # Pyfhel would make up a key, for some other secret.
             raise RuntimeError("no rotation key is loaded")
-        return Ciphertext(self._seal.rotate(self._linear(ciphertext).raw, self._step, True))
+        return Ciphertext(self._seal.rotate(self.relinearize(ciphertext).raw, self._step, True))
 
     def add(self, left: Ciphertext, right: Ciphertext) -> Ciphertext:
         return Ciphertext(self._seal.add(left.raw, right.raw, True))
-
-    def accumulate(self, total: Ciphertext | None, term: Ciphertext) -> Ciphertext:
-        """Add to a running total in place. The first term becomes the total."""
-        if total is None:
-            return term
-        self._seal.add(total.raw, term.raw)
-        return total
 
     def subtract(self, left: Ciphertext, right: Ciphertext) -> Ciphertext:
         return Ciphertext(self._seal.sub(left.raw, right.raw, True))
@@ -172,7 +166,7 @@ class Evaluator(_Context):
         return Ciphertext(self._seal.square(ciphertext.raw, True))
 
     def rescale(self, product: Ciphertext) -> Ciphertext:
-        result = self._linear(product.copy())
+        result = self.relinearize(product)
         self._seal.rescale_to_next(result.raw)
         result.raw.set_scale(self.profile.scale)
         return result
@@ -184,10 +178,11 @@ class Evaluator(_Context):
             self._seal.mod_switch_to_next_ctxt(result.raw)
         return result
 
-    def _linear(self, ciphertext: Ciphertext) -> Ciphertext:
-        if ciphertext.raw.size() > 2:
-            self._seal.relinearize(ciphertext.raw)
-        return ciphertext
+    def relinearize(self, ciphertext: Ciphertext) -> Ciphertext:
+        result = ciphertext.copy()
+        if result.raw.size() > 2:
+            self._seal.relinearize(result.raw)
+        return result
 
 
 def _blob(parts: Iterable[bytes]) -> Blob:

@@ -1,6 +1,7 @@
 """Everything that is decided before any encryption. Deterministic for a seed; needs no Pyfhel."""
 
 import contextlib
+from typing import NamedTuple
 
 import msgspec
 
@@ -8,20 +9,20 @@ from vericlust_common.errors import InputError
 from vericlust_common.meanshift.spec import MeanShiftSpec, Mode
 from vericlust_common.parcels import Array
 from vericlust_owner.meanshift.fitting import SETTLED, UPLOAD_LIMIT, Fit, fit
-from vericlust_owner.meanshift.procedure import Circuit
 from vericlust_owner.meanshift.scene import Scene, validate_rows
-from vericlust_owner.meanshift.survey import Candidate, Survey
+from vericlust_owner.meanshift.survey import Candidate, NoStableAnswerError, Plateau, Survey
 
 _UNIT_SECONDS = 0.015
 _LEAST_BYTES_PER_VALUE = 80
 _ARBITRARY = 0.1
+_FALLBACK_COMPONENTS = 3
 
 
 class Preview(msgspec.Struct, frozen=True, kw_only=True):
     """What a job would do and cost."""
 
     spec: MeanShiftSpec
-    """The spec to submit: it names the chosen bandwidth, so that nobody searches again."""
+    """The spec to submit: it names what was chosen, so that nobody searches again."""
     rows: int
     columns: int
     """How many are encrypted: fewer than the rows have, under `components`."""
@@ -44,38 +45,53 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
     warnings: list[str]
 
 
-class Admitted(msgspec.Struct, frozen=True):
-    """The terms of an admitted job."""
-
+class Choices(NamedTuple):
     spec: MeanShiftSpec
-    bandwidth: float
-    circuit: Circuit
+    """With the bandwidth and components in use."""
+    scene: Scene
+    fit: Fit
+    plateaus: list[Plateau]
+    """The chosen one first. Empty if the user gave the bandwidth."""
+
+
+def choose(rows: Array, spec: MeanShiftSpec) -> Choices:
+    """Raises InputError if the rows have no stable answer, or the job cannot be made to fit."""
+    scene = _scene(rows, spec)
+    if spec.bandwidth is not None:
+        return Choices(spec, scene, fit(scene, spec, [spec.bandwidth]), [])
+    try:
+        return _search(scene, spec)
+    except NoStableAnswerError:
+        # In many dimensions all rows are far apart, and a density says little.
+        if spec.components is None and rows.shape[1] > _FALLBACK_COMPONENTS + 1:
+            projected = msgspec.structs.replace(spec, components=_FALLBACK_COMPONENTS)
+            with contextlib.suppress(InputError):
+                return _search(_scene(rows, projected), projected)
+        raise
 
 
 def preview(rows: Array, spec: MeanShiftSpec) -> Preview:
-    """Raises InputError if the rows have no stable answer, or the job cannot be made to fit."""
-    scene = _scene(rows, spec)
-    survey = Survey(scene, spec.seed)
+    """Raises InputError as `choose` does."""
+    choices = choose(rows, spec)
+    scene, chosen, circuit = choices.scene, choices.fit, choices.fit.circuit
+    first, *others = choices.plateaus or [Survey(scene, spec.seed).at(circuit.kernel.bandwidth)]
+    candidates = [first.candidate(chosen.bandwidth), *(each.candidate() for each in others)]
     warnings = []
-    if spec.bandwidth is None:
-        plateau, listed = survey.choose(spec.clusters)
-        chosen = _fit_faithfully(scene, spec, plateau.bandwidths)
-    else:
-        chosen = fit(scene, spec, [spec.bandwidth])
-        listed = [plateau := survey.at(chosen.circuit.kernel.bandwidth)]
-        if plateau.clusters > 1 and not plateau.stable:
-            warnings.append("The clusters at this bandwidth are not stable: they may be arbitrary.")
+    if choices.spec.components != spec.components:
+        warnings.append(
+            f"All {rows.shape[1]} columns give no stable answer, so this plan clusters their "
+            f"first {choices.spec.components} principal components."
+        )
+    if first.clusters > 1 and not first.stable:
+        warnings.append("The clusters at this bandwidth are not stable, and may be arbitrary.")
     if chosen.disagreement > SETTLED:
         warnings.append("This plan stops before mean-shift has settled on its clusters.")
-    estimate, circuit = chosen.estimate, chosen.circuit
     return Preview(
-        spec=msgspec.structs.replace(spec, bandwidth=chosen.bandwidth),
+        spec=choices.spec,
         rows=len(rows),
         columns=scene.points.shape[1],
         outliers=len(scene.outliers),
-        candidates=[
-            each.candidate(chosen.bandwidth if each is plateau else None) for each in listed
-        ],
+        candidates=sorted(candidates, key=lambda each: each.clusters),
         clusters=chosen.clusters,
         mode=mode_of(spec),
         recommended=_recommended(scene, spec, chosen),
@@ -83,22 +99,11 @@ def preview(rows: Array, spec: MeanShiftSpec) -> Preview:
         depth=circuit.kernel.depth,
         rounds=circuit.climbs + chosen.exchanges,
         dusts=min(circuit.dusts, len(scene.dusts)),
-        upload_bytes=round(estimate.upload_bytes),
-        memory_bytes=round(max(estimate.worker_bytes, estimate.upload_bytes)),
-        seconds=round(estimate.units * _UNIT_SECONDS, 1),
+        upload_bytes=round(chosen.estimate.upload_bytes),
+        memory_bytes=round(max(chosen.estimate.worker_bytes, chosen.estimate.upload_bytes)),
+        seconds=round(chosen.estimate.units * _UNIT_SECONDS, 1),
         warnings=warnings,
     )
-
-
-def decide(rows: Array, spec: MeanShiftSpec) -> Admitted:
-    """Make the choices that `preview` shows. Raises InputError as it does."""
-    scene = _scene(rows, spec)
-    if spec.bandwidth is None:
-        plateau, _ = Survey(scene, spec.seed).choose(spec.clusters)
-        chosen = _fit_faithfully(scene, spec, plateau.bandwidths)
-    else:
-        chosen = fit(scene, spec, [spec.bandwidth])
-    return Admitted(spec, chosen.bandwidth, chosen.circuit)
 
 
 def mode_of(spec: MeanShiftSpec) -> Mode:
@@ -118,16 +123,18 @@ def _scene(rows: Array, spec: MeanShiftSpec) -> Scene:
     return Scene.of(rows, spec.components, spec.seed)
 
 
-def _fit_faithfully(scene: Scene, spec: MeanShiftSpec, bandwidths: list[float]) -> Fit:
-    """As `fit`, for bandwidths that the user did not choose and so cannot be blamed for."""
+def _search(scene: Scene, spec: MeanShiftSpec) -> Choices:
+    plateaus = Survey(scene, spec.seed).choose(spec.clusters)
     # Fitting again to the winner alone gives the circuit that its bandwidth gives when submitted.
-    chosen = fit(scene, spec, [fit(scene, spec, bandwidths).bandwidth])
+    chosen = fit(scene, spec, [fit(scene, spec, plateaus[0].bandwidths).bandwidth])
     if chosen.disagreement > _ARBITRARY and not spec.assisted:
-        raise InputError(
+        raise NoStableAnswerError(
             "the few rounds of one-shot mode do not settle on these rows' clusters, so nothing was "
             f"encrypted. Use --assisted, or go ahead anyway with --bandwidth {chosen.bandwidth:g}"
         )
-    return chosen
+    return Choices(
+        msgspec.structs.replace(spec, bandwidth=chosen.bandwidth), scene, chosen, plateaus
+    )
 
 
 def _recommended(scene: Scene, spec: MeanShiftSpec, chosen: Fit) -> Mode:

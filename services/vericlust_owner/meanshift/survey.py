@@ -22,8 +22,13 @@ _RATIO = 1.15
 _TRIALS = 6
 _LISTED = 5
 _STABLE = 0.85
+_STABLE_WITHOUT_VALLEYS = 0.95
 _STABLE_IF_HINTED = 0.75
-_DEEP_VALLEY = 0.75
+_DEEP_VALLEY = 0.85
+
+
+class NoStableAnswerError(InputError):
+    """The message lists the candidates, each with the option that goes ahead with it."""
 
 
 class Candidate(msgspec.Struct, frozen=True, kw_only=True):
@@ -63,7 +68,7 @@ class Plateau:
         """The good ones in the rows' units, best first. Clusters are about to merge at the edge."""
         inner = self.rungs[1:] if len(self.rungs) > 2 else self.rungs
         ranked = sorted(inner, key=lambda rung: -round(rung.silhouette, 4))
-        good = [rung for rung in ranked if rung.silhouette >= ranked[0].silhouette - 0.01]
+        good = [rung for rung in ranked if rung.silhouette >= ranked[0].silhouette - 0.002]
         return [_short(rung.bandwidth * self._survey.scene.frame.unit) for rung in good]
 
     @cached_property
@@ -73,12 +78,10 @@ class Plateau:
     @cached_property
     def stable(self) -> bool:
         """Noise has modes too, but they come and go, and only shallow valleys part them."""
-        return (
-            self.clusters > 1
-            and len(self.rungs) > 1
-            and self._survey.valley(self.rungs[-1]) <= _DEEP_VALLEY
-            and self.stability >= _STABLE
-        )
+        if self.clusters == 1 or len(self.rungs) == 1:
+            return False
+        parted = self._survey.valley(self.rungs[-1]) <= _DEEP_VALLEY
+        return self.stability >= (_STABLE if parted else _STABLE_WITHOUT_VALLEYS)
 
     def candidate(self, bandwidth: float | None = None) -> Candidate:
         return Candidate(
@@ -96,11 +99,12 @@ class Survey:
         self._seed = seed
         self._distances = np.sqrt(squared_distances(scene.sample, scene.sample))
 
-    def choose(self, hint: int | None) -> tuple[Plateau, list[Plateau]]:
-        """The answer, and the candidates worth showing. Raises InputError if there is no answer."""
+    def choose(self, hint: int | None) -> list[Plateau]:
+        """The answer, then other candidates worth showing. Raises NoStableAnswerError."""
         plateaus = self._plateaus(_RATIO)
         if hint is None:
-            chosen = plateaus[0] if len(plateaus) == 1 else self._finest_stable(plateaus)
+            varied = self._distances.any()
+            chosen = self._finest_stable(plateaus) if varied else plateaus[0]
             problem = "the rows have no clusters that hold up across bandwidths and seeds"
         else:
             if all(each.clusters != hint for each in plateaus):
@@ -113,10 +117,10 @@ class Survey:
         ranked = sorted(
             plateaus, key=lambda each: (each is not chosen, each.clusters != hint, -len(each.rungs))
         )
-        listed = sorted(ranked[:_LISTED], key=lambda each: each.clusters)
         if chosen is None:
-            raise InputError(self._refusal(problem, [each.candidate() for each in listed]))
-        return chosen, listed
+            listed = sorted(ranked[:_LISTED], key=lambda each: each.clusters)
+            raise NoStableAnswerError(_refusal(problem, [each.candidate() for each in listed]))
+        return ranked[:_LISTED]
 
     def at(self, bandwidth: float) -> Plateau:
         """What a bandwidth of the user's gives, together with the next ones either side."""
@@ -211,17 +215,15 @@ class Survey:
         scores = (company > 1e-9) * (other - own) / np.maximum(np.maximum(own, other), 1e-12)
         return scores @ members / sizes, float(np.average(scores, weights=weights))
 
-    def _refusal(self, problem: str, candidates: list[Candidate]) -> str:
-        lines = [f"{problem}, so nothing was encrypted. To go ahead with one of these anyway:"]
-        lines += [
-            f"  {each.clusters} cluster{'s' * (each.clusters > 1)} "
-            f"(stability {each.stability:.2f}, silhouette {each.silhouette:.2f}): "
-            f"--bandwidth {each.bandwidth:g}"
-            for each in candidates
-        ]
-        if self.scene.sample.shape[1] > 4:
-            lines.append("A wide table often has a steadier answer with --components 3.")
-        return "\n".join(lines)
+
+def _refusal(problem: str, candidates: list[Candidate]) -> str:
+    lines = [
+        f"  {each.clusters} cluster{'s' * (each.clusters > 1)} "
+        f"(stability {each.stability:.2f}, silhouette {each.silhouette:.2f}): "
+        f"--bandwidth {each.bandwidth:g}"
+        for each in candidates
+    ]
+    return "\n".join([f"{problem}, so nothing was encrypted. To go ahead anyway:", *lines])
 
 
 def _adjusted_rand(labels: Array, others: Array, weights: Array) -> float:

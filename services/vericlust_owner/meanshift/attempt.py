@@ -1,0 +1,168 @@
+"""One attempt at a job, as a generator of the steps that the owner's loop carries out.
+
+A decryption together with its ciphertext can reveal the secret key. So each attempt has a key of
+its own, and nothing derived from a decryption is used until the verifier has accepted it.
+"""
+
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from vericlust_common.kinds import Check, Context, Done, Finding, Send, Step
+from vericlust_common.meanshift.ckks import require_pyfhel
+from vericlust_common.meanshift.layout import Layout
+from vericlust_common.meanshift.spec import MeanShiftSpec
+from vericlust_common.meanshift.terms import LabelClaim, LabelTask, ShiftClaim, ShiftTask
+from vericlust_common.parcels import Array, Blob, Parcel
+from vericlust_owner.meanshift.planning import choose
+from vericlust_owner.meanshift.procedure import Answer, Circuit, Request, find_modes
+from vericlust_owner.meanshift.release import Release
+from vericlust_owner.meanshift.scene import Scene
+from vericlust_owner.meanshift.vault import Vault
+from vericlust_owner.meanshift.workload import Workload
+
+T = TypeVar("T")
+_Steps = Generator[Send | Check, Any, T]
+
+
+class _Admitted(msgspec.Struct, frozen=True):
+    spec: MeanShiftSpec
+    circuit: Circuit
+
+
+def admit(request: Parcel) -> Parcel:
+    require_pyfhel()
+    choices = choose(request.array("rows"), request.terms_as(MeanShiftSpec))
+    return Parcel.of(_Admitted(choices.spec, choices.fit.circuit), rows=request.blobs["rows"])
+
+
+def plan(job: Parcel, context: Context) -> Send:
+    terms = job.terms_as(_Admitted)
+    steps = _Attempt(job.array("rows"), terms.spec, terms.circuit).run()
+    first = next(steps)
+    assert isinstance(first, Send)
+    return replace(first, state=steps)
+
+
+def advance(state: _Steps[Parcel], reply: Sequence[Parcel] | Finding) -> Step:
+    try:
+        return replace(state.send(reply), state=state)
+    except StopIteration as end:
+        return Done(end.value)
+
+
+class _Attempt:
+    def __init__(self, rows: Array, spec: MeanShiftSpec, circuit: Circuit) -> None:
+        self._rows, self._spec, self._circuit = rows, spec, circuit
+        self._scene = scene = Scene.of(rows, spec.components, spec.seed)
+        self._workload = Workload(scene, circuit)
+        self._vault = Vault(scene, circuit, self._workload)
+        self._points, self._sample = Blob(scene.points), Blob(scene.sample)
+        self._weights = Blob(scene.weights)
+        self._layout: Layout | None = None
+
+    def run(self) -> _Steps[Parcel]:
+        procedure, exchanges = find_modes(self._scene, self._circuit), 0
+        request = next(procedure)
+        while True:
+            answer = yield from self._shift(request)
+            exchanges += 1
+            try:
+                request = procedure.send(answer)
+            except StopIteration as end:
+                release = Release(self._rows, self._scene, self._circuit, end.value)
+                break
+        labels = None
+        if self._spec.labelling == "worker":
+            labels = yield from self._label(self._scene.frame.points(release.centers))
+        return release.parcel(self._spec, exchanges, labels)
+
+    def _shift(self, request: Request) -> _Steps[Answer]:
+        vault, workload, on_sample = self._vault, self._workload, request.on_sample
+        count, columns = request.dusts.shape
+        climbs = len(request.steps)
+        layout, shares = self._shares(count, on_sample)
+        rotations = [step for step, _ in workload.sample.fold if climbs]
+        common = {
+            "relinearize": vault.relinearization_key,
+            **vault.rotation_keys(*rotations, *[layout.copies] * (layout.turns > 1)),
+            "dusts": vault.dusts(request.dusts, layout),
+            **vault.climbs(request.steps),
+            **{f"sample-{number}": blob for number, blob in enumerate(vault.sample) if climbs},
+            **vault.sweep_constants,
+        }
+        tasks = [
+            Parcel.of(
+                ShiftTask(
+                    profile=self._circuit.profile,
+                    climbs=climbs,
+                    sample=workload.sample,
+                    sample_blocks=workload.sample_blocks,
+                    layout=layout,
+                    blocks=list(share),
+                ),
+                **common,
+                **self._blocks(layout, share, on_sample),
+            )
+            for share in shares
+        ]
+        results = yield Send(None, tasks, vault.result_bytes((climbs + 1) * columns + 1))
+
+        sums = np.array([vault.read_sums(result, layout)[:count] for result in results])
+        moved = np.empty((len(results), climbs, count, columns))
+        for task, climb in np.ndindex(len(results), climbs):
+            moved[task, climb] = vault.read_dusts(results[task], climb, layout)[:count]
+        claim = ShiftClaim(
+            profile=self._circuit.profile,
+            kernel=self._circuit.kernel,
+            peak=workload.peak,
+            shares=[(share.start * layout.height, share.stop * layout.height) for share in shares],
+            layout=layout,
+        )
+        blobs: dict[str, Blob | Array] = {"dusts": request.dusts, "sums": sums}
+        blobs |= {"points": self._sample, "weights": self._weights} if on_sample else {}
+        blobs |= {} if on_sample else {"points": self._points}
+        if climbs:
+            blobs |= {"sample": self._sample, "sample_weights": self._weights}
+            blobs |= {"steps": request.steps, "moved": moved}
+        yield Check(None, Parcel.of(claim, **blobs))
+        return moved[:, -1].mean(axis=0) if climbs else request.dusts, sums.sum(axis=0)
+
+    def _label(self, modes: Array) -> _Steps[Array]:
+        vault, profile, on_sample = self._vault, self._circuit.profile, not self._scene.sampled
+        layout, shares = self._shares(len(modes), on_sample)
+        groups = vault.modes(modes, layout)
+        tasks = [
+            Parcel.of(
+                LabelTask(profile=profile, groups=len(groups), blocks=list(share)),
+                relinearize=vault.relinearization_key,
+                **groups,
+                **self._blocks(layout, share, on_sample),
+            )
+            for share in shares
+        ]
+        results = yield Send(None, tasks, vault.result_bytes(len(groups) * max(map(len, shares))))
+
+        blocks = [
+            vault.read_labels(result, number, layout, len(modes))
+            for result, share in zip(results, shares, strict=True)
+            for number in share
+        ]
+        labels = np.concatenate(blocks)[: len(self._scene.points)].astype(np.int32)
+        claim = LabelClaim(profile=profile, stretch=vault.stretch)
+        yield Check(None, Parcel.of(claim, points=self._points, modes=modes, labels=labels))
+        return labels
+
+    def _shares(self, dusts: int, on_sample: bool) -> tuple[Layout, list[range]]:
+        if on_sample:
+            return self._workload.sample, [range(self._workload.sample_blocks)]
+        # Dusts only get fewer, so all rows are encrypted once, as the first sweep wants them.
+        self._layout = self._layout or self._workload.layout(dusts)
+        return self._layout, self._workload.shares(self._layout)
+
+    def _blocks(self, layout: Layout, share: range, on_sample: bool) -> dict[str, Blob]:
+        blocks = (self._vault.block(layout, number, on_sample=on_sample) for number in share)
+        return {name: blob for block in blocks for name, blob in block.items()}

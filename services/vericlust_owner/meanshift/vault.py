@@ -1,0 +1,144 @@
+"""One attempt's secret key, and everything that is encrypted or decrypted under it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from vericlust_common.meanshift.ckks import Secret, dump
+from vericlust_common.meanshift.layout import Layout
+from vericlust_common.parcels import Array, Blob, Parcel
+from vericlust_owner.meanshift.procedure import Circuit
+from vericlust_owner.meanshift.scene import Scene
+from vericlust_owner.meanshift.workload import Workload
+
+_WEIGHTS_LEVEL = 2
+"""In a last round, weights join the offsets one level before the kernel does."""
+
+
+class Vault:
+    """Each blob is made once, so that tasks and exchanges share its upload."""
+
+    def __init__(self, scene: Scene, circuit: Circuit, workload: Workload) -> None:
+        self._scene = scene
+        self._kernel = circuit.kernel
+        self._workload = workload
+        self._secret = Secret(circuit.profile)
+        self._slots = circuit.profile.slots
+        self._columns = scene.points.shape[1]
+        self._rotation_keys: dict[int, Blob] = {}
+        self._row_blocks: dict[tuple[Layout, int], dict[str, Blob]] = {}
+        self.stretch = circuit.kernel.stretch(workload.peak)
+
+    def result_bytes(self, ciphertexts: int) -> int:
+        return ciphertexts * (self._secret.result_bytes + 4096)
+
+    @cached_property
+    def relinearization_key(self) -> Blob:
+        return self._secret.relinearization_key()
+
+    def rotation_keys(self, *steps: int) -> dict[str, Blob]:
+        for step in set(steps) - set(self._rotation_keys):
+            self._rotation_keys[step] = self._secret.rotation_key(step)
+        return {f"rotate-{step}": self._rotation_keys[step] for step in steps}
+
+    def dusts(self, dusts: Array, layout: Layout) -> Blob:
+        return self._repeated(dusts, layout, layout.dusts, self._secret.profile.levels)
+
+    def modes(self, modes: Array, layout: Layout) -> dict[str, Blob]:
+        """In groups, each of as many modes as a row has copies."""
+        groups = np.split(modes, range(layout.copies, len(modes), layout.copies))
+        return {
+            f"modes-{number}": self._repeated(group, layout, layout.copies, level=1)
+            for number, group in enumerate(groups)
+        }
+
+    @cached_property
+    def sample(self) -> list[Blob]:
+        layout, top = self._workload.sample, self._secret.profile.levels
+        return [
+            self._columns_of(self._scene.sample[layout.block(number)], layout, top)
+            for number in range(self._workload.sample_blocks)
+        ]
+
+    def block(self, layout: Layout, number: int, *, on_sample: bool) -> dict[str, Blob]:
+        """A block's rows and, unless each slot counts once, its weights."""
+        key = layout, -1 - number if on_sample else number
+        if key not in self._row_blocks:
+            if on_sample:
+                rows, weights = self.sample[number], self._scene.weights[layout.block(number)]
+            else:
+                points = self._scene.points[layout.block(number)]
+                rows = self._columns_of(points, layout, self._workload.sweep_level)
+                weights = np.ones(len(points))
+            blobs = self._row_blocks[key] = {f"rows-{number}": rows}
+            if len(weights) < layout.height or (weights != 1).any():
+                blobs[f"weights-{number}"] = self._weights(weights, layout, _WEIGHTS_LEVEL)
+        return self._row_blocks[key]
+
+    def climbs(self, steps: Array) -> dict[str, Blob]:
+        """For each climb, the kernel's constants, and each row's weight times each dust's step."""
+        blobs, layout = {}, self._workload.sample
+        for climb, sizes in enumerate(steps):
+            level = self._workload.climb_level(climb)
+            blobs[f"climb-{climb}"] = self._constants(level)
+            factors = np.outer(self._scene.weights, np.resize(sizes, layout.dusts))
+            factors /= self._gain(level)
+            for number in range(self._workload.sample_blocks):
+                blobs[f"steps-{climb}-{number}"] = self._weights(
+                    factors[layout.block(number)], layout, level - self._kernel.depth
+                )
+        return blobs
+
+    @cached_property
+    def sweep_constants(self) -> dict[str, Blob]:
+        one = dump([self._secret.encrypt(np.ones(self._slots), _WEIGHTS_LEVEL)])
+        return {"sweep": self._constants(self._workload.sweep_level), "one": one}
+
+    def read_dusts(self, result: Parcel, climb: int, layout: Layout) -> Array:
+        slots = self._decrypt(result, f"moved-{climb}", self._columns)
+        return np.column_stack([layout.dust_means(each) for each in slots]) / self.stretch
+
+    def read_sums(self, result: Parcel, layout: Layout) -> Array:
+        slots = self._decrypt(result, "sums", self._columns + 1)
+        sums = np.column_stack([layout.dust_totals(each) for each in slots])
+        sums[:, :-1] /= self.stretch
+        return sums / self._gain(self._workload.sweep_level)
+
+    def read_labels(self, result: Parcel, number: int, layout: Layout, modes: int) -> Array:
+        slots = self._decrypt(result, f"distances-{number}", -(-modes // layout.copies))
+        labels: Array = np.hstack([layout.unpack_rows(each) for each in slots])[:, :modes].argmin(1)
+        return labels
+
+    def _decrypt(self, result: Parcel, name: str, count: int) -> Array:
+        return self._secret.decrypt(Blob(result.array(name, "uint8")), count)
+
+    def _columns_of(self, points: Array, layout: Layout, level: int) -> Blob:
+        slots = (layout.pack_rows(column) for column in points.T * self.stretch)
+        return dump(self._secret.encrypt(each, level) for each in slots)
+
+    def _repeated(self, points: Array, layout: Layout, period: int, level: int) -> Blob:
+        slots = (layout.pack_dusts(column, period) for column in points.T * self.stretch)
+        return dump(self._secret.encrypt(each, level) for each in slots)
+
+    def _weights(self, weights: Array, layout: Layout, level: int) -> Blob:
+        slots = layout.pack_rows(weights) / self._secret.drift(level)
+        return dump([self._secret.encrypt(slots, level)])
+
+    def _amplitudes(self, level: int) -> list[float]:
+        """As `Kernel.amplitudes`, with the drift of a round that starts at this level."""
+        amplitudes = [self._secret.drift(level) * self.stretch**2 / self._kernel.slope]
+        for done, offset in enumerate(self._kernel.offsets, start=1):
+            amplitudes.append(self._secret.drift(level - done) * amplitudes[-1] ** 2 / (1 + offset))
+        return amplitudes
+
+    def _gain(self, level: int) -> float:
+        """The factor on the sums of such a round."""
+        return self._amplitudes(level)[-1] * self._secret.drift(level - self._kernel.depth - 1)
+
+    def _constants(self, level: int) -> Blob:
+        """Encrypted, because they would tell the worker the bandwidth."""
+        values = np.multiply(self._amplitudes(level), (1, *self._kernel.offsets))
+        return dump(
+            self._secret.encrypt(np.full(self._slots, value), level - done)
+            for done, value in enumerate(values, start=1)
+        )

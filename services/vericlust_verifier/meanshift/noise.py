@@ -1,0 +1,70 @@
+"""How far an honest worker's results can be from exact ones.
+
+CKKS adds a little noise to each slot at every encryption and rescale. Following its variance
+through the circuit gives every sum a tolerance of its own, far below the worth of a block of rows.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from vericlust_common.meanshift.geometry import kernel_sums, row_chunks, squared_distances
+from vericlust_common.meanshift.terms import ShiftClaim
+from vericlust_common.parcels import Array
+
+MARGIN = 20.0
+"""In standard deviations. The noise is a product of Gaussians, whose tails fall only as e^-1.4x."""
+
+
+class Expected(NamedTuple):
+    sums: Array
+    tolerances: Array
+
+
+def expected_sums(
+    terms: ShiftClaim, dusts: Array, points: Array, weights: Array | None, reuses: int
+) -> Expected:
+    """The kernel sums, and their tolerances if each slot of the constants serves `reuses` times."""
+    kernel, noise = terms.kernel, terms.profile.noise
+    stretch = kernel.stretch(terms.peak)
+    shift_variance, weight_variance = np.zeros((2, len(dusts)))
+    for chunk in row_chunks(len(points), 2 * len(dusts)):
+        squared = squared_distances(dusts, points[chunk])
+        values, variance = _kernel_and_variance(terms, squared)
+        # The kernel multiplies an offset that was itself encrypted and perhaps weighted.
+        factor_variance = np.square(values).sum(axis=1) * 4 * noise**2
+        if weights is not None:
+            variance *= np.square(weights[chunk])
+            factor_variance += np.square(values * weights[chunk]).sum(axis=1) * 2 * noise**2
+        weight_variance += variance.sum(axis=1) + factor_variance
+        shift_variance += np.einsum("ij,ij->i", variance, squared) + factor_variance / stretch**2
+    # The last rescale rounds each of a dust's slots.
+    rounding = terms.layout.slots / terms.layout.dusts * (noise / terms.peak) ** 2
+    shift = np.sqrt(reuses * shift_variance + rounding / stretch**2)
+    weight = np.sqrt(reuses * weight_variance + rounding)
+    tolerances = MARGIN * np.column_stack([*[shift] * dusts.shape[1], weight])
+    return Expected(kernel_sums(kernel, dusts, points, weights), tolerances)
+
+
+def stated(tolerance: float) -> float:
+    """Round a tolerance up to one digit, so that a receipt says little about the rows."""
+    magnitude = 10.0 ** math.floor(math.log10(tolerance))
+    return float(f"{math.ceil(tolerance / magnitude) * magnitude:.1g}")
+
+
+def _kernel_and_variance(terms: ShiftClaim, squared: Array) -> tuple[Array, Array]:
+    kernel, noise = terms.kernel, terms.profile.noise
+    first, *amplitudes = kernel.amplitudes(terms.peak)
+    # At each stage one rescale and one encrypted constant add noise.
+    added = 2 * noise**2
+    values = 1 - kernel.slope * squared
+    variance = (1 + 4 * kernel.stretch(terms.peak) ** 2 * squared) * (added / first**2)
+    for offset, amplitude in zip(kernel.offsets, amplitudes, strict=True):
+        values *= values
+        variance *= values
+        variance *= 4 * (1 + offset) ** 2
+        variance += added / amplitude**2
+        values *= 1 + offset
+        values -= offset
+    return values, variance

@@ -1,0 +1,150 @@
+"""Mean-shift and labelling on ciphertexts. `Layout` says what lies in which slot."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+from vericlust_common.meanshift.ckks import Ciphertext, Evaluator, dump
+from vericlust_common.meanshift.terms import LabelTask, ShiftTask, Task
+from vericlust_common.parcels import Parcel
+
+Columns = list[Ciphertext]
+"""One ciphertext for each coordinate."""
+
+
+class _Block(NamedTuple):
+    rows: Columns
+    weights: Ciphertext | None
+
+
+def compute(task: Parcel, threads: int = 1) -> Parcel:
+    """Pyfhel holds the GIL, so threads cannot help: a large job comes as several tasks instead."""
+    terms = task_terms(task)
+    if isinstance(terms, LabelTask):
+        return label(task, terms)
+    shifter = Shifter(task, terms)
+    path = shifter.path(terms.climbs)
+    return shifter.result(path, shifter.sweep(path[-1], terms.blocks))
+
+
+def task_terms(task: Parcel) -> Task:
+    either: Any = Task
+    terms: Task = task.terms_as(either)
+    return terms
+
+
+def label(task: Parcel, terms: LabelTask) -> Parcel:
+    evaluator = Evaluator(terms.profile, task.blobs["relinearize"])
+    groups = [evaluator.load(task.blobs[f"modes-{group}"]) for group in range(terms.groups)]
+    distances = {}
+    for number in terms.blocks:
+        rows = [evaluator.lower(each, 1) for each in evaluator.load(task.blobs[f"rows-{number}"])]
+        distances[f"distances-{number}"] = dump(
+            _squared_length(evaluator, _offsets(evaluator, rows, modes)) for modes in groups
+        )
+    return Parcel.of(None, **distances)
+
+
+class Shifter:
+    def __init__(self, task: Parcel, terms: ShiftTask) -> None:
+        self.terms = terms
+        self.evaluator = Evaluator(terms.profile, task.blobs["relinearize"])
+        self._blobs = task.blobs
+
+    def path(self, climbs: int) -> list[Columns]:
+        """The dusts as they came, and after each climb."""
+        path = [self._load("dusts")]
+        for climb in range(climbs):
+            path.append(self._climb(path[-1], climb))
+        return path
+
+    def sweep(self, dusts: Columns, numbers: Sequence[int]) -> Columns:
+        """The sums of K (p - x) and of K over these blocks. The owner adds up the slots."""
+        evaluator, layout = self.evaluator, self.terms.layout
+        constants, (one,) = self._load("sweep"), self._load("one")
+        level = evaluator.level(constants[0]) + 1
+        dusts = [evaluator.lower(each, level) for each in dusts]
+        blocks = (self._block(f"rows-{each}", f"weights-{each}", level) for each in numbers)
+        if layout.turns == 1:
+            return [evaluator.rescale(each) for each in self._sums(dusts, blocks, constants, [one])]
+        held, totals = list(blocks), None
+        self._use_rotation(layout.copies)
+        for turn in range(layout.turns):
+            if turn:
+                dusts = [evaluator.rotate(each) for each in dusts]
+            # The totals rotate with their dusts, and so end up where the dusts began.
+            sums = self._sums(dusts, held, constants, [one])
+            totals = [evaluator.rotate(each) for each in self._accumulate(sums, totals)]
+        return [evaluator.rescale(each) for each in totals or []]
+
+    def result(self, path: Sequence[Columns], sums: Columns) -> Parcel:
+        moved = {
+            f"moved-{climb}": dump(self.evaluator.lower(each, 0) for each in dusts)
+            for climb, dusts in enumerate(path[1:])
+        }
+        return Parcel.of(None, sums=dump(sums), **moved)
+
+    def _climb(self, dusts: Columns, climb: int) -> Columns:
+        """x + step * sum of K (p - x) over the sample. The owner put the step in the weights."""
+        evaluator, level = self.evaluator, self.evaluator.level(dusts[0])
+        blocks = (
+            self._block(f"sample-{number}", f"steps-{climb}-{number}", level)
+            for number in range(self.terms.sample_blocks)
+        )
+        sums = self._sums(dusts, blocks, self._load(f"climb-{climb}"), [])
+        # Rotating before the rescale lets the rescale divide the rotations' noise away.
+        for step, terms in self.terms.sample.fold:
+            self._use_rotation(step)
+            sums = [self._fold(each, terms) for each in sums]
+        shifts = [evaluator.rescale(each) for each in sums]
+        return self._accumulate(
+            shifts, [evaluator.lower(x, evaluator.level(shifts[0])) for x in dusts]
+        )
+
+    def _sums(
+        self, dusts: Columns, blocks: Iterable[_Block], constants: Columns, extra: Columns
+    ) -> Columns:
+        """Slot by slot over the blocks, the kernel times each offset and each extra, unrescaled."""
+        evaluator, totals = self.evaluator, None
+        for rows, weights in blocks:
+            offsets = _offsets(evaluator, rows, dusts)
+            kernel = evaluator.subtract(constants[0], _squared_length(evaluator, offsets))
+            for constant in constants[1:]:
+                kernel = evaluator.subtract(evaluator.rescale(evaluator.square(kernel)), constant)
+            level, factors = evaluator.level(kernel), offsets + extra
+            if weights is not None:  # Beside the kernel, not after it, so that it costs no level.
+                factors = [
+                    evaluator.rescale(evaluator.multiply(evaluator.lower(each, level + 1), weights))
+                    for each in factors
+                ]
+            terms = [evaluator.multiply(evaluator.lower(each, level), kernel) for each in factors]
+            totals = self._accumulate(terms, totals)
+        return totals or []
+
+    def _fold(self, ciphertext: Ciphertext, terms: int) -> Ciphertext:
+        total = rotated = self.evaluator.relinearize(ciphertext)
+        for _ in range(terms - 1):
+            rotated = self.evaluator.rotate(rotated)
+            total = self.evaluator.add(total, rotated)
+        return total
+
+    def _accumulate(self, terms: Columns, totals: Columns | None) -> Columns:
+        return terms if totals is None else list(map(self.evaluator.add, terms, totals))
+
+    def _block(self, rows: str, weights: str, level: int) -> _Block:
+        columns = [self.evaluator.lower(each, level) for each in self._load(rows)]
+        return _Block(columns, self._load(weights)[0] if weights in self._blobs else None)
+
+    def _use_rotation(self, step: int) -> None:
+        self.evaluator.use_rotation(step, self._blobs[f"rotate-{step}"])
+
+    def _load(self, name: str) -> Columns:
+        return self.evaluator.load(self._blobs[name])
+
+
+def _offsets(evaluator: Evaluator, rows: Columns, dusts: Columns) -> Columns:
+    return list(map(evaluator.subtract, rows, dusts))
+
+
+def _squared_length(evaluator: Evaluator, offsets: Columns) -> Ciphertext:
+    return evaluator.rescale(reduce(evaluator.add, map(evaluator.square, offsets)))
