@@ -42,7 +42,7 @@ class Objective:
     def assign(self, centers: Array) -> Array:
         """Each row's nearest center. Ties go to the lowest index."""
         if self.algorithm == "kmedians":
-            return robust.nearest_by_l1(self.rows, np.array(centers))
+            return robust.nearest_by_l1(self.rows, centers)
         return lloyd.assign(self.rows, centers, self.threads)
 
     def update(self, labels: Array, centers: Array) -> Array:
@@ -63,8 +63,7 @@ class Objective:
 
     def distances(self, labels: Array, centers: Array) -> Array:
         """Each row's distance to the center of its label."""
-        l1 = self.algorithm == "kmedians"
-        return robust.own_distances(self.rows, np.array(labels, np.int32), np.array(centers), l1)
+        return robust.own_distances(self.rows, labels, centers, l1=self.algorithm == "kmedians")
 
     def inertia(self, labels: Array, centers: Array) -> float:
         if self.algorithm == "kmeans":

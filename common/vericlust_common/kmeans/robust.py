@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numba import njit
 
+from vericlust_common.kmeans.kernels.compiling import kernel
 from vericlust_common.parcels import Array
 
 _ROUNDING = 2.0**-51
@@ -46,49 +46,63 @@ def median_range(members: Array, weights: Array) -> tuple[Array, Array]:
 
 def tied_medoids(members: Array, weights: Array) -> Array:
     """The members with the least total distance to the others, rounding allowed for."""
-    totals = _total_distances(np.ascontiguousarray(members.T), weights)
+    totals, squares = np.zeros((2, len(members)))
+    _add_distances(np.array(members.T, order="C"), weights, squares, totals)
     tied: Array = members[totals <= totals.min() * (1 + sum(members.shape) * _ROUNDING)]
     return tied
 
 
-@njit(cache=True, nogil=True)
-def _total_distances(columns: Array, weights: Array) -> Array:
-    count = columns.shape[1]
-    totals, squares = np.zeros(count), np.empty(count)
-    for member in range(count):
-        squares[:] = 0.0
-        for column in columns:
-            value = column[member]
-            for other in range(count):
-                squares[other] += (column[other] - value) ** 2
-        for other in range(count):
-            totals[other] += weights[member] * np.sqrt(squares[other])
-    return totals
-
-
-@njit(cache=True, nogil=True)
 def nearest_by_l1(rows: Array, centers: Array) -> Array:
     """Each row's nearest center in city-block distance. Ties go to the lowest index."""
-    columns = np.ascontiguousarray(centers.T)
-    labels, distances = np.empty(len(rows), np.int32), np.empty(len(centers))
-    for row in range(len(rows)):
-        distances[:] = 0.0
-        for column in range(rows.shape[1]):
-            value = np.float64(rows[row, column])
-            for center in range(len(centers)):
-                distances[center] += abs(columns[column, center] - value)
-        labels[row] = distances.argmin()
+    labels = np.empty(len(rows), np.int32)
+    _label_by_l1(rows, np.array(centers.T, np.float64, order="C"), np.empty(len(centers)), labels)
     return labels
 
 
-@njit(cache=True, nogil=True)
 def own_distances(rows: Array, labels: Array, centers: Array, l1: bool) -> Array:
     """Each row's distance to its own center: city-block if `l1`, else Euclidean."""
     distances = np.empty(len(rows))
+    _measure(rows, np.array(labels, np.uint32), np.array(centers, np.float64), l1, distances)
+    return distances
+
+
+@kernel
+def _add_distances(columns: Array, weights: Array, squares: Array, totals: Array) -> None:
+    count = len(totals)
+    for member in range(count):
+        for other in range(count):
+            squares[other] = 0.0
+        for column in range(len(columns)):
+            value = columns[column, member]
+            for other in range(count):
+                squares[other] += (columns[column, other] - value) ** 2
+        weight = weights[member]
+        for other in range(count):
+            totals[other] += weight * np.sqrt(squares[other])
+
+
+@kernel
+def _label_by_l1(rows: Array, columns: Array, distances: Array, labels: Array) -> None:
+    k = len(distances)
+    for row in range(len(rows)):
+        for center in range(k):
+            distances[center] = 0.0
+        for column in range(len(columns)):
+            value = np.float64(rows[row, column])
+            for center in range(k):
+                distances[center] += abs(columns[column, center] - value)
+        nearest, least = 0, distances[0]
+        for center in range(1, k):
+            if distances[center] < least:
+                nearest, least = center, distances[center]
+        labels[row] = nearest
+
+
+@kernel
+def _measure(rows: Array, labels: Array, centers: Array, l1: bool, distances: Array) -> None:
     for row in range(len(rows)):
         total = 0.0
         for column in range(rows.shape[1]):
             gap = np.float64(rows[row, column]) - centers[labels[row], column]
             total += abs(gap) if l1 else gap * gap
         distances[row] = total if l1 else np.sqrt(total)
-    return distances

@@ -49,7 +49,7 @@ class Ticket(NamedTuple):
             drawn = np.frombuffer(stream.digest(8 * draws), "<u8") % self.rows
             _, first_seen = np.unique(drawn, return_index=True)
             if len(first_seen) >= self.traps:
-                return drawn[np.sort(first_seen)[: self.traps]].astype(np.intp)
+                return np.array(drawn[np.sort(first_seen)[: self.traps]], np.intp)
             draws *= 2
 
     def settled_labels(self) -> Array:

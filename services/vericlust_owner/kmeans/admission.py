@@ -7,9 +7,8 @@ from vericlust_common.kmeans.seeding import choose_start
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.kmeans.validation import check_rows, check_start
 from vericlust_common.parcels import Array, Parcel
-from vericlust_owner.kmeans.parameters import settled
+from vericlust_owner.kmeans.parameters import require_few_medoid_rows, settled
 
-MAX_MEDOID_ROWS = 50_000
 MAX_HISTORY_BYTES = 2**30
 
 
@@ -31,11 +30,8 @@ def admit(request: Parcel) -> Parcel:
 
 
 def _check_size(spec: KMeansSpec, rows: Array) -> None:
-    if spec.algorithm == "kmedoids" and len(rows) > MAX_MEDOID_ROWS:
-        raise InputError(
-            f"k-medoids takes time quadratic in the rows, so it is limited to {MAX_MEDOID_ROWS:,} "
-            f"and this data has {len(rows):,}; k-medians also resists outliers, and has no limit"
-        )
+    if spec.algorithm == "kmedoids":
+        require_few_medoid_rows(len(rows))
     if spec.check == "steps" and spec.max_iter:
         size = spec.n_init * spec.max_iter * spec.k * rows.shape[1] * 8
         if size > MAX_HISTORY_BYTES:

@@ -6,10 +6,11 @@ from decimal import Decimal
 import msgspec
 
 from vericlust_common.errors import InputError
-from vericlust_common.kmeans.spec import CheckName, KMeansSpec
+from vericlust_common.kmeans.spec import Algorithm, CheckName, KMeansSpec, Method
 from vericlust_common.kmeans.terms import MAX_ITERATIONS, sample_size
 
 MAX_STARTS = 100
+MAX_MEDOID_ROWS = 50_000
 MAX_THETA = 10_000
 MAX_TRAPS = 1_000_000
 DEFAULT_THETA = 20
@@ -42,6 +43,19 @@ def settled(spec: KMeansSpec) -> KMeansSpec:
     return _with_theta(spec) if spec.check == "traps" else spec
 
 
+def require_sound_method(algorithm: Algorithm, method: Method) -> None:
+    if algorithm != "kmeans" and method not in ("auto", "brute"):
+        raise InputError(f"the {method} method is for means; check {algorithm} by brute")
+
+
+def require_few_medoid_rows(rows: int) -> None:
+    if rows > MAX_MEDOID_ROWS:
+        raise InputError(
+            f"k-medoids takes time quadratic in the rows, so it is limited to {MAX_MEDOID_ROWS:,} "
+            f"and this data has {rows:,}; k-medians also resists outliers, and has no limit"
+        )
+
+
 def _require_count(name: str, value: int, most: int) -> None:
     if not 1 <= value <= most:
         raise InputError(f"{name} must be between 1 and {most:,}, not {value:,}")
@@ -58,8 +72,7 @@ def _refuse_unsound_combinations(spec: KMeansSpec) -> None:
             f"the {spec.check} check holds only for means; check {spec.algorithm} "
             "with exact or replay"
         )
-    if spec.algorithm != "kmeans" and spec.method not in ("auto", "brute"):
-        raise InputError(f"the {spec.method} method is for means; check {spec.algorithm} by brute")
+    require_sound_method(spec.algorithm, spec.method)
     if spec.check == "traps" and spec.method != "auto":
         raise InputError("the traps check runs no fixed-point test, so it takes no method")
     if spec.check == "steps" and spec.max_iter is None:

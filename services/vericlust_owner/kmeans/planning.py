@@ -19,6 +19,7 @@ class _State:
     job: Parcel
     spec: KMeansSpec
     traps: Traps | None
+    ticket: bytes
     results: Sequence[Parcel] = ()
 
 
@@ -42,7 +43,7 @@ def plan(job: Parcel, context: Context) -> Send:
         tasks = [Parcel.of(terms, **{**given.blobs, "start": start}) for start in starts]
     center_sets = 1 + (spec.max_iter or 0) * terms.history
     result_bytes = 4 * given.blobs["rows"].ref.shape[0] + center_sets * starts[0].nbytes
-    return Send(_State(job, spec, traps), tasks, result_bytes)
+    return Send(_State(job, spec, traps, terms.ticket), tasks, result_bytes)
 
 
 def advance(state: _State, reply: Sequence[Parcel] | Finding) -> Step:
@@ -71,6 +72,8 @@ def _claim(state: _State, results: Sequence[Parcel]) -> Parcel:
     for index, result in enumerate(results):
         blobs |= {run_blob(name, index): blob for name, blob in _take(result, names).items()}
     reported = [result.terms_as(ResultTerms) for result in results]
+    if any(each.ticket != state.ticket for each in reported):
+        raise MalformedError("it carries the ticket of another job")
     return Parcel.of(ClaimTerms(spec=state.spec, results=reported), **blobs)
 
 

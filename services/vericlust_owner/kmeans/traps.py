@@ -18,7 +18,7 @@ from vericlust_common.kinds import Context
 from vericlust_common.kmeans import lloyd
 from vericlust_common.kmeans.problem import Objective, read_run, read_starts
 from vericlust_common.kmeans.spec import KMeansSpec, KMeansSummary
-from vericlust_common.kmeans.statistics import EPSILON
+from vericlust_common.kmeans.statistics import EPSILON, cluster_means
 from vericlust_common.kmeans.terms import ResultTerms, sample_size
 from vericlust_common.kmeans.tickets import Ticket
 from vericlust_common.kmeans.validation import LARGEST_VALUE
@@ -96,12 +96,16 @@ class Traps:
         labels = renumbered[np.delete(run.labels, self.ticket.positions())]
         if labels.min() < 0:
             raise MalformedError("it puts real rows into the clusters of the traps")
-        centers = objective.update(labels, run.centers[real_clusters])
+        means = cluster_means(objective.rows, labels, len(real_clusters), objective.weights)
+        # A center that is its mean within rounding stays, to equal a run's without traps.
+        returned = run.centers[real_clusters]
+        stray = np.linalg.norm(returned - means.centers, axis=1) > means.tolerances
+        centers = np.where(stray[:, None], means.centers, returned)
         summary = KMeansSummary(
             inertia=objective.inertia(labels, centers),
             iterations=run.iterations,
             converged=run.converged,
-            occupied=int(np.count_nonzero(np.bincount(labels))),
+            occupied=int(np.count_nonzero(means.counts)),
         )
         return Parcel.of(summary, labels=labels, centers=centers)
 

@@ -8,7 +8,7 @@ from vericlust_common.kinds import Context, Figures, Finding
 from vericlust_common.kmeans.problem import Objective, read_run, read_starts
 from vericlust_common.kmeans.terms import ClaimTerms
 from vericlust_common.parcels import Parcel
-from vericlust_verifier.kmeans import exact, replay, sample, steps, traps
+from vericlust_verifier.kmeans import exact, guards, replay, sample, steps, traps
 from vericlust_verifier.kmeans.cases import Case, Established, Rejection
 
 _CHECKS: dict[str, Callable[[Case], Established]] = {
@@ -44,25 +44,26 @@ def _check_runs(
     spec = terms.spec
     objective = Objective.of(claim, spec.algorithm, threads)
     shape = len(objective.rows), spec.k, objective.rows.shape[1]
-    passed = []
-    for index, (start, reported) in enumerate(zip(read_starts(claim), terms.results, strict=True)):
-        case = Case(spec, objective, start, read_run(claim, reported, shape, index), rng)
-        if reported.iterations > (spec.max_iter or reported.iterations):
-            raise Rejection(
-                f"The pool ran {reported.iterations:,} iterations; max_iter is {spec.max_iter:,}."
-            )
-        established = _CHECKS[spec.check](case)
-        run = established.run
-        figures: Figures = {
-            "best_start": index,
-            "inertia": case.inertia,
-            "iterations": run.iterations,
-            "converged": int(run.converged),
-            "occupied": case.occupied,
-        }
-        passed.append((case.inertia, established, figures))
-    _, best, figures = min(passed, key=lambda entry: entry[0])
-    preface = f"All {len(passed)} starts passed, and this is the best. " if passed[1:] else ""
+    cases = [
+        Case(spec, objective, start, read_run(claim, reported, shape, index), rng)
+        for index, (start, reported) in enumerate(
+            zip(read_starts(claim), terms.results, strict=True)
+        )
+    ]
+    established = [_check_run(case) for case in cases]
+    if spec.check in ("exact", "sample"):
+        for twin in guards.twins_to_replay(cases):
+            replay.settle(twin, "several starts gave the same result")
+    index = min(range(len(cases)), key=lambda index: cases[index].inertia)
+    best = established[index]
+    figures: Figures = {
+        "best_start": index,
+        "inertia": cases[index].inertia,
+        "iterations": best.run.iterations,
+        "converged": int(best.run.converged),
+        "occupied": cases[index].occupied,
+    }
+    preface = f"All {len(cases)} starts passed, and this is the best. " if cases[1:] else ""
     return Finding(
         accepted=True,
         check=spec.check,
@@ -70,3 +71,10 @@ def _check_runs(
         caveat=best.caveat,
         figures=best.figures | figures,
     )
+
+
+def _check_run(case: Case) -> Established:
+    iterations, max_iter = case.run.iterations, case.spec.max_iter
+    if max_iter is not None and iterations > max_iter:
+        raise Rejection(f"The pool reports {iterations:,} iterations; max_iter is {max_iter:,}.")
+    return _CHECKS[case.spec.check](case)

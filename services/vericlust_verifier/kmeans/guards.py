@@ -4,6 +4,7 @@ An honest run can show them too, so they only call for a replay, and never rejec
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -24,6 +25,17 @@ def doubt(case: Case, *, estimate: bool = False) -> str | None:
     if case.inertia > _first_inertia(case) * (1 + _ROUNDING):
         return "its inertia is above that of the first iteration"
     return None
+
+
+def twins_to_replay(cases: Sequence[Case]) -> list[Case]:
+    """Two random starts with the same inertia. Had the pool copied a result, one is a copy."""
+    inertias = np.array([case.inertia for case in cases])
+    if len(cases) > 1:
+        for index in cases[0].rng.permutation(len(cases)):
+            twins = np.flatnonzero(np.abs(inertias - inertias[index]) <= _ROUNDING * inertias)
+            if len(twins) > 1:
+                return [cases[twin] for twin in cases[0].rng.choice(twins, 2, replace=False)]
+    return []
 
 
 def _first_inertia(case: Case) -> float:

@@ -92,7 +92,7 @@ class MediansOrMedoids:
         stray = []
         for cluster, (low, high) in self.best_boxes.items():
             outside = np.abs(centers[cluster] - np.clip(centers[cluster], low, high))
-            if outside.max(axis=1).min() > self.slack:
+            if np.hypot.reduce(outside, axis=1).min() > self.slack:
                 stray.append(cluster)
         return np.array(stray, np.intp)
 
@@ -100,6 +100,24 @@ class MediansOrMedoids:
         objective = self.objective if picks is None else self.objective.restricted_to(picks)
         nearest = objective.assign(centers)
         own = objective.distances(self.labels if picks is None else self.labels[picks], centers)
-        rounding = (centers.shape[1] + 4) * EPSILON * own
-        rows = np.flatnonzero(own > objective.distances(nearest, centers) + rounding + self.slack)
+        rows = np.flatnonzero(self._farther(own, objective.distances(nearest, centers)))
         return Misplaced(rows, nearest[rows].astype(np.intp), "brute")
+
+    def misplaced_whatever_the_ties(self, picks: Array) -> Array:
+        """Which of these rows no choice among tied centers could keep where they are."""
+        norm = 1 if self.objective.algorithm == "kmedians" else 2
+        rows, labels = self.objective.rows[picks].astype(np.float64), self.labels[picks]
+        own, other = np.full(len(picks), np.inf), np.full(len(picks), np.inf)
+        for cluster, boxes in self.best_boxes.items():
+            nearest, farthest = np.full(len(picks), np.inf), np.zeros(len(picks))
+            for low, high in zip(*boxes, strict=True):
+                to_box = np.linalg.norm(rows - np.clip(rows, low, high), norm, axis=1)
+                to_corner = np.linalg.norm(np.maximum(rows - low, high - rows), norm, axis=1)
+                nearest, farthest = np.minimum(nearest, to_box), np.maximum(farthest, to_corner)
+            own = np.where(labels == cluster, nearest, own)
+            other = np.where(labels == cluster, other, np.minimum(other, farthest))
+        return self._farther(own, other)
+
+    def _farther(self, own: Array, other: Array) -> Array:
+        rounding = (self.objective.rows.shape[1] + 4) * EPSILON
+        return np.asarray(own * (1 - rounding) > other + self.slack)

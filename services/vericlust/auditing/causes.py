@@ -1,0 +1,105 @@
+"""Guesses why a result is no fixed point, from the traces that each cause leaves."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from vericlust_common.kmeans.problem import Objective
+from vericlust_common.parcels import Array
+
+SINGLE_EPSILON = 2.0**-23
+
+
+class Cause(StrEnum):
+    STOPPED_EARLY = "stopped early"
+    SUBSAMPLE = "trained on a subsample"
+    FLOAT32 = "float32 rounding"
+    STALE_LABELS = "stale labels"
+    ROUNDED_CENTERS = "rounded centers"
+
+
+EXPLANATIONS = {
+    Cause.STOPPED_EARLY: "the run stopped early, at a tolerance or an iteration limit",
+    Cause.SUBSAMPLE: "the centers were trained on a subsample of the rows",
+    Cause.FLOAT32: "float32 rounding, which grows with the data's distance from the origin",
+    Cause.STALE_LABELS: "stale labels, made for other centers, other rows or another row order",
+    Cause.ROUNDED_CENTERS: "the centers were rounded when they were written",
+}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    objective: Objective
+    labels: Array
+    given: Array | None
+    """The tool's centers."""
+    recomputed: Array
+    centers_stray: bool
+    next_centers: Array
+    """Where the centers go when the misplaced rows have moved."""
+
+    def likely_cause(self) -> Cause:
+        # A tool's last step leaves labels that fit its centers, or centers that fit its labels.
+        basis = self.recomputed if self.given is None else np.asarray(self.given, np.float64)
+        nearest = self.objective.assign(basis)
+        own, other = (self.objective.distances(each, basis) for each in (self.labels, nearest))
+        astray = np.flatnonzero(own > other * (1 + 1e-9))
+        gaps = own[astray] ** 2 - other[astray] ** 2
+        if self.centers_stray and self._rounded_when_written():
+            return Cause.ROUNDED_CENTERS
+        if len(astray) and not self._within_float32_error(astray, gaps):
+            apart = basis[self.labels[astray]] - basis[nearest[astray]]
+            # A row on the boundary has depth 0, and one at the other center has depth 1.
+            depth = np.median(gaps / np.square(apart).sum(axis=1))
+            deep = len(astray) >= 10 and depth > 0.5 and self.objective.algorithm == "kmeans"
+            return Cause.STALE_LABELS if self.centers_stray or deep else Cause.STOPPED_EARLY
+        if not self.centers_stray:
+            return Cause.FLOAT32 if len(astray) and self._single() else Cause.STOPPED_EARLY
+        offsets = np.linalg.norm(basis - self.recomputed, axis=1)
+        # Storing a center rounds once, and summing its rows rounds once for each.
+        summed = np.linalg.norm(basis - basis.mean(axis=0), axis=1) + own.mean()
+        rounding = SINGLE_EPSILON * (
+            16 * np.linalg.norm(basis, axis=1) + (16 + self._counts() / 16) * summed
+        )
+        if self._single() and ((offsets <= rounding).all() or len(astray) > len(own) / 100):
+            return Cause.FLOAT32
+        return Cause.SUBSAMPLE if self._sampling_noise(offsets) else Cause.STOPPED_EARLY
+
+    def _counts(self) -> Array:
+        return np.bincount(self.labels, minlength=len(self.recomputed))
+
+    def _single(self) -> bool:
+        """Whether the tool can have worked in float32. Its centers may have been saved wider."""
+        if self.given is None:
+            return bool(self.objective.rows.dtype == np.float32)
+        with np.errstate(over="ignore"):
+            return bool((self.given.astype(np.float32) == self.given).all())
+
+    def _within_float32_error(self, astray: Array, gaps: Array) -> bool:
+        """Tools expand |x - c|^2, which rounds in proportion to |x|^2."""
+        squares = np.square(self.objective.rows[astray], dtype=np.float64).sum(axis=1)
+        return self._single() and bool((gaps <= 16 * SINGLE_EPSILON * squares).all())
+
+    def _rounded_when_written(self) -> bool:
+        assert self.given is not None
+        return any(
+            np.allclose(np.round(self.recomputed, decimals), self.given, rtol=1e-14, atol=0)
+            for decimals in range(13)
+        )
+
+    def _sampling_noise(self, offsets: Array) -> bool:
+        """Sampling puts every center off at random, and one more step takes most of that back.
+
+        An unfinished run is still drifting, so its next step is about as long as its last.
+        """
+        counts = self._counts()
+        squares = self.objective.distances(self.labels, self.recomputed) ** 2
+        spreads = np.bincount(self.labels, squares, len(offsets))
+        varied = spreads > 0
+        if self.objective.algorithm != "kmeans" or not varied.any() or np.median(counts) < 50:
+            return False
+        # A mean of s of a cluster's n rows is off by about variance * (1/s - 1/n), squared.
+        unused_per_used = np.median((offsets * counts)[varied] ** 2 / spreads[varied])
+        next_step = np.linalg.norm(self.next_centers - self.recomputed)
+        return bool(unused_per_used > 0.1 and next_step < 0.6 * np.linalg.norm(offsets))
