@@ -24,6 +24,7 @@ from vericlust.running import run
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans import lloyd, robust
 from vericlust_common.kmeans.spec import Algorithm, CheckName, KMeansSpec, Method
+from vericlust_common.meanshift.geometry import nearest_center
 from vericlust_common.meanshift.spec import KernelName, Labelling, MeanShiftSpec
 from vericlust_common.parcels import Array
 from vericlust_common.receipts import Receipt
@@ -191,7 +192,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _CheckedClustere
 
     def _nearest(self, rows: Array) -> Array:
         if self._fitted_algorithm == "kmedians":
-            return robust.nearest_by_l1(rows, self.cluster_centers_)
+            return np.asarray(robust.nearest_by_l1(rows, self.cluster_centers_))
         return lloyd.assign(rows, self.cluster_centers_, self.threads or usable_cores())
 
 
@@ -260,7 +261,7 @@ class EncryptedMeanShift(_CheckedClusterer):
 
     def predict(self, X: Any) -> Array:
         """Each row's nearest mode, computed locally."""
-        return lloyd.assign(self._rows(X), self.cluster_centers_, self.threads or usable_cores())
+        return nearest_center(self._rows(X), self.cluster_centers_)
 
 
 def _weights(sample_weight: Any, rows: Array) -> Array | None:

@@ -13,8 +13,6 @@ from vericlust.wording import counted
 from vericlust_common.parcels import Array
 from vericlust_common.receipts import Receipt
 
-AUDIT_POOL = "audit"
-"""An audit has no pool. Its receipt holds one attempt under this name."""
 NO_ISOLATION = (
     "Embedded mode: the worker and the verifier share one process, which gives no isolation."
 )
@@ -67,6 +65,13 @@ class Result:
     @property
     def names(self) -> list[str]:
         return self.cluster_names or [str(cluster) for cluster in range(len(self.sizes))]
+
+    def first_moves(self, count: int) -> list[tuple[str, int, int]]:
+        """A few of an audit's wrong rows: the row's name, its cluster and the nearer one."""
+        if self.moves is None or self.labels is None:
+            return []
+        rows, targets = (part[:count] for part in self.moves)
+        return list(zip(self.origin.name_rows(rows), self.labels[rows], targets, strict=True))
 
     @property
     def figures(self) -> dict[str, float]:

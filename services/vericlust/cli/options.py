@@ -44,7 +44,7 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
     groups = {
         name: inspect.signature(each.annotation).parameters
         for name, each in parameters.items()
-        if is_dataclass(each.annotation)
+        if isinstance(each.annotation, type) and is_dataclass(each.annotation)
     }
 
     @wraps(command)

@@ -10,6 +10,9 @@ from vericlust.cli.options import Json, Out, print_json, printable, tell
 from vericlust.results import Result
 from vericlust.wording import counted, listed, number, sentence
 
+_NAMED_ROWS = 5
+_LISTED_SIZES = 8
+
 
 @dataclass(frozen=True)
 class OutputOptions:
@@ -23,7 +26,7 @@ class OutputOptions:
 
             require_writable(self.out, inputs)
 
-    def present(self, result: Result, details: Iterable[str] = ()) -> None:
+    def present(self, result: Result) -> None:
         """Raises typer.Exit(1) unless the result is accepted."""
         if self.out is not None:
             from vericlust.outputs import write_outputs
@@ -32,7 +35,7 @@ class OutputOptions:
         if self.as_json:
             print_json(_summary(result))
         else:
-            typer.echo(printable("\n".join([*_lines(result), *details])))
+            typer.echo(printable("\n".join(_lines(result))))
         if not result.accepted:
             raise typer.Exit(1)
 
@@ -40,8 +43,17 @@ class OutputOptions:
 def _summary(result: Result) -> dict[str, Any]:
     receipt, description = result.receipt, result.origin.description
     unreleased = {"inertia": None} if receipt.kind == "kmeans" else {}
+    audited = (
+        {}
+        if result.moves is None
+        else {
+            "first_wrong_rows": result.origin.in_file(result.moves.rows[:_NAMED_ROWS]).tolist(),
+            "cluster_names": result.names,
+        }
+    )
     return {
         **unreleased,
+        **audited,
         **receipt.summary,
         "verdict": receipt.verdict,
         "job": receipt.job,
@@ -63,9 +75,13 @@ def _lines(result: Result) -> list[str]:
     lines = [sentence(result.headline)]
     for finding in result.receipt.findings:
         lines += [f"  {sentence(text)}" for text in (finding.statement, finding.caveat) if text]
-    if result.sizes:
-        sizes = listed([f"{size:,}" for size in result.sizes], 12)
-        figures = [f"{counted(len(result.sizes), 'cluster')} of {sizes} rows"]
+    names = result.names
+    for row, own, nearer in result.first_moves(_NAMED_ROWS):
+        lines.append(f"  {row} would move from cluster {names[own]} to {names[nearer]}")
+    if sizes := result.sizes:
+        few = len(sizes) <= _LISTED_SIZES
+        spread = listed(list(map(str, sizes))) if few else f"{min(sizes)} to {max(sizes)}"
+        figures = [f"{counted(len(sizes), 'cluster')} of {spread} rows"]
         figures += [f"{name} {number(value, 6)}" for name, value in result.figures.items()]
         lines.append(sentence("; ".join(figures)))
     return lines + result.remarks

@@ -1,4 +1,4 @@
-"""Shows a job's progress on standard error: a line for each attempt and, on a terminal, a spinner."""
+"""A job's progress on standard error: a line for each attempt and, on a terminal, a spinner."""
 
 import sys
 from collections.abc import Callable, Iterator

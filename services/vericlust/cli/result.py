@@ -2,11 +2,10 @@
 
 from typing import Annotated
 
-from vericlust.client import Client
-
 from vericlust.cli.options import Deployment, JobId, grouped, option
 from vericlust.cli.presenting import OutputOptions
 from vericlust.cli.progress import progress
+from vericlust.client import Client
 from vericlust.origins import Origin
 from vericlust.results import Result
 

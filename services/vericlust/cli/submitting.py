@@ -53,6 +53,8 @@ class RunOptions:
             raise InputError(
                 "--detach needs --deployment: without one, the job ends with this process"
             )
+        if self.idempotency_key is not None and self.deployment is None:
+            raise InputError("--idempotency-key needs --deployment, whose owner remembers the key")
         if self.detach and output.out is not None:
             raise InputError("--detach writes nothing; pass --out to `vericlust result` instead")
 

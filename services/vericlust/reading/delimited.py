@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 _SEPARATORS = "\t;,|"
 _SPACES = " "  # As a separator, this stands for any run of spaces and tabs.
-_HEAD_CHARACTERS = 2**21
+_MAX_CELL_CHARACTERS = 2**26  # Under the wrong separator, a whole line is one cell.
+_HEAD_CHARACTERS = 2**20
 _is_plain_number = re.compile(r"([-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?)?$").match
 
 
@@ -83,6 +84,7 @@ def _open_text(source: Path | bytes, encoding: str = "utf-8-sig") -> io.TextIOWr
 def _split(lines: Iterable[str], separator: str) -> "Reader":
     if separator == _SPACES:
         lines = (" ".join(line.split()) for line in lines)
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
     return csv.reader(lines, delimiter=separator)
 
 

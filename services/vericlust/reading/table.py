@@ -161,7 +161,7 @@ def _with_dominance_noted(table: Table) -> Table:
     if len(variance) == 1 or not share >= _DOMINANT_SHARE:
         return table
     note = (
-        f"{table.columns[variance.argmax()]} dominates the distances, with {share:.1%} of the "
-        "variance. Pass --scale standard to give all columns the same weight."
+        f"{table.columns[variance.argmax()]} dominates the distances, with {min(int(100 * share), 99)}% "
+        "or more of the variance. Pass --scale standard to give all columns the same weight."
     )
     return replace(table, notes=[*table.notes, note])

@@ -41,7 +41,7 @@ def job_report(result: Result) -> str:
         color=_color,
         clusters=_clusters(result),
         columns=result.origin.description.columns[:_MAX_COLUMNS],
-        moves=_moves(result),
+        moves=result.first_moves(_MAX_MOVES),
         longest=max(each.compute_seconds + each.check_seconds for each in receipt.attempts) or 1,
     )
 
@@ -85,10 +85,3 @@ def _clusters(result: Result) -> list[_Cluster]:
             result.names, result.sizes, centers, levels, strict=False
         )
     ]
-
-
-def _moves(result: Result) -> list[tuple[str, int, int]]:
-    if result.moves is None or result.labels is None:
-        return []
-    rows, targets = (part[:_MAX_MOVES] for part in result.moves)
-    return list(zip(result.origin.name_rows(rows), result.labels[rows], targets, strict=True))

@@ -1,0 +1,90 @@
+"""`vericlust meanshift`."""
+
+from dataclasses import asdict, dataclass
+from typing import Annotated
+
+import msgspec
+import typer
+
+from vericlust.cli.data import DataOptions
+from vericlust.cli.options import Seed, grouped, option, print_json, tell
+from vericlust.cli.presenting import OutputOptions
+from vericlust.cli.submitting import RunOptions
+from vericlust.jobs import Job
+from vericlust.origins import Origin
+from vericlust.wording import counted, duration
+from vericlust_common.meanshift.ckks import require_pyfhel
+from vericlust_common.meanshift.spec import KernelName, Labelling, MeanShiftSpec
+from vericlust_owner.meanshift import Preview, preview
+
+
+@dataclass(frozen=True)
+class _Parameters:
+    """The fields of MeanShiftSpec."""
+
+    bandwidth: Annotated[
+        float | None, option("The kernel's width. The plan finds one by default.", metavar="H")
+    ] = None
+    assisted: Annotated[
+        bool, option("Have the owner encrypt again between rounds; suits large data.", "--assisted")
+    ] = False
+    kernel: Annotated[KernelName, option("The polynomial that weighs rows.")] = "chebyshev"
+    labelling: Annotated[Labelling, option("Who labels the rows.")] = "owner"
+    components: Annotated[int | None, option("Project onto so many principal components.")] = None
+    clusters: Annotated[int | None, option("Look for a bandwidth that gives so many.")] = None
+    seed: Seed = 0
+
+
+@grouped
+def meanshift(
+    source: DataOptions,
+    parameters: _Parameters,
+    output: OutputOptions,
+    running: RunOptions,
+    dry_run: Annotated[bool, option("Print the plan, and encrypt nothing.", "--dry-run")] = False,
+    show_rows: Annotated[
+        bool, option("Plot individual rows in the report.", "--show-rows")
+    ] = False,
+) -> None:
+    """Cluster a table with mean-shift on a pool that sees only ciphertexts."""
+    if not dry_run:
+        running.require_consistent(output)
+        output.require_writable([source.data])
+        if running.deployment is None:
+            require_pyfhel()
+    table = source.read()
+    plan = preview(table.rows, MeanShiftSpec(**asdict(parameters)))
+    if not dry_run:
+        tell(_describe(plan))
+        origin = Origin.of(source.name, table, show_rows=show_rows)
+        running.carry_out(Job(plan.spec, table.rows), origin, output)
+    elif output.as_json:
+        names = {"columns": table.columns, "encrypted_columns": plan.columns}
+        print_json(msgspec.structs.asdict(plan) | names)
+    else:
+        typer.echo(_describe(plan))
+
+
+def _describe(plan: Preview) -> str:
+    lines = [f"Plan: {counted(plan.clusters, 'cluster')}, in {plan.mode} mode."]
+    lines.append(f"  {'clusters':>8} {'bandwidth':>12} {'silhouette':>11} {'stability':>10}")
+    for each in plan.candidates:
+        remarks = ["chosen"] * (each.bandwidth == plan.spec.bandwidth) + ["unstable"] * (
+            not each.stable
+        )
+        lines.append(
+            f"  {each.clusters:>8} {each.bandwidth:>12g} {each.silhouette:>11.2f} "
+            f"{each.stability:>10.2f}  {', '.join(remarks)}".rstrip()
+        )
+    lines += [
+        f"  Circuit: {plan.profile}; kernel depth {plan.depth}, {counted(plan.rounds, 'round')}, "
+        f"{counted(plan.dusts, 'dust')}.",
+        f"  Cost: about {plan.upload_bytes / 1e6:,.0f} MB of upload, "
+        f"{plan.memory_bytes / 1e6:,.0f} MB of memory and {duration(plan.seconds)} of CPU time.",
+    ]
+    if plan.outliers:
+        lines.append(f"  Far outliers, which stay with the owner: {plan.outliers:,}.")
+    if plan.recommended != plan.mode:
+        change = "add" if plan.recommended == "assisted" else "drop"
+        lines.append(f"  This data suits {plan.recommended} mode better: {change} --assisted.")
+    return "\n".join(lines + [f"  {warning}" for warning in plan.warnings])
