@@ -91,19 +91,19 @@ def choose_kernel(shape: tuple[int, ...], k: int) -> KernelName:
     """The kernel that is usually fastest for this shape, among those that fit in memory."""
     rows, columns = shape
     spare_bytes = 4 * rows * columns + 200_000_000
-    if columns >= 128 and k >= 20 and elkan.bytes_needed(rows, k) <= spare_bytes:
+    if columns >= 128 and k * columns >= 40_000 and elkan.bytes_needed(rows, k) <= spare_bytes:
         return "elkan"
-    if columns <= 6 and k >= 64 and rows >= 32 * k:
+    if columns <= 8 and k >= max(80, 5 * 4 ** (columns - 1)) and rows >= 16 * k:
         return "neighbors"
     return "hamerly"
 
 
 def _prepare(
-    rows: Rows, centers: Doubles, weights: Doubles, spans: list[tuple[int, int]], team: Team
+    rows: Rows, centers: Doubles, weights: Doubles, spans: list[slice], team: Team
 ) -> State:
-    def measure(span: tuple[int, int]) -> Doubles:
+    def measure(span: slice) -> Doubles:
         box = np.array([rows[0], rows[0]], np.float64)
-        sums.widen_box(rows, span, box)
+        sums.widen_box(rows[span], box)
         return box
 
     corners = np.concatenate(team.map(measure, spans))
@@ -111,7 +111,7 @@ def _prepare(
     origin = screening.typical_row(rows)
     targets = screening.make_targets(centers, origin, float(np.sqrt(diagonal @ diagonal)))
     narrow = screening.make_narrow(*rows.shape)
-    team.map(lambda span: screening.narrow_rows(rows, span, targets, narrow, span[0]), spans)
+    team.map(lambda span: screening.narrow_rows(rows[span], targets, narrow[span]), spans)
     k = len(centers)
     return State(
         rows=rows,
@@ -125,9 +125,11 @@ def _prepare(
     )
 
 
-def _shard(share: int, span: tuple[int, int], method: Hamerly) -> Shard:
-    queue = np.empty(min(method.stretch, span[1] - span[0]), np.uint32)
-    return Shard(share, *span, queue, screening.make_panel(method.state.targets))
+def _shard(share: int, span: slice, method: Hamerly) -> Shard:
+    stretch = min(method.stretch, span.stop - span.start)
+    queue, moves = np.empty(stretch, np.uint32), np.empty((stretch, 3), np.uint32)
+    panel = screening.make_panel(method.state.targets)
+    return Shard(share, span.start, span.stop, queue, moves, panel)
 
 
 class CycleWatch:

@@ -72,7 +72,7 @@ def tabulate(centers: Doubles, radii: Doubles, adjacent: Adjacency | None) -> Ta
 def suspects(rows: Rows, labels: Indices, table: Table, threads: int) -> NDArray[np.intp]:
     """The rows that the table cannot clear."""
     flags = np.zeros(len(rows), np.bool_)
-    map_rows(lambda span: _walk(rows, labels, span, table, flags), rows.shape, threads)
+    map_rows(lambda span: _walk(rows[span], labels[span], table, flags[span]), rows.shape, threads)
     return np.flatnonzero(flags)
 
 
@@ -145,12 +145,10 @@ def _list_adjacent(table: Table, adjacent: Adjacency, listed: tuple[Indices, Dou
 
 
 @kernel
-def _walk(
-    rows: Rows, labels: Indices, span: tuple[int, int], table: Table, flags: NDArray[np.bool_]
-) -> None:
+def _walk(rows: Rows, labels: Indices, table: Table, flags: NDArray[np.bool_]) -> None:
     """A row is nearer to a neighbor when its offset reaches past their bisector."""
     width = np.uint64(rows.shape[1])
-    for row in range(np.uint64(span[0]), np.uint64(span[1])):
+    for row in range(np.uint64(len(rows))):
         cluster = labels[row]
         for block in range(_BLOCKS):
             projections, square = simd.splat(0.0, _BLOCK), 0.0

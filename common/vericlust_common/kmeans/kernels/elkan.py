@@ -11,8 +11,18 @@ import numpy as np
 from . import simd
 from .arrays import Indices, Integer, Singles, aligned_zeros, round_up
 from .compiling import helper, inlined, kernel
-from .hamerly import ROUND_UP, Hamerly, Shard, State, queue_expired, screen_rows, settle
-from .screening import FLOOR, GAP, PANEL, UPPER, relative_error
+from .hamerly import (
+    ROUND_UP,
+    Hamerly,
+    Shard,
+    State,
+    apply_moves,
+    queue_expired,
+    screen_rows,
+    settle,
+)
+from .products import PANEL
+from .screening import FLOOR, GAP, UPPER, relative_error
 from .simd import SINGLES
 
 _STRIDE = 4 * SINGLES
@@ -31,6 +41,8 @@ class Bounds(NamedTuple):
     """Covers the rounding of coordinates to float32, and of adding and subtracting a path."""
     centers: Indices
     """0, 1, 2 and so on, to transpose by."""
+    scores: Singles
+    """By share first: a panel's scores, transposed."""
 
 
 def bytes_needed(rows: int, k: int) -> int:
@@ -47,11 +59,11 @@ class Elkan(Hamerly):
             paths=np.zeros(padded, np.float32),
             slack=2.0**-20,
             centers=np.arange(padded, dtype=np.uint32),
+            scores=aligned_zeros((shards, PANEL, padded), np.float32),
         )
-        self._scores = aligned_zeros((shards, PANEL, padded), np.float32)
 
     def sweep(self, shard: Shard) -> int:
-        return _sweep(self.state, shard, self._bounds, self._scores[shard.share])
+        return _sweep(self.state, shard, self._bounds)
 
     def follow_centers(self) -> None:
         super().follow_centers()
@@ -69,11 +81,11 @@ def _measure(state: State, bounds: Bounds, row: Integer, center: Integer) -> flo
     whole = width // _STRIDE * _STRIDE
     for column in range(0, whole, _STRIDE):
         values = simd.load(state.narrow, (row, column), _STRIDE)
-        step = values - simd.load(state.targets.narrow, (center, column), _STRIDE)
+        step = values + simd.load(state.targets.narrow, (center, column), _STRIDE)
         squares = simd.multiply_add(step, step, squares)
     if whole < width:
         values = simd.load_row(state.narrow, (row, whole), _STRIDE, 0)
-        step = values - simd.load_row(state.targets.narrow, (center, whole), _STRIDE, 0)
+        step = values + simd.load_row(state.targets.narrow, (center, whole), _STRIDE, 0)
         squares = simd.multiply_add(step, step, squares)
     distance = np.sqrt(simd.total(squares))
     error = distance * relative_error(width // _STRIDE) + bounds.slack
@@ -119,9 +131,9 @@ def _tighten(state: State, bounds: Bounds, row: Integer, nearest: Integer) -> An
 
 
 @helper
-def _rescan(state: State, shard: Shard, bounds: Bounds, queued: Indices, scores: Singles) -> int:
-    """Screen rows against every center, and renew all their bounds."""
-    panel, changed, padded = shard.panel, 0, len(bounds.paths)
+def _rescan(state: State, shard: Shard, bounds: Bounds, moved: Integer, queued: Indices) -> Integer:
+    """Screen rows against every center, renew all their bounds, and keep count of the moves."""
+    panel, scores, padded = shard.panel, bounds.scores[shard.share], len(bounds.paths)
     for done in range(0, len(queued), PANEL):
         lanes = screen_rows(state, shard, queued[done:], state.targets.everyone)
         for lane in range(0, lanes, SINGLES):
@@ -138,15 +150,15 @@ def _rescan(state: State, shard: Shard, bounds: Bounds, queued: Indices, scores:
                 bounds.lower[row, unused] = np.inf
             bounds.lower[row, nearest] = np.inf
             bounds.upper[row] = panel.results[UPPER, lane] + bounds.slack - bounds.paths[nearest]
-            changed += settle(state, shard, row, nearest, panel.results[GAP, lane])
-    return changed
+            moved = settle(state, shard, moved, row, (nearest, panel.results[GAP, lane]))
+    return moved
 
 
 @kernel
-def _sweep(state: State, shard: Shard, bounds: Bounds, scores: Singles) -> int:
+def _sweep(state: State, shard: Shard, bounds: Bounds) -> int:
     changed = 0
     for first in range(shard.begin, shard.end, len(shard.queue)):
-        unsettled = 0
+        unsettled, moved = 0, np.int64(0)
         for row in shard.queue[: queue_expired(state, shard, first)]:
             nearest, gap = state.labels[row], 0.0
             if nearest < len(state.targets.exact):
@@ -157,9 +169,10 @@ def _sweep(state: State, shard: Shard, bounds: Bounds, scores: Singles) -> int:
                     bounds.upper[row] = upper - bounds.paths[nearest]
                     gap = _nearest_other(bounds, row) - upper - bounds.slack
             if gap > 0:
-                changed += settle(state, shard, row, nearest, np.float32(gap))
+                moved = settle(state, shard, moved, row, (nearest, np.float32(gap)))
             else:
                 shard.queue[unsettled] = row
                 unsettled += 1
-        changed += _rescan(state, shard, bounds, shard.queue[:unsettled], scores)
+        moved = _rescan(state, shard, bounds, moved, shard.queue[:unsettled])
+        changed += apply_moves(state, shard, moved)
     return changed

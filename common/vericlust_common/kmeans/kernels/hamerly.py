@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .arrays import Doubles, Indices, Integer, Rows, Singles
-from .compiling import helper, inlined, kernel
-from .screening import GAP, PANEL, Panel, Targets, break_tie, screen
+from .compiling import inlined, kernel
+from .products import PANEL
+from .screening import GAP, Panel, Targets, break_ties, screen
 from .sums import Sums, transfer
 
 ROUND_UP = 1 + 2.0**-22
@@ -43,6 +44,8 @@ class Shard(NamedTuple):
     end: int
     queue: Indices
     """Rows in doubt. The shard is swept in stretches of this length."""
+    moves: Indices
+    """The (row, source, target) of those that changed cluster."""
     panel: Panel
 
 
@@ -63,7 +66,7 @@ class Hamerly:
         _drift_by_fastest(self.state.sums.moves, self.state.drift)
 
 
-@helper
+@inlined
 def queue_expired(state: State, shard: Shard, first: int) -> Integer:
     """Queue the rows in doubt in the stretch from `first`, and count them."""
     count = np.uint64(0)
@@ -74,27 +77,32 @@ def queue_expired(state: State, shard: Shard, first: int) -> Integer:
 
 
 @inlined
-def settle(state: State, shard: Shard, row: Integer, nearest: Integer, gap: Any) -> bool:
-    """Record a row's nearest center and gap, and tell whether its label changed."""
+def settle(state: State, shard: Shard, moved: Integer, row: Integer, verdict: Any) -> Integer:
+    """Record a row's (nearest center, gap). `moved` counts the moves noted, before and after."""
+    nearest, gap = verdict
     state.expiry[row] = (gap + state.drift[nearest]) * np.float32(ROUND_DOWN)
-    if state.labels[row] == nearest:
-        return False
-    weight = state.weights[row] if len(state.weights) else 1.0
-    transfer(state.sums, shard.share, state.rows, row, weight, (state.labels[row], nearest))
+    source = state.labels[row]
+    if source == nearest:
+        return moved
+    shard.moves[moved, 0], shard.moves[moved, 1], shard.moves[moved, 2] = row, source, nearest
     state.labels[row] = nearest
-    return True
+    return moved + 1
 
 
-@helper
+@inlined
+def apply_moves(state: State, shard: Shard, moved: Integer) -> Integer:
+    transfer(state.sums, shard.share, state.rows, state.weights, shard.moves[:moved])
+    return moved
+
+
+@inlined
 def screen_rows(state: State, shard: Shard, queued: Indices, candidates: Indices) -> int:
     """Find the nearest candidates of the first rows in `queued`, and count the lanes filled."""
     panel, lanes = shard.panel, min(PANEL, len(queued))
-    for lane in range(lanes):
+    for lane in range(np.uint64(min(len(panel.rows), len(queued)))):
         panel.rows[lane] = queued[lane]
     screen(panel, state.narrow, state.targets, candidates)
-    for lane in range(lanes):
-        if not panel.results[GAP, lane] > 0:
-            break_tie(panel, lane, state.rows, panel.rows[lane], state.targets, candidates)
+    break_ties(panel, lanes, state.rows, state.targets, candidates)
     return lanes
 
 
@@ -102,13 +110,12 @@ def screen_rows(state: State, shard: Shard, queued: Indices, candidates: Indices
 def _sweep(state: State, shard: Shard) -> int:
     panel, changed = shard.panel, 0
     for first in range(shard.begin, shard.end, len(shard.queue)):
-        count = queue_expired(state, shard, first)
-        for done in range(0, count, PANEL):
-            for lane in range(
-                screen_rows(state, shard, shard.queue[done:count], state.targets.everyone)
-            ):
-                gap = panel.results[GAP, lane]
-                changed += settle(state, shard, panel.rows[lane], panel.nearest[lane], gap)
+        queued, moved = shard.queue[: queue_expired(state, shard, first)], np.int64(0)
+        for done in range(0, len(queued), PANEL):
+            for lane in range(screen_rows(state, shard, queued[done:], state.targets.everyone)):
+                verdict = panel.nearest[lane], panel.results[GAP, lane]
+                moved = settle(state, shard, moved, panel.rows[lane], verdict)
+        changed += apply_moves(state, shard, moved)
     return changed
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from . import simd
 from .arrays import Doubles, Indices, Rows
 from .compiling import kernel
-from .simd import DOUBLES
+from .simd import AHEAD, DOUBLES
 
 ORIGIN, SUM, LOW, HIGH = range(4)
 
@@ -36,6 +36,7 @@ def add_up(rows: Rows, labels: Indices, weights: Doubles, tally: Tally) -> None:
                 columns[cluster, ORIGIN, column] = rows[row, column]
         tally.weights[cluster] += weight
         for column in range(0, rows.shape[1], DOUBLES):
+            simd.prefetch(rows, (row, column + AHEAD))
             values = simd.as_double(simd.load_row(rows, (row, column), DOUBLES, 0))
             offsets = values - simd.load(columns, (cluster, ORIGIN, column), DOUBLES)
             at = cluster, SUM, column

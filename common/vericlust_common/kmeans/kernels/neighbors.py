@@ -5,15 +5,25 @@ So distant centers add nothing to a cluster's drift, and its rows are screened a
 list. In return a row's gap is capped: beyond the cap, an unlisted center might be next.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import simd
-from .arrays import Doubles, Indices, Singles, aligned_zeros, round_up
+from .arrays import Doubles, Indices, Integer, Singles, aligned_zeros, round_up
 from .compiling import helper, kernel
-from .hamerly import ROUND_UP, Hamerly, Shard, State, queue_expired, screen_rows, settle
-from .screening import GAP, PANEL, UPPER
+from .hamerly import (
+    ROUND_UP,
+    Hamerly,
+    Shard,
+    State,
+    apply_moves,
+    queue_expired,
+    screen_rows,
+    settle,
+)
+from .products import PANEL
+from .screening import GAP, UPPER
 from .simd import DOUBLES
 
 _LONGEST_LIST = 256
@@ -76,18 +86,17 @@ class Neighbors(Hamerly):
 
 
 @helper
-def _rescan(
-    state: State, shard: Shard, near: Neighborhoods, queued: Indices, candidates: Indices
-) -> int:
-    panel, changed = shard.panel, 0
+def _rescan(state: State, shard: Shard, near: Neighborhoods, moved: Integer, batch: Any) -> Integer:
+    """Screen a batch of (rows, candidates), and keep count of the moves."""
+    panel, (queued, candidates) = shard.panel, batch
     for done in range(0, len(queued), PANEL):
         for lane in range(screen_rows(state, shard, queued[done:], candidates)):
             row, nearest = panel.rows[lane], panel.nearest[lane]
             upper = panel.results[UPPER, lane]
             near.seen[shard.share, nearest] = max(near.seen[shard.share, nearest], upper)
             cap = min(near.caps[nearest], near.caps[state.labels[row]])
-            changed += settle(state, shard, row, nearest, min(panel.results[GAP, lane], cap))
-    return changed
+            moved = settle(state, shard, moved, row, (nearest, min(panel.results[GAP, lane], cap)))
+    return moved
 
 
 @kernel
@@ -107,19 +116,20 @@ def _sweep(state: State, shard: Shard, near: Neighborhoods, grouped: Indices, en
             grouped[ends[state.labels[row]]] = row
             ends[state.labels[row]] += 1
 
-        begin = unlisted = 0
+        begin, unlisted, moved = 0, 0, np.int64(0)
         for cluster in range(k + 1):
             group, size = grouped[begin : ends[cluster]], near.sizes[cluster]
             begin += len(group)
             if size <= near.members.shape[1] and (
                 len(group) * (k + _PANEL_COST) >= PANEL * (size + _PANEL_COST)
             ):
-                changed += _rescan(state, shard, near, group, near.members[cluster, :size])
+                moved = _rescan(state, shard, near, moved, (group, near.members[cluster, :size]))
             else:  # These rows are better off sharing full panels with others.
                 for row in group:
                     queued[unlisted] = row
                     unlisted += 1
-        changed += _rescan(state, shard, near, queued[:unlisted], state.targets.everyone)
+        moved = _rescan(state, shard, near, moved, (queued[:unlisted], state.targets.everyone))
+        changed += apply_moves(state, shard, moved)
     return changed
 
 

@@ -12,13 +12,10 @@ import numpy as np
 from . import simd
 from .arrays import Doubles, Indices, Integer, Rows, Singles, aligned_zeros, round_up
 from .compiling import helper, inlined, kernel
-from .simd import DOUBLES, SINGLES
+from .products import GROUP, PANEL, multiply
+from .simd import AHEAD, DOUBLES, SINGLES
 from .threads import map_rows
 
-GROUP = 5
-"""Centers multiplied at a time."""
-PANEL = SINGLES * (4 if SINGLES == 16 else 2)
-"""Rows multiplied at a time. With GROUP, as many as keep every running sum in a register."""
 UNDERFLOW = 1e-32
 """More than underflow can take from a scaled squared distance."""
 
@@ -31,7 +28,7 @@ class Targets(NamedTuple):
     scale: float
     """Coordinates become `(value - origin) * scale`, and every bound is in these units."""
     narrow: Singles
-    """The scaled centers, then a dummy that fills the last group."""
+    """The scaled centers negated, then a dummy that fills the last group."""
     half_norms: Singles
     """A little under half of each squared norm. The dummy's is infinite."""
     everyone: Indices
@@ -41,6 +38,7 @@ class Panel(NamedTuple):
     """One thread's scratch space. `screen` reads `rows` and fills the rest, a lane per row."""
 
     rows: Indices
+    """Those past the panel's width are only prefetched."""
     nearest: Indices
     columns: Singles
     scores: Singles
@@ -75,7 +73,7 @@ def make_panel(targets: Targets) -> Panel:
     k, width = targets.exact.shape
     depth, height = round_up(width, SINGLES), round_up(k + GROUP, SINGLES)
     floats = aligned_zeros((depth + height + 3, PANEL), np.float32)
-    rows, nearest = np.zeros(PANEL, np.uint32), np.zeros(PANEL, np.uint32)
+    rows, nearest = np.zeros(PANEL + SINGLES, np.uint32), np.zeros(PANEL, np.uint32)
     return Panel(rows, nearest, floats[:depth], floats[depth:-3], floats[-3:])
 
 
@@ -123,7 +121,7 @@ def aim(targets: Targets, center: int) -> None:
     norm = simd.splat(0.0, DOUBLES)
     for column in range(0, width, DOUBLES):
         values = scaled(targets.exact, center, column, targets)
-        simd.store_row(targets.narrow, (center, column), simd.as_single(values))
+        simd.store_row(targets.narrow, (center, column), simd.as_single(values * -1.0))
         norm = simd.multiply_add(values, values, norm)
     targets.half_norms[center] = simd.total(norm) * (1 - relative_error(width)) / 2
 
@@ -136,112 +134,66 @@ def _aim_all(targets: Targets) -> None:
 
 
 @kernel
-def narrow_rows(
-    rows: Rows, span: tuple[int, int], targets: Targets, out: Singles, at: Integer
-) -> None:
-    """Write a range of rows, scaled, to `out[at:]`."""
-    for row in range(span[0], span[1]):
+def narrow_rows(rows: Rows, targets: Targets, out: Singles) -> None:
+    """Write the rows, scaled, to `out`."""
+    for row in range(len(rows)):
         for column in range(0, rows.shape[1], DOUBLES):
-            values = simd.as_single(scaled(rows, row, column, targets))
-            simd.store_row(out, (at + row - span[0], column), values)
+            simd.prefetch(rows, (row, column + AHEAD))
+            simd.store_row(out, (row, column), simd.as_single(scaled(rows, row, column, targets)))
 
 
 @inlined
-def _rank(ranking: Any, panel: Panel, slot: int, center: Integer, products: Any) -> Any:
-    """Record one center's scores, and update each lane's best, runner-up and best center."""
-    best, runner_up, nearest = ranking
-    simd.store(panel.scores, (slot, 0), products)
-    return (
-        simd.minimum(products, best),
-        simd.minimum(simd.maximum(products, best), runner_up),
-        simd.replace_where_less(nearest, center, products, best),
-    )
-
-
-@helper
 def screen(panel: Panel, narrow: Singles, targets: Targets, candidates: Indices) -> None:
     """Bound the distances from the panel's rows of `narrow` to the candidate centers."""
-    width, dummy, count = narrow.shape[1], np.uint32(len(targets.exact)), len(candidates)
-    for lane in range(0, PANEL, SINGLES):
-        for column in range(0, width, SINGLES):
-            simd.transpose(panel.columns, (column, lane), narrow, panel.rows, lane)
-    norms = simd.splat(np.float32(0), PANEL)
-    for column in range(width):
-        values = simd.load(panel.columns, (column, 0), PANEL)
-        norms = simd.multiply_add(values, values, norms)
-        simd.store(panel.columns, (column, 0), values * -1.0)
-
-    infinite = simd.splat(np.float32(np.inf), PANEL)
-    ranking = infinite, infinite, simd.splat(np.uint32(0), PANEL)
-    centers, half_norms = targets.narrow, targets.half_norms
-    for slot in range(0, count, GROUP):
-        center0 = candidates[slot]
-        center1 = candidates[slot + 1] if slot + 1 < count else dummy
-        center2 = candidates[slot + 2] if slot + 2 < count else dummy
-        center3 = candidates[slot + 3] if slot + 3 < count else dummy
-        center4 = candidates[slot + 4] if slot + 4 < count else dummy
-        score0 = simd.splat(half_norms[center0], PANEL)
-        score1 = simd.splat(half_norms[center1], PANEL)
-        score2 = simd.splat(half_norms[center2], PANEL)
-        score3 = simd.splat(half_norms[center3], PANEL)
-        score4 = simd.splat(half_norms[center4], PANEL)
-        for column in range(width):
-            values = simd.load(panel.columns, (column, 0), PANEL)
-            score0 = simd.multiply_add(values, centers[center0, column], score0)
-            score1 = simd.multiply_add(values, centers[center1, column], score1)
-            score2 = simd.multiply_add(values, centers[center2, column], score2)
-            score3 = simd.multiply_add(values, centers[center3, column], score3)
-            score4 = simd.multiply_add(values, centers[center4, column], score4)
-        ranking = _rank(ranking, panel, slot, center0, score0)
-        ranking = _rank(ranking, panel, slot + 1, center1, score1)
-        ranking = _rank(ranking, panel, slot + 2, center2, score2)
-        ranking = _rank(ranking, panel, slot + 3, center3, score3)
-        ranking = _rank(ranking, panel, slot + 4, center4, score4)
-
-    best, runner_up, nearest = ranking
+    norms, (best, runner_up, nearest) = multiply(panel, narrow, targets, candidates)
     simd.store(panel.nearest, 0, nearest)
     for lane in range(PANEL):
-        panel.results[UPPER, lane] = half_norms[panel.nearest[lane]]
-    error = relative_error(width)
+        panel.results[UPPER, lane] = targets.half_norms[panel.nearest[lane]]
+    error = relative_error(narrow.shape[1])
     both_norms = norms + simd.load(panel.results, (UPPER, 0), PANEL) * (2 / (1 - error))
     floor = norms * (1 - error) - UNDERFLOW
     upper = simd.sqrt(floor + best * 2.0 + both_norms * (2 * error) + 2 * UNDERFLOW)
+    lower = simd.sqrt(simd.maximum(floor + runner_up * 2.0, 0.0))
     simd.store(panel.results, (FLOOR, 0), floor)
     simd.store(panel.results, (UPPER, 0), upper)
-    lower = simd.sqrt(simd.maximum(floor + runner_up * 2.0, 0.0))
     simd.store(panel.results, (GAP, 0), lower - upper)
 
 
-@helper
-def break_tie(
-    panel: Panel, lane: int, rows: Rows, row: Integer, targets: Targets, candidates: Indices
-) -> None:
-    """Settle a lane whose gap is not positive. Candidates ascend, so the lowest wins a tie."""
-    upper = np.float64(panel.results[UPPER, lane])
-    limit = (upper * upper * (1 + 2.0**-20) - panel.results[FLOOR, lane]) / 2
-    least = np.inf
-    for slot in range(len(candidates)):
-        if not panel.scores[slot, lane] > limit:  # Also for NaN, from a row beyond float32.
-            distance = squared_distance(rows, row, targets.exact, candidates[slot])
-            if distance < least:
-                least = distance
-                panel.nearest[lane] = candidates[slot]
+@inlined
+def break_ties(panel: Panel, lanes: int, rows: Rows, targets: Targets, candidates: Indices) -> None:
+    """Settle the lanes whose gap is not positive. Candidates ascend, so the lowest wins a tie.
+
+    A row too large for float32 has NaN bounds, which must rule nothing out.
+    """
+    gaps = simd.load(panel.results, (GAP, 0), PANEL)
+    tied = ~simd.less_bits(gaps * -1.0, 0.0)
+    while tied:
+        lane = simd.lowest_bit(tied)
+        if lane >= lanes:
+            return
+        tied &= tied - 1
+        upper = np.float64(panel.results[UPPER, lane])
+        limit = (upper * upper * (1 + 2.0**-20) - panel.results[FLOOR, lane]) / 2
+        least = np.inf
+        for slot in range(len(candidates)):
+            if not panel.scores[slot, lane] > limit:
+                distance = squared_distance(rows, panel.rows[lane], targets.exact, candidates[slot])
+                if distance < least:
+                    least = distance
+                    panel.nearest[lane] = candidates[slot]
 
 
 @kernel
-def _label_rows(
-    rows: Rows, span: tuple[int, int], targets: Targets, panel: Panel, narrow: Singles, out: Indices
-) -> None:
+def _label_rows(rows: Rows, targets: Targets, panel: Panel, narrow: Singles, out: Indices) -> None:
     for lane in range(PANEL):
         panel.rows[lane] = lane
-    for first in range(span[0], span[1], PANEL):
-        count = min(PANEL, span[1] - first)
-        narrow_rows(rows, (first, first + count), targets, narrow, np.int64(0))
+    for first in range(0, len(rows), PANEL):
+        batch = rows[first : first + PANEL]
+        narrow_rows(batch, targets, narrow)
         screen(panel, narrow, targets, targets.everyone)
-        for lane in range(count):
-            if not panel.results[GAP, lane] > 0:
-                break_tie(panel, lane, rows, np.uint32(first + lane), targets, targets.everyone)
-            out[first + lane] = panel.nearest[lane]
+        break_ties(panel, len(batch), batch, targets, targets.everyone)
+        for lane in range(len(batch)):
+            out[np.uint64(first + lane)] = panel.nearest[lane]
 
 
 def nearest_centers(rows: Rows, centers: Doubles, threads: int) -> Indices:
@@ -250,9 +202,9 @@ def nearest_centers(rows: Rows, centers: Doubles, threads: int) -> Indices:
     targets = make_targets(centers, origin, float(np.abs(centers - origin).max()) or 1.0)
     labels = np.empty(len(rows), np.uint32)
 
-    def label(span: tuple[int, int]) -> None:
+    def label(span: slice) -> None:
         narrow = make_narrow(PANEL, rows.shape[1])
-        _label_rows(rows, span, targets, make_panel(targets), narrow, labels)
+        _label_rows(rows[span], targets, make_panel(targets), narrow, labels[span])
 
     map_rows(label, rows.shape, threads)
     return labels

@@ -26,6 +26,8 @@ SINGLES = _register_bits() // 32
 """float32 lanes in a register."""
 DOUBLES = SINGLES // 2
 """float64 lanes in a register."""
+AHEAD = 512
+"""How many values ahead to prefetch when reading an array in order."""
 
 _INT = ir.IntType(32)
 
@@ -164,6 +166,17 @@ def store_row(_: Any, array: Any, index: Any, vector: Any) -> Any:
         _call(builder, name, ir.VoidType(), [values[2], pointer, _INT(4), inside])
 
     return (types.none(array, index, vector), generate) if vector.dtype == array.dtype else None
+
+
+@_operation
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching `array[index]` into the cache. Any index is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = _address(context, builder, signature.args, values, ir.IntType(8))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, _INT(0), _INT(3), _INT(1)])
+
+    return types.none(array, index), generate
 
 
 @_operation

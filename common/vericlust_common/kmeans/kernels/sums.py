@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from vericlust_common.kmeans import grid
 
 from . import simd
-from .arrays import Doubles, Integer, Rows, aligned_zeros, round_up
+from .arrays import Doubles, Indices, Integer, Rows, aligned_zeros, round_up
 from .compiling import helper, inlined, kernel
 from .screening import Targets, aim
 from .simd import DOUBLES
@@ -47,41 +47,58 @@ def make_sums(tops: Doubles, weights: Doubles, shape: tuple[int, int, int]) -> S
 
 
 @kernel
-def widen_box(rows: Rows, span: tuple[int, int], box: Doubles) -> None:
-    """Stretch `box` = (lowest, highest) over a range of rows."""
-    tile = 4096 // rows.shape[1] + 8
-    for first in range(span[0], span[1], tile):
+def widen_box(rows: Rows, box: Doubles) -> None:
+    """Stretch `box` = (lowest, highest) over the rows."""
+    tile = 512 // rows.shape[1] + 4
+    for first in range(0, len(rows), tile):
         for column in range(0, rows.shape[1], DOUBLES):
             low = simd.load_row(box, (0, column), DOUBLES, 0)
             high = simd.load_row(box, (1, column), DOUBLES, 0)
-            for row in range(first, min(first + tile, span[1])):
+            for row in range(first, min(first + tile, len(rows))):
+                simd.prefetch(rows, (row + tile, column))
                 values = simd.as_double(simd.load_row(rows, (row, column), DOUBLES, 0))
                 low, high = simd.minimum(values, low), simd.maximum(values, high)
             simd.store_row(box, (0, column), low)
             simd.store_row(box, (1, column), high)
 
 
-@inlined
-def transfer(sums: Sums, share: int, rows: Rows, row: Integer, weight: Any, route: Any) -> None:
-    """Move a row along `route` = (source, target). A source past the last cluster is none."""
-    source, target = route
-    assigned = source < len(sums.moves)
-    sums.touched[share, target] = True
-    if assigned:
-        sums.touched[share, source] = True
-    for column in range(0, sums.shifts.shape[1], DOUBLES):
-        values = simd.as_double(simd.load_row(rows, (row, column), DOUBLES, 1))
-        rest = values * weight
-        lost = simd.fused(values, weight, rest * -1.0)
-        for limb in range(grid.LIMBS):
-            shift = simd.load(sums.shifts, (limb, column), DOUBLES)
-            part = (rest + shift) - shift
-            rest = rest - part + lost if limb == 0 else rest - part
-            at = share, target, limb, column
-            simd.store(sums.limbs, at, simd.load(sums.limbs, at, DOUBLES) + part)
+@helper
+def transfer(sums: Sums, share: int, rows: Rows, weights: Doubles, moves: Indices) -> None:
+    """Apply each (row, source, target) of `moves`. A source past the last cluster is none."""
+    shifts, limbs = sums.shifts, sums.limbs[share]
+    lead = 1 + 128 // shifts.shape[1]
+    for move in range(len(moves)):
+        row, source, target = moves[move, 0], moves[move, 1], moves[move, 2]
+        upcoming = moves[min(move + lead, len(moves) - 1), 0]
+        weight = weights[row] if len(weights) else 1.0
+        assigned = source < len(limbs)
+        sums.touched[share, target] = True
+        if assigned:
+            sums.touched[share, source] = True
+        for column in range(0, shifts.shape[1], DOUBLES):
+            simd.prefetch(rows, (upcoming, column))
+            values = simd.as_double(simd.load_row(rows, (row, column), DOUBLES, 1))
+            product = values * weight
+            high = _round(product, shifts, 0, column)
+            rest = product - high + simd.fused(values, weight, product * -1.0)
+            middle = _round(rest, shifts, 1, column)
+            low = _round(rest - middle, shifts, 2, column)
+            _add(limbs, target, column, (high, middle, low), 1.0)
             if assigned:
-                at = share, source, limb, column
-                simd.store(sums.limbs, at, simd.load(sums.limbs, at, DOUBLES) - part)
+                _add(limbs, source, column, (high, middle, low), -1.0)
+
+
+@inlined
+def _round(values: Any, shifts: Doubles, limb: int, column: int) -> Any:
+    shift = simd.load(shifts, (limb, column), DOUBLES)
+    return (values + shift) - shift
+
+
+@inlined
+def _add(limbs: Doubles, cluster: Integer, column: int, parts: Any, sign: float) -> None:
+    for limb in range(grid.LIMBS):
+        at = cluster, limb, column
+        simd.store(limbs, at, simd.load(limbs, at, DOUBLES) + parts[limb] * sign)
 
 
 @inlined

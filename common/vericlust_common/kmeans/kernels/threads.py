@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 from typing import Self, TypeVar
 
 Share = TypeVar("Share")
@@ -12,11 +11,11 @@ _LEAST_CELLS = 100_000
 """Waking a thread for fewer cells than this costs more than it saves."""
 
 
-def split_rows(shape: tuple[int, ...], threads: int) -> list[tuple[int, int]]:
-    """Equal (begin, end) ranges of rows, one for each thread worth using."""
+def split_rows(shape: tuple[int, ...], threads: int) -> list[slice]:
+    """Equal ranges of rows, one for each thread worth using."""
     rows, columns = shape
     parts = max(1, min(threads, rows, rows * columns // _LEAST_CELLS))
-    return list(pairwise(rows * part // parts for part in range(parts + 1)))
+    return [slice(rows * part // parts, rows * (part + 1) // parts) for part in range(parts)]
 
 
 class Team:
@@ -39,9 +38,7 @@ class Team:
         return [work(shares[0]), *(future.result() for future in pending)]
 
 
-def map_rows(
-    work: Callable[[tuple[int, int]], Result], shape: tuple[int, ...], threads: int
-) -> list[Result]:
+def map_rows(work: Callable[[slice], Result], shape: tuple[int, ...], threads: int) -> list[Result]:
     """Call `work` on ranges that cover the rows, in parallel."""
     spans = split_rows(shape, threads)
     with Team(len(spans)) as team:
