@@ -116,8 +116,9 @@ def _scene(rows: Array, spec: MeanShiftSpec) -> Scene:
         values = len(rows) * min(rows.shape[1], spec.components or rows.shape[1])
         if values * _LEAST_BYTES_PER_VALUE > UPLOAD_LIMIT:
             raise InputError(
-                f"{values:,} values would exceed the upload limit of {UPLOAD_LIMIT / 1e9:g} GB once "
-                "encrypted. Some 25 million fit: use fewer rows, or fewer columns with --components"
+                f"{values:,} values would encrypt to more than the upload limit of "
+                f"{UPLOAD_LIMIT / 1e9:g} GB. Some 25 million fit: use fewer rows, "
+                "or fewer columns with --components"
             )
     validate_rows(rows)
     return Scene.of(rows, spec.components, spec.seed)

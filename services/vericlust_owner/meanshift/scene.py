@@ -165,13 +165,17 @@ def _outlier_radius(points: Array) -> float:
     radii = _norms(points)
     order = np.argsort(radii)
     count = len(points)
-    ceiling = 5 * radii[order[-1 - max(count // 100, min(5, count // 60))]]
-    core = radii[order[-1 - count // 10]]
+
+    def without(outermost: int) -> float:
+        return float(radii[order[-1 - outermost]])
+
+    core = without(count // 10)
+    ceiling = min(5 * without(count // 100), 30 * without(min(8, count // 20)))
     # Beyond the core, a row with enough close company belongs to a small cluster.
     within = points[radii <= ceiling]
     for index in order[::-1][: count // 10]:
         if radii[index] <= ceiling:
-            company = _norms(within - points[index]) <= radii[index] / 2
+            company = _norms(within - points[index]) <= min(radii[index] / 2, 2 * core)
             if company.sum() >= least_rows(count):
                 return float(min(2 * radii[index], ceiling))
     return float(min(2 * core, ceiling))

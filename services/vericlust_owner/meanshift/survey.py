@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from vericlust_common.errors import InputError
-from vericlust_common.meanshift.geometry import kernel_sums, nearest_center, squared_distances
+from vericlust_common.meanshift.geometry import nearest_center, squared_distances
 from vericlust_common.meanshift.kernel import DEPTHS, narrowest
 from vericlust_common.parcels import Array
 from vericlust_owner.meanshift.modes import converged, gaussian, populous
@@ -22,9 +22,8 @@ _RATIO = 1.15
 _TRIALS = 6
 _LISTED = 5
 _STABLE = 0.85
-_STABLE_WITHOUT_VALLEYS = 0.95
 _STABLE_IF_HINTED = 0.75
-_DEEP_VALLEY = 0.85
+_SIGNIFICANT = 2.0
 
 
 class NoStableAnswerError(InputError):
@@ -77,11 +76,14 @@ class Plateau:
 
     @cached_property
     def stable(self) -> bool:
-        """Noise has modes too, but they come and go, and only shallow valleys part them."""
-        if self.clusters == 1 or len(self.rungs) == 1:
+        if self.clusters == 1 or len(self.rungs) == 1 or self.stability < _STABLE:
             return False
-        parted = self._survey.valley(self.rungs[-1]) <= _DEEP_VALLEY
-        return self.stability >= (_STABLE if parted else _STABLE_WITHOUT_VALLEYS)
+        # On a line or a plane, even noise has modes that survive the trials. They are shallow.
+        return (
+            self.middle.modes.shape[1] > 2
+            or len(self.rungs) >= 7
+            or max(map(self._survey.significance, self.rungs)) >= _SIGNIFICANT
+        )
 
     def candidate(self, bandwidth: float | None = None) -> Candidate:
         return Candidate(
@@ -138,18 +140,20 @@ class Survey:
             agreements.append(_adjusted_rand(rung.labels, labels, scene.weights))
         return float(np.mean(agreements))
 
-    def valley(self, rung: _Rung) -> float:
-        """How high the density stays between a mode and its neighbor, at worst, from 0 to 1."""
+    def significance(self, rung: _Rung) -> float:
+        """The typical dip in density from a mode to its neighbor, in standard errors."""
         modes, scene = rung.modes, self.scene
         neighbors = modes[squared_distances(modes, modes).argsort(axis=1)[:, 1]]
         along = np.linspace(0, 1, 9)[:, None, None]
         places = (modes + along * (neighbors - modes)).reshape(-1, modes.shape[1])
-        sums = kernel_sums(gaussian(rung.bandwidth), places, scene.sample, scene.weights)
-        density = sums[:, -1].reshape(len(along), -1)
-        return float((density.min(axis=0) / density[[0, -1]].min(axis=0)).max())
+        terms = gaussian(rung.bandwidth)(squared_distances(places, scene.sample)) * scene.weights
+        terms = terms.reshape(len(along), len(modes), -1)
+        dips = terms[[0, -1], None] - terms[1:-1]
+        scores = dips.sum(axis=-1) / np.sqrt(np.square(dips).sum(axis=-1) + 1e-12)
+        return float(np.median(scores.min(axis=0).max(axis=0)))
 
     def _finest_stable(self, plateaus: list[Plateau]) -> Plateau | None:
-        """The best silhouette, unless more clusters are nearly as good or are plainly there."""
+        """The best silhouette, unless a finer answer lasts and its every cluster is distinct."""
         ranked = sorted(plateaus, key=lambda each: -each.silhouette)
         # Below the grain of rounded data, every distinct value is a perfect cluster.
         grain = _grain(self.scene.sample)
@@ -158,9 +162,9 @@ class Survey:
         if best is None:
             return None
         for each in sorted(coarse, key=lambda each: -each.clusters):
-            nearly = len(each.rungs) >= 3 and each.silhouette >= 0.9 * best.silhouette
-            plainly = len(each.rungs) >= 5 and each.middle.silhouettes.min() >= 0.45
-            if each.clusters > best.clusters and (nearly or plainly) and each.stable:
+            lasting = len(each.rungs) >= (3 if each.silhouette >= 0.9 * best.silhouette else 5)
+            distinct = each.middle.silhouettes.min() >= 0.45
+            if each.clusters > best.clusters and lasting and distinct and each.stable:
                 return each
         return best
 

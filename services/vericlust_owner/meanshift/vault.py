@@ -96,13 +96,14 @@ class Vault:
 
     def read_dusts(self, result: Parcel, climb: int, layout: Layout) -> Array:
         slots = self._decrypt(result, f"moved-{climb}", self._columns)
-        return np.column_stack([layout.dust_means(each) for each in slots]) / self.stretch
+        return np.column_stack([layout.dust_means(each) / self.stretch for each in slots])
 
     def read_sums(self, result: Parcel, layout: Layout) -> Array:
         slots = self._decrypt(result, "sums", self._columns + 1)
-        sums = np.column_stack([layout.dust_totals(each) for each in slots])
+        sums: Array = np.column_stack([layout.dust_totals(each) for each in slots])
         sums[:, :-1] /= self.stretch
-        return sums / self._gain(self._workload.sweep_level)
+        sums /= self._gain(self._workload.sweep_level)
+        return sums
 
     def read_labels(self, result: Parcel, number: int, layout: Layout, modes: int) -> Array:
         slots = self._decrypt(result, f"distances-{number}", -(-modes // layout.copies))

@@ -101,7 +101,7 @@ class Workload:
     def _sweep(self, layout: Layout, rows: int) -> float:
         rotating = self._columns * (self._switch(self.sweep_level) + 2 * self._switch(1))
         blocks = layout.blocks(rows) * self._block(self.sweep_level)
-        return layout.turns * blocks + (layout.turns - 1) * rotating
+        return float(layout.turns * blocks + (layout.turns - 1) * rotating)
 
     def _upload(self, layout: Layout) -> float:
         primes = layout.blocks(self._rows) * self._columns * (self.sweep_level + 1)

@@ -1,6 +1,5 @@
 """Dishonest workers, for drills. Each is honest in the kind of task that it does not apply to."""
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -55,9 +54,8 @@ def noise(task: Parcel, rng: np.random.Generator) -> Parcel:
     else:
         columns = len(other.load(task.blobs["dusts"]))
         counts = {"sums": columns + 1, **{f"moved-{each}": columns for each in range(terms.climbs)}}
-    values = functools.partial(rng.random, terms.profile.slots)
     blobs = {
-        name: dump(other.encrypt(values(), 0) for _ in range(count))
+        name: dump(other.encrypt(rng.random(terms.profile.slots), 0) for _ in range(count))
         for name, count in counts.items()
     }
     return Parcel.of(None, **blobs)
