@@ -56,15 +56,24 @@ class Evidence:
             return Cause.STALE_LABELS if self.centers_stray or deep else Cause.STOPPED_EARLY
         if not self.centers_stray:
             return Cause.FLOAT32 if len(astray) and self._single() else Cause.STOPPED_EARLY
-        offsets = np.linalg.norm(basis - self.recomputed, axis=1)
-        # Storing a center rounds once, and summing its rows rounds once for each.
-        summed = np.linalg.norm(basis - basis.mean(axis=0), axis=1) + own.mean()
-        rounding = SINGLE_EPSILON * (
-            16 * np.linalg.norm(basis, axis=1) + (16 + self._counts() / 16) * summed
-        )
-        if self._single() and ((offsets <= rounding).all() or len(astray) > len(own) / 100):
+        if len(astray) > len(own) / 100:
             return Cause.FLOAT32
-        return Cause.SUBSAMPLE if self._sampling_noise(offsets) else Cause.STOPPED_EARLY
+        return self._why_centers_stray(basis, own.mean())
+
+    def _why_centers_stray(self, given: Array, radius: float) -> Cause:
+        offsets = np.linalg.norm(given - self.recomputed, axis=1)
+        drift = np.linalg.norm(self.next_centers - self.recomputed) / np.linalg.norm(offsets)
+        # Storing a center rounds once, and summing its rows rounds once for each.
+        stored = 16 * SINGLE_EPSILON * (np.linalg.norm(given, axis=1) + radius)
+        summed = self._counts() * (np.linalg.norm(given - given.mean(axis=0), axis=1) + radius)
+        if self._single() and (offsets <= stored).all():
+            return Cause.FLOAT32
+        # An unfinished run is still drifting, so its next step is about as long as its last.
+        if drift < 0.6 and self._as_far_off_as_a_sample(offsets):
+            return Cause.SUBSAMPLE
+        if drift < 0.1 and self._single() and (offsets <= stored + SINGLE_EPSILON * summed).all():
+            return Cause.FLOAT32
+        return Cause.STOPPED_EARLY
 
     def _counts(self) -> Array:
         return np.bincount(self.labels, minlength=len(self.recomputed))
@@ -88,11 +97,8 @@ class Evidence:
             for decimals in range(13)
         )
 
-    def _sampling_noise(self, offsets: Array) -> bool:
-        """Sampling puts every center off at random, and one more step takes most of that back.
-
-        An unfinished run is still drifting, so its next step is about as long as its last.
-        """
+    def _as_far_off_as_a_sample(self, offsets: Array) -> bool:
+        """Sampling puts every center off, where an early stop leaves many in place."""
         counts = self._counts()
         squares = self.objective.distances(self.labels, self.recomputed) ** 2
         spreads = np.bincount(self.labels, squares, len(offsets))
@@ -101,5 +107,4 @@ class Evidence:
             return False
         # A mean of s of a cluster's n rows is off by about variance * (1/s - 1/n), squared.
         unused_per_used = np.median((offsets * counts)[varied] ** 2 / spreads[varied])
-        next_step = np.linalg.norm(self.next_centers - self.recomputed)
-        return bool(unused_per_used > 0.1 and next_step < 0.6 * np.linalg.norm(offsets))
+        return bool(unused_per_used > 0.1)

@@ -1,0 +1,83 @@
+"""How often each check rejects each cheat, and what it lets through."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from vericlust.experiments.grids import DetectionGrid
+from vericlust.experiments.samples import Source
+from vericlust.experiments.trials import Record, Trial, rate, seeded, timed
+from vericlust_common.errors import InputError
+from vericlust_common.parcels import Parcel
+from vericlust_owner.kmeans.parameters import settled
+from vericlust_worker.behaviour import Behaviour
+
+HONEST = "honest"
+
+
+def measure(grid: DetectionGrid, source: Source) -> Iterator[Record]:
+    for check in grid.checks:  # refuse a mistake now, and not after an hour's sweep
+        settled(grid.spec(check, k=1, seed=0))
+    for check in grid.checks:
+        tallies = _tally(grid, source, check)
+        for cheat in grid.cheats:
+            tally = tallies[cheat]
+            yield {
+                "data": source.name,
+                "check": check,
+                "cheat": cheat,
+                **rate(tally["rejected"], tally["trials"]),
+                "released_altered": tally["altered"],
+                "refused": grid.trials - tally["trials"],
+                "compute_ms": round(tally["compute_us"] / max(tally["trials"], 1) / 1000, 3),
+                "check_ms": round(tally["check_us"] / max(tally["trials"], 1) / 1000, 3),
+            }
+
+
+def _tally(grid: DetectionGrid, source: Source, check: str) -> dict[str, Counter[str]]:
+    pools = {
+        cheat: Behaviour([] if cheat == HONEST else [cheat], seed=grid.seed)
+        for cheat in [HONEST, *grid.cheats]
+    }
+    tallies: dict[str, Counter[str]] = defaultdict(Counter)
+    refusals = []
+    # Trial -1 is not counted. It loads the kernels, and gives `replay` a result to reuse.
+    for number in range(-1, grid.trials):
+        rng = seeded(grid.seed, source.name, number)
+        sample = source.draw(rng)
+        spec = grid.spec(check, sample.k, int(rng.integers(2**32)))
+        try:
+            trial = Trial.plan(spec, sample, rng)
+        except InputError as refusal:
+            refusals.append(refusal)
+            continue
+        honest = None
+        for cheat, pool in pools.items():
+            results, compute_ms = timed(_compute, pool, trial)
+            rng = seeded(grid.seed, source.name, number, check, cheat)
+            released, check_ms = timed(trial.settle, results, rng)
+            honest = released if cheat == HONEST else honest
+            if number >= 0:
+                tallies[cheat].update(
+                    trials=1,
+                    rejected=int(released is None),
+                    altered=int(released is not None and not _same(released, honest)),
+                    compute_us=round(1000 * compute_ms),
+                    check_us=round(1000 * check_ms),
+                )
+    if not tallies:
+        raise InputError(f"{source.name} with the check {check!r}: {refusals[0]}")
+    return tallies
+
+
+def _compute(pool: Behaviour, trial: Trial) -> list[Parcel]:
+    return [pool.compute("kmeans", task) for task in trial.send.tasks]
+
+
+def _same(released: Parcel, honest: Parcel | None) -> bool:
+    """Whether the labels are the honest pool's, and the centers too, rounding aside."""
+    if honest is None or not np.array_equal(released.array("labels"), honest.array("labels")):
+        return False
+    centers = honest.array("centers")
+    return bool(np.abs(released.array("centers") - centers).max() <= 1e-12 * np.abs(centers).max())
