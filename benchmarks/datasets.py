@@ -15,6 +15,10 @@ class Dataset(NamedTuple):
     name: str
     rows: Matrix
 
+    def start(self, k: int) -> Matrix:
+        """k random rows, the same in every run."""
+        return self.rows[np.random.default_rng(0).choice(len(self.rows), k, replace=False)]
+
 
 def blobs(rows: int, columns: int) -> Dataset:
     """Forty unit Gaussians of uneven size, which overlap in few columns and part in many."""
@@ -50,12 +54,6 @@ def usps(data: Path | None) -> Dataset:
 def lidar(data: Path | None) -> Dataset:
     real = _read("LiDAR", data, ["lidar-isprs-csite4.npz"], _read_npz)
     return real or Dataset("LiDAR stand-in", _terrain(518_056))
-
-
-def named_cases(data: Path | None) -> list[tuple[Dataset, int]]:
-    """Each named set with each k that it is measured at."""
-    sets = (letter, 50), (usps, 10), (usps, 50), (lidar, 100), (lidar, 1000)
-    return [(load(data), k) for load, k in sets]
 
 
 def _read(

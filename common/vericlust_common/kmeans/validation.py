@@ -38,6 +38,13 @@ def blocks(rows: Matrix) -> Iterator[tuple[int, Matrix]]:
 
 def check_rows(rows: Matrix, weights: Matrix | None = None, *, columns: Names = None) -> None:
     """Raise InputError unless the rows can be clustered. `columns` names them in messages."""
+    _check_grid(rows, check_values(rows, columns), columns)
+    if weights is not None:
+        _check_weights(weights, len(rows))
+
+
+def check_values(rows: Matrix, columns: Names = None) -> NDArray[np.float64]:
+    """Raise InputError unless distances can be taken. Returns each column's largest magnitude."""
     _check_shape(rows)
     low, high = _column_ranges(rows)
     tops = np.maximum(-low, high)
@@ -48,9 +55,7 @@ def check_rows(rows: Matrix, weights: Matrix | None = None, *, columns: Names = 
             f"No column varies by more than {widest:.3g}, so squared distances would underflow. "
             "Multiply the data by a constant."
         )
-    _check_grid(rows, tops, columns)
-    if weights is not None:
-        _check_weights(weights, len(rows))
+    return tops
 
 
 def check_k(k: int) -> None:

@@ -44,7 +44,7 @@ class Table(NamedTuple):
 def pays_off(shape: tuple[int, ...], k: int) -> bool:
     """Whether lists are short, and shared by enough rows, to beat multiplying everything."""
     rows, columns = shape
-    return columns <= 4 and rows >= 16 * k and k >= 2**columns
+    return columns <= 3 and rows >= 64 * k
 
 
 def fits(centers: Doubles) -> bool:

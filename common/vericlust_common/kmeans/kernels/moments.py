@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import simd
-from .arrays import Doubles, Indices, Rows
-from .compiling import kernel
+from .arrays import Doubles, Indices, Integer, Rows
+from .compiling import inlined, kernel
 from .simd import AHEAD, DOUBLES
 
 ORIGIN, SUM, LOW, HIGH = range(4)
@@ -19,32 +19,41 @@ class Tally(NamedTuple):
     counts: NDArray[np.int64]
     weights: Doubles
     columns: Doubles
-    """The ORIGIN, which is the cluster's first row, and the SUM, LOW and HIGH of offsets to it."""
+    """The ORIGIN, which is a row of the cluster, and the SUM, LOW and HIGH of offsets to it."""
 
 
 @kernel
 def add_up(rows: Rows, labels: Indices, weights: Doubles, tally: Tally) -> None:
+    # Rows often come in runs of one cluster, where each sum would wait for the one before.
+    # Taking them in turn from four parts of the data keeps four sums under way.
+    part = (len(rows) + 3) // 4
+    for first in range(part):
+        for row in range(first, len(rows), part):
+            _add_row(rows, np.uint64(row), labels, weights, tally)
+
+
+@inlined
+def _add_row(rows: Rows, row: Integer, labels: Indices, weights: Doubles, tally: Tally) -> None:
     columns = tally.columns
-    for row in range(np.uint64(len(rows))):
-        cluster = labels[row]
-        weight = weights[row] if len(weights) else 1.0
-        tally.counts[cluster] += 1
-        if not weight > 0:
-            cluster = np.uint32(len(columns) - 1)
-        elif tally.weights[cluster] == 0:
-            for column in range(rows.shape[1]):
-                columns[cluster, ORIGIN, column] = rows[row, column]
-        tally.weights[cluster] += weight
-        for column in range(0, rows.shape[1], DOUBLES):
-            simd.prefetch(rows, (row, column + AHEAD))
-            values = simd.as_double(simd.load_row(rows, (row, column), DOUBLES, 0))
-            offsets = values - simd.load(columns, (cluster, ORIGIN, column), DOUBLES)
-            at = cluster, SUM, column
-            simd.store(columns, at, offsets * weight + simd.load(columns, at, DOUBLES))
-            at = cluster, LOW, column
-            simd.store(columns, at, simd.minimum(offsets, simd.load(columns, at, DOUBLES)))
-            at = cluster, HIGH, column
-            simd.store(columns, at, simd.maximum(offsets, simd.load(columns, at, DOUBLES)))
+    cluster: Integer = labels[row]
+    weight = weights[row] if len(weights) else 1.0
+    tally.counts[cluster] += 1
+    if not weight > 0:
+        cluster = np.uint32(len(columns) - 1)
+    elif tally.weights[cluster] == 0:
+        for column in range(rows.shape[1]):
+            columns[cluster, ORIGIN, column] = rows[row, column]
+    tally.weights[cluster] += weight
+    for column in range(0, rows.shape[1], DOUBLES):
+        simd.prefetch(rows, (row, column + AHEAD))
+        values = simd.as_double(simd.load_row(rows, (row, column), DOUBLES, 0))
+        offsets = values - simd.load(columns, (cluster, ORIGIN, column), DOUBLES)
+        at = cluster, SUM, column
+        simd.store(columns, at, offsets * weight + simd.load(columns, at, DOUBLES))
+        at = cluster, LOW, column
+        simd.store(columns, at, simd.minimum(offsets, simd.load(columns, at, DOUBLES)))
+        at = cluster, HIGH, column
+        simd.store(columns, at, simd.maximum(offsets, simd.load(columns, at, DOUBLES)))
 
 
 @kernel

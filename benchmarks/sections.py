@@ -1,0 +1,24 @@
+"""The benchmark's sections: each is a module here that `rows` describes."""
+
+import importlib
+from pathlib import Path
+
+from benchmarks import page
+from benchmarks.rows import Row
+
+NAMES = "named", "shapes", "scaling", "startup", "reading", "queue", "encrypted"
+
+
+def run(section: str, data: Path | None, out: Path) -> list[Row]:
+    rows = []
+    for row in importlib.import_module(f"benchmarks.{section}").measure(data):
+        print(line(row), flush=True)
+        rows.append(row)
+    if rows:
+        page.write_section(out, section, rows)
+    return rows
+
+
+def line(row: Row) -> str:
+    figure, target, outcome = page.cells(row)
+    return f"{outcome:>8} {figure:>9} {target:<11} {row.measure}: {row.case} ({row.detail})"
