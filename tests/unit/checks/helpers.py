@@ -1,0 +1,81 @@
+"""Runs one k-means attempt on the services' own functions, and lets a test alter the result."""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from vericlust_common.kinds import Context, Finding
+from vericlust_common.kmeans.spec import KMeansSpec, KMeansSummary
+from vericlust_common.kmeans.terms import ResultTerms
+from vericlust_common.parcels import Parcel
+from vericlust_owner import kmeans as owner
+from vericlust_verifier import kmeans as verifier
+from vericlust_worker.behaviour import Behaviour
+
+CHECKS = {
+    "exact": {},
+    "replay": {"check": "replay"},
+    "sample": {"check": "sample", "alpha": 0.999, "beta": 0.98},
+    "traps": {"check": "traps", "theta": 10},
+    "steps": {"check": "steps", "max_iter": 12},
+}
+
+
+def column(*values):
+    return np.array(values, np.float64)[:, None]
+
+
+def cloud(rows=1500, columns=2, seed=0):
+    """Without real clusters, so that a run takes dozens of iterations."""
+    return np.random.default_rng(seed).normal(size=(rows, columns))
+
+
+@dataclass
+class Ending:
+    finding: Finding
+    released: Parcel | None
+
+    @property
+    def accepted(self):
+        return self.released is not None
+
+    @property
+    def labels(self):
+        return self.released.array("labels", "int32")
+
+    @property
+    def centers(self):
+        return self.released.array("centers", "float64")
+
+    @property
+    def summary(self):
+        return self.released.terms_as(KMeansSummary)
+
+
+class Attempt:
+    def __init__(self, rows, k=8, *, start=None, weights=None, secret=0, **parameters):
+        spec = KMeansSpec(k=k, **parameters)
+        self.job = owner.admit(Parcel.of(spec, rows=rows, start=start, weights=weights))
+        self.context = Context(secret.to_bytes(32))
+        self.send = owner.plan(self.job, self.context)
+
+    def compute(self, cheat=None, seed=0):
+        pool = Behaviour([cheat] if cheat else [], seed=seed)
+        return [pool.compute("kmeans", task) for task in self.send.tasks]
+
+    def settle(self, results, seed=0):
+        check = owner.advance(self.send.state, results)
+        rng = None if seed is None else np.random.default_rng(seed)
+        finding = verifier.check(check.claim, self.context, rng)
+        return Ending(
+            finding, owner.advance(check.state, finding).result if finding.accepted else None
+        )
+
+    def run(self, cheat=None, seed=0):
+        return self.settle(self.compute(cheat, seed), seed)
+
+
+def altered(result, terms=None, **blobs):
+    reported = msgspec.structs.replace(result.terms_as(ResultTerms), **(terms or {}))
+    return Parcel.of(reported, **{**result.blobs, **blobs})
