@@ -18,10 +18,11 @@ A kind named K is three packages:
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import msgspec
 
+from vericlust_common import signing
 from vericlust_common.parcels import Parcel
 
 Kind = Literal["kmeans", "meanshift"]
@@ -35,6 +36,10 @@ class Context:
     secret: bytes
     """32 bytes, unique to the attempt, which both derive from the key that they share."""
     threads: int = 1
+
+    @classmethod
+    def of(cls, seal_key: bytes, job: str, attempt: int, threads: int) -> Self:
+        return cls(signing.derive_key(seal_key, f"attempt {job} {attempt}"), threads)
 
 
 class Finding(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -16,11 +16,13 @@ from numpy.typing import NDArray
 from vericlust_common.errors import MalformedError
 
 CHUNK_BYTES = 4 * 2**20
+MAX_BLOBS = 4096
 
 T = TypeVar("T")
 Array = NDArray[Any]
 Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 DType = Literal["uint8", "uint16", "int32", "uint32", "int64", "float32", "float64"]
+_BlobName = Annotated[str, msgspec.Meta(max_length=80)]
 _Extent = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
 
 
@@ -38,6 +40,11 @@ class BlobRef(msgspec.Struct, frozen=True):
     sha256: Sha256
     dtype: DType
     shape: Annotated[tuple[_Extent, ...], msgspec.Meta(min_length=1, max_length=4)]
+
+    def __post_init__(self) -> None:
+        # numpy refuses such a shape even when another of its extents is zero.
+        if math.prod(filter(None, self.shape)) > 2**48:
+            raise ValueError("the array is too large")
 
     @property
     def size(self) -> int:
@@ -62,6 +69,12 @@ class Blob:
 
     def read(self) -> Array:
         return self._array
+
+    def held(self) -> Blob:
+        """The same blob, in this process's memory."""
+        blob = Blob(self.read())
+        blob.ref = self.ref
+        return blob
 
     def chunks(self) -> Iterator[memoryview]:
         """The contents in pieces of CHUNK_BYTES, without copying the array whole."""
@@ -89,7 +102,7 @@ class Manifest(msgspec.Struct, frozen=True):
     """A parcel as it appears inside a message: its terms, and its blobs by reference."""
 
     terms: bytes
-    blobs: dict[str, BlobRef]
+    blobs: Annotated[dict[_BlobName, BlobRef], msgspec.Meta(max_length=MAX_BLOBS)]
 
     @property
     def size(self) -> int:
@@ -97,7 +110,8 @@ class Manifest(msgspec.Struct, frozen=True):
 
     @property
     def sha256(self) -> str:
-        return hashlib.sha256(msgspec.msgpack.encode(self, order="deterministic")).hexdigest()
+        contents = msgspec.msgpack.encode([self.terms, self.blobs], order="deterministic")
+        return hashlib.sha256(contents).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -122,6 +136,9 @@ class Parcel:
     @property
     def manifest(self) -> Manifest:
         return Manifest(self.terms, {name: blob.ref for name, blob in self.blobs.items()})
+
+    def held(self) -> Parcel:
+        return Parcel(self.terms, {name: blob.held() for name, blob in self.blobs.items()})
 
     def terms_as(self, expected: type[T]) -> T:
         """Raises MalformedError."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import msgspec
 
@@ -20,6 +20,10 @@ class _Signed(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     """A JSON document whose signature covers all of its other fields."""
 
     signature: bytes = b""
+
+    def signed(self, signing_key: bytes) -> Self:
+        signature = signing.sign(signing_key, self.signed_bytes())
+        return msgspec.structs.replace(self, signature=signature)
 
     def signed_bytes(self) -> bytes:
         fields = json.loads(msgspec.json.encode(self))

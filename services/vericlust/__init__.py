@@ -1,1 +1,50 @@
-"""Clustering on machines you do not trust."""
+"""Clustering on machines you do not trust, with a signed verdict on every result."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vericlust.auditing import audit as audit
+    from vericlust.client import Client as Client
+    from vericlust.estimators import EncryptedMeanShift as EncryptedMeanShift
+    from vericlust.estimators import KMeans as KMeans
+    from vericlust.jobs import Job as Job
+    from vericlust.jobs import Outcome as Outcome
+    from vericlust.running import run as run
+    from vericlust_common.errors import InputError as InputError
+    from vericlust_common.errors import RejectedError as RejectedError
+    from vericlust_common.errors import UnfinishedError as UnfinishedError
+    from vericlust_common.errors import VericlustError as VericlustError
+    from vericlust_common.kmeans.spec import KMeansSpec as KMeansSpec
+    from vericlust_common.meanshift.spec import MeanShiftSpec as MeanShiftSpec
+    from vericlust_common.receipts import Receipt as Receipt
+    from vericlust_common.records import JobOptions as JobOptions
+
+# Imported on first use, so that the command line starts without scikit-learn or Redis.
+_HOMES = {
+    "audit": "vericlust.auditing",
+    "Client": "vericlust.client",
+    "EncryptedMeanShift": "vericlust.estimators",
+    "KMeans": "vericlust.estimators",
+    "Job": "vericlust.jobs",
+    "Outcome": "vericlust.jobs",
+    "run": "vericlust.running",
+    "InputError": "vericlust_common.errors",
+    "RejectedError": "vericlust_common.errors",
+    "UnfinishedError": "vericlust_common.errors",
+    "VericlustError": "vericlust_common.errors",
+    "KMeansSpec": "vericlust_common.kmeans.spec",
+    "MeanShiftSpec": "vericlust_common.meanshift.spec",
+    "Receipt": "vericlust_common.receipts",
+    "JobOptions": "vericlust_common.records",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'vericlust' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

@@ -3,16 +3,21 @@
 from dataclasses import dataclass
 from typing import Any
 
-from vericlust_common.errors import RejectedError
+import msgspec
+import numpy as np
+
+from vericlust.arrays import as_rows
+from vericlust_common.errors import InputError, RejectedError
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.parcels import Array, Parcel
 from vericlust_common.receipts import Receipt
+from vericlust_common.records import JobOptions
 
 
 @dataclass(frozen=True)
 class Job:
-    """Rows (float32 or float64; a memory map is streamed) and what to do with them."""
+    """Rows (an array or a frame; a memory map is streamed) and what to do with them."""
 
     spec: KMeansSpec | MeanShiftSpec
     rows: Array
@@ -20,6 +25,30 @@ class Job:
     weights: Array | None = None
     attachment: Parcel | None = None
     """Kept by the owner unread, and handed back with the result."""
+
+    def request(self) -> Parcel:
+        """Raises InputError."""
+        rows = as_rows(self.rows)
+        start = None if self.start is None else np.asarray(as_rows(self.start), np.float64)
+        weights = None if self.weights is None else np.asarray(self.weights, np.float64)
+        # numpy's scalars are what users often have at hand, and msgpack does not know them.
+        terms = msgspec.to_builtins(self.spec, enc_hook=_plain_number)
+        return Parcel.of(terms, rows=rows, start=start, weights=weights)
+
+
+def _plain_number(value: object) -> object:
+    if isinstance(value, np.generic):
+        return value.item()
+    raise InputError(f"{value!r} cannot be a parameter of a job")
+
+
+def checked_options(options: JobOptions | None) -> JobOptions:
+    """Apply the limits that the owner would. Raises InputError."""
+    try:
+        fields = msgspec.to_builtins(options or JobOptions(), enc_hook=_plain_number)
+        return msgspec.convert(fields, JobOptions)
+    except msgspec.ValidationError as error:
+        raise InputError(f"bad job option: {error}") from error
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,127 @@
+"""Moving parcels through Redis in chunks, checked against their hashes on arrival."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from vericlust_common.errors import InputError, MalformedError, UnfinishedError
+from vericlust_common.links import Link
+from vericlust_common.messages import OwnerState, Shipment
+from vericlust_common.parcels import CHUNK_BYTES, Array, Blob, BlobRef, Parcel, StoredBlob
+
+if TYPE_CHECKING:
+    from redis import Redis
+
+# A round trip costs more than carrying this much inside the message.
+INLINE_BLOB_BYTES = 32 * 2**10
+INLINE_TOTAL_BYTES = 96 * 2**10
+# An upload up to this size does not ask first whether Redis has room.
+SMALL_UPLOAD_BYTES = 2**18
+# Blobs to or from a client expire, because a client can vanish halfway.
+CLIENT_BLOB_SECONDS = 3600
+
+
+class TransitError(UnfinishedError):
+    """A blob vanished or changed inside Redis. That proves nothing against its sender."""
+
+
+def refuse_if_too_large(size: int, owner: OwnerState) -> None:
+    """Raises InputError."""
+    if size > owner.capacity:
+        raise InputError(
+            f"this job needs {size / 1e6:,.0f} MB in Redis, which can hold "
+            f"{owner.capacity / 1e6:,.0f} MB for one job; raise maxmemory in redis.conf"
+        )
+
+
+class Depot:
+    """The blobs under one key prefix, as one end of a link sees them."""
+
+    def __init__(self, redis: Redis, link: Link, prefix: str, expiry: int | None = None) -> None:
+        self._redis = redis
+        self._link = link
+        self._prefix = prefix
+        self._expiry = expiry
+        self._begun: list[BlobRef] = []
+        self._sent: set[str] = set()
+
+    def unsent_bytes(self, *parcels: Parcel) -> int:
+        refs = {blob.ref for parcel in parcels for blob in parcel.blobs.values()}
+        return sum(ref.size for ref in refs if ref.sha256 not in self._sent)
+
+    def send(self, parcel: Parcel) -> Shipment:
+        """Upload what is not there yet, and return what goes into the message."""
+        inline: dict[str, bytes] = {}
+        room = INLINE_TOTAL_BYTES
+        for blob in parcel.blobs.values():
+            ref = blob.ref
+            if ref.size <= min(room, INLINE_BLOB_BYTES):
+                inline[ref.sha256] = b"".join(blob.chunks())
+                room -= ref.size
+            elif ref.sha256 not in self._sent:
+                self._upload(blob)
+        return Shipment(parcel.terms, parcel.manifest.blobs, inline)
+
+    def _upload(self, blob: Blob) -> None:
+        self._begun.append(blob.ref)
+        for key, chunk in zip(self._keys(blob.ref), blob.chunks(), strict=True):
+            self._redis.set(key, self._link.seal(chunk, key), ex=self._expiry)
+        self._sent.add(blob.ref.sha256)
+
+    def receive(self, shipment: Shipment) -> Parcel:
+        """The parcel, whose blobs are fetched when read. Reading raises TransitError."""
+        return Parcel(
+            shipment.terms,
+            {
+                name: StoredBlob(ref, partial(self._download, shipment, ref))
+                for name, ref in shipment.blobs.items()
+            },
+        )
+
+    def _download(self, shipment: Shipment, ref: BlobRef) -> Array:
+        contents = np.empty(ref.size, np.uint8)
+        filled = 0
+        for chunk in self.stream(shipment, ref):
+            contents[filled : filled + len(chunk)] = np.frombuffer(chunk, np.uint8)
+            filled += len(chunk)
+        return contents.view(ref.dtype).reshape(ref.shape)
+
+    def stream(self, shipment: Shipment, ref: BlobRef) -> Iterator[bytes]:
+        """A blob's chunks. Trust none of them until the last has come without an error."""
+        inline = shipment.inline.get(ref.sha256)
+        digest = hashlib.sha256()
+        missing = ref.size
+        for chunk in map(self._chunk, self._keys(ref)) if inline is None else [inline]:
+            missing -= len(chunk)
+            if missing < 0:
+                break
+            digest.update(chunk)
+            yield chunk
+        if missing or digest.hexdigest() != ref.sha256:
+            raise TransitError("an array does not match its hash")
+
+    def _chunk(self, key: str) -> bytes:
+        chunk = cast(bytes | None, self._redis.get(key))
+        if chunk is None:
+            raise TransitError("an array is missing from Redis")
+        try:
+            return self._link.unseal(chunk, key)
+        except MalformedError as error:
+            raise TransitError("an array was changed in Redis") from error
+
+    def discard(self, *received: Shipment | None) -> None:
+        """Delete these shipments' blobs, and all that this depot sent."""
+        refs, self._begun, self._sent = self._begun, [], set()
+        for shipment in filter(None, received):
+            refs += [ref for ref in shipment.blobs.values() if ref.sha256 not in shipment.inline]
+        if keys := [key for ref in refs for key in self._keys(ref)]:
+            self._redis.unlink(*keys)
+
+    def _keys(self, ref: BlobRef) -> Iterator[str]:
+        count = -(-ref.size // CHUNK_BYTES)
+        return (f"{self._prefix}:{ref.sha256}:{index}" for index in range(count))

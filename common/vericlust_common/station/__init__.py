@@ -1,0 +1,1 @@
+"""The shell around a worker or a verifier: Celery, presence, heartbeats and draining."""

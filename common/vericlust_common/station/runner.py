@@ -1,0 +1,131 @@
+"""Runs orders inside one of a station's processes, one at a time."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import count
+from pkgutil import resolve_name
+from typing import TypeVar
+
+from redis import RedisError
+
+from vericlust_common import handlers, keyspace, logs
+from vericlust_common.errors import MalformedError, VericlustError
+from vericlust_common.handlers import Handler
+from vericlust_common.messages import (
+    MAX_FAILURE_CHARACTERS,
+    Failure,
+    Heartbeat,
+    Message,
+    Order,
+    Shipment,
+)
+from vericlust_common.parcels import Parcel
+from vericlust_common.shipping import Depot
+from vericlust_common.station.settings import StationSettings
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+_WITHDRAWN = 75
+_RETRY_SECONDS = 0.5
+_PATIENCE_SECONDS = 120
+_TICK_SECONDS = 0.1
+
+
+@dataclass
+class _Running:
+    order: Order
+    last_beat: float = field(default_factory=time.monotonic)
+
+
+class Runner:
+    def __init__(self, settings: StationSettings) -> None:
+        credential = settings.credential
+        self._name = settings.name
+        self._login = credential.login
+        self._link = credential.link()
+        self._redis = credential.connect()
+        self._handler: Handler = resolve_name(settings.handler)(
+            credential, **settings.handler_options
+        )
+        self._beats = count()
+        self._running: _Running | None = None
+        threading.Thread(target=self._beat_for_ever, daemon=True).start()
+
+    def run(self, packed: bytes) -> None:
+        try:
+            order: Order = self._link.unpack(packed, Order)
+        except MalformedError as error:
+            logs.warning("order.dropped", detail=str(error))
+            return
+        try:
+            if not self._redis.exists(self._ticket_key(order)):
+                logs.warning("order.dropped", job=order.job, detail="its ticket is closed")
+                return
+            self._push(self._heartbeat(order))
+            self._running = _Running(order)
+            self._answer(order)
+        except Exception as error:
+            # The handler's faults must reach the owner, and must not stop the station.
+            expected = isinstance(error, VericlustError | RedisError)
+            (logs.warning if expected else logs.exception)(
+                "order.failed", job=order.job, detail=str(error)
+            )
+            text = f"{type(error).__name__}: {error}"[:MAX_FAILURE_CHARACTERS]
+            self._patiently(self._push, Failure(ticket=order.ticket, worker=self._name, error=text))
+        finally:
+            self._running = None
+
+    def _answer(self, order: Order) -> None:
+        scope = keyspace.attempt_scope(order.job, order.attempt)
+        inputs = Depot(self._redis, self._link, keyspace.inbound(self._login, scope))
+        outputs = Depot(self._redis, self._link, keyspace.outbound(self._login, order.ticket))
+
+        def ship(result: Parcel) -> Shipment:
+            return self._patiently(outputs.send, result)
+
+        task = inputs.receive(order.task)
+        answer = handlers.answer(self._handler, order, task, self._name, ship)
+        # The owner closes the ticket when it has the answer, and that is no call to stop.
+        self._running = None
+        self._patiently(self._push, answer)
+
+    def _patiently(self, send: Callable[[A], R], what: A) -> R:
+        """Finished work is worth waiting out a Redis that is away or full."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            try:
+                return send(what)
+            except RedisError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(_RETRY_SECONDS)
+
+    def _beat_for_ever(self) -> None:
+        while True:
+            time.sleep(_TICK_SECONDS)
+            running = self._running
+            if running and time.monotonic() - running.last_beat >= running.order.beat_seconds:
+                with suppress(RedisError):
+                    self._beat(running)
+
+    def _beat(self, running: _Running) -> None:
+        if not self._redis.exists(self._ticket_key(running.order)) and self._running is running:
+            # Native code cannot be interrupted. Celery starts another process in this one's place.
+            logs.warning("order.withdrawn", job=running.order.job)
+            os._exit(_WITHDRAWN)
+        self._push(self._heartbeat(running.order))
+        running.last_beat = time.monotonic()
+
+    def _heartbeat(self, order: Order) -> Heartbeat:
+        return Heartbeat(ticket=order.ticket, worker=self._name, count=next(self._beats))
+
+    def _ticket_key(self, order: Order) -> str:
+        return keyspace.inbound(self._login, order.ticket)
+
+    def _push(self, message: Message) -> None:
+        self._redis.lpush(keyspace.outbox(self._login), self._link.pack(message))

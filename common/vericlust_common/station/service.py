@@ -1,0 +1,129 @@
+"""A station's main process: it runs Celery, announces itself, and drains when told to stop."""
+
+import os
+import signal
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from types import FrameType
+
+import billiard
+import msgspec
+from celery.worker import state as celery_state
+from redis import AuthenticationError, RedisError
+
+from vericlust_common import keyspace, logs
+from vericlust_common.errors import InputError, UnfinishedError
+from vericlust_common.messages import Farewell, Message, Presence
+from vericlust_common.queues import celery_app, celery_queue
+from vericlust_common.station import tasks
+from vericlust_common.station.settings import StationSettings
+
+PRESENCE_SECONDS = 1.0
+# Pyfhel never returns memory, so a process that has grown past this is replaced between orders.
+_MAX_IDLE_KILOBYTES = 2**20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capacity:
+    slots: int
+    min_slots: int | None = None
+    """If set, processes start and stop with the load, between this many and `slots`."""
+    grace_seconds: float = 25.0
+
+
+class Station:
+    def __init__(
+        self, settings: StationSettings, capacity: Capacity, health_file: Path | None = None
+    ) -> None:
+        if capacity.min_slots is not None and capacity.min_slots > capacity.slots:
+            raise InputError("--min-slots cannot be above --slots")
+        self._settings = settings
+        self._capacity = capacity
+        self._health_file = health_file
+        self._redis = settings.credential.connect()
+        self._link = settings.credential.link()
+        self._draining = threading.Event()
+        self._out_of_time = threading.Event()
+
+    def serve(self) -> None:
+        """Run until SIGTERM or SIGINT. Raises UnfinishedError if Celery gives up."""
+        logs.configure(self._settings.name)
+        credential, capacity = self._settings.credential, self._capacity
+        app = celery_app(credential.redis, credential.login, credential.password)
+        queue = keyspace.queue(credential.login)
+        app.conf.update(
+            task_queues=[celery_queue(queue)],
+            task_default_queue=queue,
+            include=[tasks.__name__],
+            station_settings=msgspec.msgpack.encode(self._settings),
+        )
+        controller = app.WorkController(
+            hostname=self._settings.name,
+            concurrency=capacity.slots,
+            autoscale=capacity.min_slots is not None and (capacity.slots, capacity.min_slots),
+            max_memory_per_child=_MAX_IDLE_KILOBYTES,
+            ready_callback=self._on_ready,
+            without_mingle=True,
+            without_gossip=True,
+            without_heartbeat=True,
+        )
+        self._presence = threading.Thread(target=self._announce_for_ever, daemon=True)
+        threading.Thread(target=self._drain_when_told, daemon=True).start()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._on_signal)
+        logs.info("station.started", login=credential.login, slots=capacity.slots)
+        controller.start()
+        self._say_farewell()
+        if not self._draining.is_set():
+            raise UnfinishedError("Celery stopped with an error; the log above has the cause")
+
+    def _on_ready(self, consumer: object) -> None:
+        if self._presence.ident is None:  # Celery calls this again after every reconnection.
+            self._presence.start()
+
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        (self._out_of_time if self._draining.is_set() else self._draining).set()
+        celery_state.should_stop = 0
+
+    def _announce_for_ever(self) -> None:
+        last_problem = ""
+        while not self._draining.is_set():
+            try:
+                # With no owner to read them, announcements would only pile up.
+                if self._redis.exists(keyspace.OWNER_ALIVE):
+                    self._announce(self._capacity.slots)
+                if self._health_file:
+                    self._health_file.touch()
+                last_problem = ""
+            except RedisError as error:
+                if str(error) != last_problem:
+                    refused = isinstance(error, AuthenticationError)
+                    action = "login.refused" if refused else "redis.unavailable"
+                    logs.warning(action, detail=(last_problem := str(error)))
+            self._draining.wait(PRESENCE_SECONDS)
+
+    def _drain_when_told(self) -> None:
+        self._draining.wait()
+        logs.info("station.draining", grace_seconds=self._capacity.grace_seconds)
+        with suppress(RedisError):
+            self._announce(0)
+        self._out_of_time.wait(self._capacity.grace_seconds)
+        # Celery would wait for running orders for ever; the farewell hands them back.
+        for child in billiard.active_children():
+            with suppress(ProcessLookupError):
+                os.kill(child.pid, signal.SIGKILL)
+        self._say_farewell()
+        os._exit(0)
+
+    def _announce(self, slots: int) -> None:
+        self._push(Presence(worker=self._settings.name, slots=slots, kinds=self._settings.kinds))
+
+    def _say_farewell(self) -> None:
+        with suppress(RedisError):
+            self._push(Farewell(worker=self._settings.name))
+        logs.info("station.stopped")
+
+    def _push(self, message: Message) -> None:
+        self._redis.lpush(keyspace.outbox(self._link.login), self._link.pack(message))

@@ -1,0 +1,36 @@
+"""The one Celery task, and the set-up of each process that runs it."""
+
+from functools import cache
+from typing import Any
+
+from celery import current_app, shared_task, signals
+
+from vericlust_common import logs
+from vericlust_common.parcels import decode
+from vericlust_common.queues import TASK_NAME
+from vericlust_common.station.runner import Runner
+from vericlust_common.station.settings import StationSettings
+
+
+@cache
+def _runner() -> Runner:
+    settings = decode(current_app.conf.station_settings, StationSettings)
+    logs.configure(settings.name)
+    return Runner(settings)
+
+
+def _run_order(packed: bytes) -> None:
+    _runner().run(packed)
+
+
+def _prepare_process(**_: Any) -> None:
+    _runner()
+
+
+def _keep_our_logging(**_: Any) -> None:
+    """Celery leaves logging alone once this signal has a receiver."""
+
+
+shared_task(name=TASK_NAME)(_run_order)
+signals.worker_process_init.connect(_prepare_process)
+signals.setup_logging.connect(_keep_our_logging)

@@ -1,0 +1,117 @@
+"""The `vericlust` command. It imports only the module of the command that runs."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from vericlust_common.errors import InputError, RejectedError, VericlustError
+
+OK, REJECTED, BAD_INPUT, UNFINISHED, INTERRUPTED = 0, 1, 2, 3, 130
+
+# name: (module, attribute, summary), by heading.
+_SECTIONS = {
+    "Cluster": {
+        "kmeans": ("kmeans", "kmeans", "Run k-means and have the result checked."),
+        "meanshift": ("meanshift", "meanshift", "Run mean-shift on encrypted data."),
+        "audit": ("audit", "audit", "Check a k-means result that another tool made."),
+        "receipt": ("receipt", "receipt", "Check a receipt offline."),
+        "demo": ("demo", "demo", "Watch a lazy pool get caught."),
+    },
+    "Deploy": {
+        "init": ("deploy", "init", "Make the keys, logins and settings of a deployment."),
+        "up": ("deploy", "up", "Run Redis and all of a deployment's services here."),
+        "owner": ("services", "owner", "Run the owner."),
+        "worker": ("services", "worker", "Run a worker of one pool."),
+        "verifier": ("services", "verifier", "Run a verifier."),
+        "pool": ("parties", "pool", "List, add, quarantine, readmit and eject pools."),
+        "client": ("parties", "client", "Add and remove logins that only submit jobs."),
+    },
+    "Follow jobs": {
+        "jobs": ("tracking", "jobs", "List jobs."),
+        "status": ("tracking", "status", "Show one job and its attempts."),
+        "result": ("result", "result", "Fetch a job's result."),
+        "cancel": ("tracking", "cancel", "Stop a job."),
+        "events": ("tracking", "events", "Print or follow the history."),
+        "prune": ("tracking", "prune", "Delete old jobs and their results."),
+    },
+    "Test": {
+        "drill": ("drill", "drill", "Run faults and cheats against a private stack."),
+        "experiment": ("experiment", "experiment", "Sweep data, cheats and checks in process."),
+    },
+}
+COMMANDS = {name: entry for section in _SECTIONS.values() for name, entry in section.items()}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Return the exit status. Only a rejection gives 1, so a crash must not escape."""
+    try:
+        return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return UNFINISHED
+    except Exception as error:
+        return _explain(error)
+
+
+def _dispatch(arguments: list[str]) -> int:
+    name = arguments[0] if arguments else "--help"
+    if name in ("--help", "-h"):
+        print(_overview())
+        return OK if arguments else BAD_INPUT
+    if name == "--version":
+        from importlib.metadata import version
+
+        print(f"vericlust {version('vericlust')}")
+        return OK
+    if name not in COMMANDS:
+        raise InputError(f"there is no command {name!r}; see `vericlust --help`")
+    return _invoke(name, arguments[1:])
+
+
+def _invoke(name: str, arguments: list[str]) -> int:
+    import typer
+
+    module, attribute, _ = COMMANDS[name]
+    app = target = getattr(import_module(f"vericlust.cli.{module}"), attribute)
+    if not isinstance(target, typer.Typer):
+        app = typer.Typer(add_completion=False)
+        app.command()(target)
+    command = typer.main.get_command(app)
+    try:
+        with command.make_context(
+            f"vericlust {name}", arguments, help_option_names=["--help", "-h"]
+        ) as context:
+            command.invoke(context)
+    except typer.Exit as exit:
+        return exit.exit_code
+    except typer.TyperException as error:
+        raise InputError(f"{error.format_message()} (see `vericlust {name} --help`)") from error
+    return OK
+
+
+def _overview() -> str:
+    lines = ["Usage: vericlust COMMAND [--help]", "", "Clustering on machines you do not trust."]
+    for heading, section in _SECTIONS.items():
+        lines += ["", f"{heading}:"]
+        lines += [f"  {name:<12}{summary}" for name, (_, _, summary) in section.items()]
+    lines += ["", "Exit status: 0 accepted, 1 rejected, 2 bad input or usage, 3 could not finish."]
+    return "\n".join(lines)
+
+
+def _explain(error: Exception) -> int:
+    import traceback
+
+    from vericlust.cli.options import tell
+
+    if os.environ.get("VERICLUST_DEBUG"):
+        traceback.print_exception(error)
+    if isinstance(error, VericlustError | OSError):
+        tell(f"error: {error}")
+    else:
+        tell(f"error: {type(error).__name__}: {error} (VERICLUST_DEBUG=1 shows where)")
+    if isinstance(error, InputError):
+        return BAD_INPUT
+    return REJECTED if isinstance(error, RejectedError) else UNFINISHED

@@ -1,0 +1,103 @@
+"""`vericlust receipt`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from vericlust.cli.options import Json, OptionalDeployment, option, print_json, printable
+from vericlust.deployment import layout
+from vericlust.wording import counted
+from vericlust_common.credentials import Credential
+from vericlust_common.errors import InputError, MalformedError
+from vericlust_common.parcels import Blob
+from vericlust_common.receipts import PublicKeys, Receipt
+
+_UNTRUSTED = (
+    "The keys came from the receipt itself, so this shows that it is whole, not who signed it."
+)
+
+
+def receipt(
+    path: Annotated[
+        Path, typer.Argument(metavar="RECEIPT", help="receipt.json, or the folder that holds it.")
+    ],
+    keys: Annotated[
+        Path | None, option("The deployment's public-keys.json.", metavar="FILE")
+    ] = None,
+    deployment: OptionalDeployment = None,
+    as_json: Json = False,
+) -> None:
+    """Check a receipt offline, and the labels and centers beside it.
+
+    Exits with 0 only if it is valid and its verdict is "accepted".
+    """
+    file = path / "receipt.json" if path.is_dir() else path
+    document = Receipt.from_json(_read(file))
+    trusted = _trusted_keys(keys, deployment)
+    problem, compared = "", False
+    try:
+        document.verify(trusted or document.keys)
+        if compared := bool(document.released) and file.with_name("labels.csv").exists():
+            _compare_files(document, file.parent)
+    except InputError as error:
+        problem = str(error)
+    if as_json:
+        print_json(
+            {
+                "valid": not problem,
+                "problem": problem,
+                "job": document.job,
+                "verdict": "rejected" if problem else document.verdict,
+                "trusted_keys": trusted is not None,
+                "files_compared": compared,
+            }
+        )
+    elif problem:
+        typer.echo(printable(f"Not valid: {problem}."))
+    else:
+        typer.echo(printable("\n".join(_describe(document, trusted is not None, compared))))
+    if problem or document.verdict != "accepted":
+        raise typer.Exit(1)
+
+
+def _read(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from error
+
+
+def _trusted_keys(keys: Path | None, deployment: Path | None) -> PublicKeys | None:
+    if keys is None and deployment and not deployment.is_dir():
+        return Credential.load(deployment, "operator", "submitter").keys
+    if (source := keys or deployment) is None:
+        return None
+    file = layout.find_file(source, layout.PUBLIC_KEYS)
+    try:
+        return msgspec.json.decode(_read(file), type=PublicKeys)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{file} is not a deployment's public-keys.json: {error}") from error
+
+
+def _compare_files(document: Receipt, folder: Path) -> None:
+    from vericlust.outputs import released_arrays
+
+    for name, array in released_arrays(folder).items():
+        if Blob(array).ref != document.released.get(name):
+            raise MalformedError(f"{name}.csv does not hold the {name} that were released")
+
+
+def _describe(document: Receipt, trusted: bool, compared: bool) -> list[str]:
+    attempts = counted(len(document.attempts), "attempt")
+    lines = [f"Valid: job {document.job} was {document.verdict}, after {attempts}."]
+    for finding in document.findings[-1:]:
+        lines += [f"  {text}" for text in (finding.statement, finding.caveat) if text]
+    if compared:
+        lines.append("labels.csv and centers.csv hold what was released.")
+    if not trusted:
+        lines.append(_UNTRUSTED)
+        if document.isolated:
+            lines.append("Name the deployment's keys with --keys or --deployment.")
+    return lines

@@ -1,0 +1,129 @@
+"""The commands that list, show, stop and delete jobs."""
+
+import re
+import time
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from vericlust.cli.listing import local_time, print_table
+from vericlust.cli.options import Deployment, JobId, Json, option, print_json, printable
+from vericlust.client import Client
+from vericlust.wording import counted, duration
+from vericlust_common.errors import InputError
+from vericlust_common.records import Event, JobState, JobStatus
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def jobs(
+    deployment: Deployment,
+    state: Annotated[JobState | None, option("Only jobs in this state.")] = None,
+    limit: Annotated[int, option("At most so many; 0 for all.", min=0)] = 100,
+    as_json: Json = False,
+) -> None:
+    """List jobs, newest first."""
+    with Client(deployment) as client:
+        found = list(islice(client.jobs(state), limit + 1 if limit else None))
+    shown, more = found[: limit or None], 0 < limit < len(found)
+    if as_json:
+        return print_json({"jobs": shown, "more": more})
+    print_table(
+        ["job", "kind", "rows", "state", "attempts", "submitted", "time"],
+        (
+            [
+                *(each.job, each.kind, f"{each.rows:,}", each.state),
+                each.attempts[-1].number if each.attempts else 0,
+                *(local_time(each.submitted), _elapsed(each.submitted, each.ended)),
+            ]
+            for each in shown
+        ),
+    )
+    if more:
+        typer.echo("There are more; --limit 0 lists them all.")
+    return None
+
+
+def status(job: JobId, deployment: Deployment, as_json: Json = False) -> None:
+    """Show one job and its attempts."""
+    with Client(deployment) as client:
+        _show(client.status(job), as_json)
+
+
+def cancel(job: JobId, deployment: Deployment, as_json: Json = False) -> None:
+    """Stop a job. One that has already ended stays as it is."""
+    with Client(deployment) as client:
+        _show(client.cancel(job), as_json)
+
+
+def events(
+    deployment: Deployment,
+    job: Annotated[str, typer.Argument(metavar="[JOB]", help="Only this job's.")] = "",
+    after: Annotated[int, option("Resume after this event number.", min=0, max=2**62)] = 0,
+    follow: Annotated[bool, option("Wait for more.", "--follow", "-f")] = False,
+    as_json: Annotated[bool, option("Print one JSON object a line.", "--json")] = False,
+) -> None:
+    """Print the history, oldest first."""
+    with Client(deployment) as client:
+        for event in client.events(job, after=after, follow=follow):
+            if as_json:
+                print_json(event)
+            else:
+                typer.echo(printable(_describe(event)))
+
+
+def prune(
+    deployment: Deployment,
+    older_than: Annotated[str, option("Such as 30d, 12h or 0s.", metavar="AGE")],
+    as_json: Json = False,
+) -> None:
+    """Delete jobs that ended long enough ago, with their results, receipts and events."""
+    age = re.fullmatch(r"(\d{1,4}(?:\.\d+)?) ?([smhdw])", older_than.strip().lower())
+    if age is None:
+        raise InputError(
+            f"--older-than {older_than}: write a number below 10,000 and s, m, h, d or w, as in 30d"
+        )
+    with Client(deployment) as client:
+        count = client.prune(float(age[1]) * _UNIT_SECONDS[age[2]])
+    if as_json:
+        print_json({"pruned": count})
+    else:
+        typer.echo(f"Deleted {counted(count, 'job')}.")
+
+
+def _show(job: JobStatus, as_json: bool) -> None:
+    if as_json:
+        print_json(job)
+        return
+    reason = job.reason and f": {job.reason}"
+    typer.echo(printable(f"{job.job}  {job.kind}, {counted(job.rows, 'row')}  {job.state}{reason}"))
+    if job.attempts:
+        print_table(
+            ["attempt", "pool", "state", "time", "reason"],
+            (
+                [
+                    each.number,
+                    each.pool,
+                    each.state,
+                    _elapsed(each.started, each.ended),
+                    each.reason,
+                ]
+                for each in job.attempts
+            ),
+        )
+
+
+def _elapsed(start: float, end: float | None) -> str:
+    return duration(max(0.0, (end or time.time()) - start))
+
+
+def _describe(event: Event) -> str:
+    subject = {
+        "job": event.job,
+        "attempt": event.attempt,
+        "pool": event.pool,
+        "worker": event.worker,
+    }
+    fields = " ".join(f"{name}={value}" for name, value in subject.items() if value)
+    return f"{event.number}  {local_time(event.time)}  {event.action}  {fields}  {event.detail}".rstrip()

@@ -1,0 +1,122 @@
+"""A client's requests to the owner. Each is sent again until it is answered."""
+
+import random
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from redis import AuthenticationError, OutOfMemoryError, RedisError
+
+from vericlust_common import keyspace
+from vericlust_common.credentials import Credential
+from vericlust_common.errors import InputError, MalformedError, UnfinishedError
+from vericlust_common.messages import OwnerState, Question, Refusal, Request, Response
+from vericlust_common.parcels import decode
+from vericlust_common.shipping import CLIENT_BLOB_SECONDS, Depot, TransitError
+
+T = TypeVar("T")
+_POLL_SECONDS = 1
+_RESEND_SECONDS = 4
+
+
+class _NoOwner(Exception):
+    pass
+
+
+class NoRoom(Exception):
+    """Redis is too full for an upload just now."""
+
+
+class Connection:
+    def __init__(self, credential: Credential, patience: float) -> None:
+        self.redis = credential.connect()
+        self._link = credential.link()
+        self._address = credential.redis.url
+        self._patience = patience
+        self._answered = False
+
+    def persist(self, action: Callable[[], T]) -> T:
+        """Repeat `action` through outages. Raises UnfinishedError when patience runs out.
+
+        A deployment that has never answered gets no patience, so a mistake shows at once.
+        """
+        failing_since = None
+        while True:
+            try:
+                return action()
+            except NoRoom:
+                failing_since = None
+            except (RedisError, TransitError, _NoOwner) as error:
+                failing_since = failing_since or time.monotonic()
+                reached = self._answered or isinstance(error, TransitError | OutOfMemoryError)
+                if time.monotonic() - failing_since >= self._patience * reached:
+                    raise UnfinishedError(self._describe(error)) from error
+            time.sleep(random.uniform(0.1, 0.4))
+
+    def owner(self) -> OwnerState:
+        value: Any = self.redis.get(keyspace.OWNER_ALIVE)
+        if value is None:
+            raise _NoOwner
+        return decode(value, OwnerState)
+
+    def uploads(self, request: str) -> Depot:
+        prefix = keyspace.outbound(self._link.login, request)
+        return Depot(self.redis, self._link, prefix, CLIENT_BLOB_SECONDS)
+
+    def downloads(self, request: str) -> Depot:
+        return Depot(self.redis, self._link, keyspace.inbound(self._link.login, request))
+
+    def ask(self, question: Question, expected: type[T]) -> T:
+        request = keyspace.new_id()
+        return self.persist(lambda: self.ask_once(request, question, expected))
+
+    def ask_once(self, request: str, question: Question, expected: type[T]) -> T:
+        """Call this inside `persist`. Raises InputError or UnfinishedError for a refusal."""
+        if not self._answered:
+            self.owner()
+        response = None
+        while response is None:
+            response = self._exchange(request, question)
+        self._answered = True
+        reply = response.body
+        if isinstance(reply, Refusal):
+            errors = {"input": InputError, "unfinished": UnfinishedError, "resend": TransitError}
+            raise errors[reply.cause](reply.message)
+        if response.id != request or not isinstance(reply, expected):
+            raise TransitError("the owner's response belongs to another request")
+        return reply
+
+    def _exchange(self, request: str, question: Question) -> Response | None:
+        packed = self._link.pack(Request(id=request, sent=time.time(), body=question))
+        outbox = keyspace.outbox(self._link.login)
+        self.redis.lpush(outbox, packed)
+        for _ in range(_RESEND_SECONDS // _POLL_SECONDS):
+            popped: Any = self.redis.blpop(
+                [keyspace.inbound(self._link.login, request)], _POLL_SECONDS
+            )
+            if popped:
+                try:
+                    response: Response = self._link.unpack(popped[1], Response)
+                except MalformedError as error:
+                    raise TransitError(f"the owner's response is unusable: {error}") from error
+                return response
+            if not self.redis.exists(keyspace.OWNER_ALIVE):
+                # Taken back, so that an owner who starts later does not act on it unseen.
+                self.redis.lrem(outbox, 0, packed)
+                raise _NoOwner
+        self.redis.lrem(outbox, 0, packed)
+        return None
+
+    def _describe(self, error: Exception) -> str:
+        if isinstance(error, _NoOwner):
+            return f"no owner is running on {self._address}; start one with `vericlust up DIR`"
+        if isinstance(error, AuthenticationError):
+            return (
+                f"the Redis at {self._address} refuses this login: it was removed, it belongs to "
+                "another deployment, or the owner has not started"
+            )
+        if isinstance(error, OutOfMemoryError):
+            return f"the Redis at {self._address} is full"
+        if isinstance(error, RedisError):
+            return f"cannot reach Redis at {self._address} ({error}); is the deployment up?"
+        return str(error)

@@ -1,0 +1,1 @@
+"""Making a deployment, and running one on this machine."""

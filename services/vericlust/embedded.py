@@ -1,0 +1,160 @@
+"""Owner, workers and verifier inside the calling process: real checks, but no isolation."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+
+from vericlust.jobs import Job, Outcome, checked_options
+from vericlust_common import handlers, keyspace, signing
+from vericlust_common.credentials import Credential, Endpoint, owner_link
+from vericlust_common.errors import InputError, UnfinishedError
+from vericlust_common.handlers import Handler
+from vericlust_common.kinds import Context
+from vericlust_common.machine import usable_cores
+from vericlust_common.messages import Answer, Order, Shipment
+from vericlust_common.parcels import Parcel
+from vericlust_common.receipts import PublicKeys, Receipt
+from vericlust_common.records import Attempt, AttemptState, Event, JobOptions, JobState
+from vericlust_owner.admission import admit
+from vericlust_owner.attempt import AttemptEnded, LocalPlanner, conduct, enforce_result_size
+from vericlust_owner.entries import Submission
+from vericlust_owner.ledger import Ledger
+from vericlust_owner.lifecycle import Lifecycle
+from vericlust_verifier.handler import make_handler as make_verifier
+from vericlust_worker.behaviour import Behaviour
+
+
+class _Station:
+    """A pool or the verifier, reached by a call instead of through Redis."""
+
+    def __init__(self, credential: Credential, handler: Handler, owner_key: bytes) -> None:
+        self.party = credential.party()
+        self._handler = handler
+        self._link = credential.link()
+        self._owner_link = owner_link(owner_key, self.party)
+
+    def exchange(self, order: Order, task: Parcel) -> tuple[Answer, Parcel]:
+        results = []
+
+        def ship(result: Parcel) -> Shipment:
+            results.append(result)
+            return _by_reference(result)
+
+        received = self._link.unpack(self._owner_link.pack(order), Order)
+        answer = handlers.answer(self._handler, received, task, self.party.name, ship)
+        return self._owner_link.unpack(self._link.pack(answer), Answer), results[0]
+
+
+def _by_reference(parcel: Parcel) -> Shipment:
+    return Shipment(parcel.terms, parcel.manifest.blobs)
+
+
+@dataclass(frozen=True)
+class _Courier:
+    submission: Submission
+    attempt: Attempt
+    pool: _Station
+    verifier: _Station
+    record: Callable[[Event], None]
+
+    def compute(self, tasks: Sequence[Parcel], result_bytes: int) -> list[tuple[Answer, Parcel]]:
+        replies = []
+        for task in tasks:
+            replies.append(self._exchange(self.pool, "task", task))
+            enforce_result_size(replies[-1][0], result_bytes)
+        return replies
+
+    def check(self, claim: Parcel) -> Answer:
+        return self._exchange(self.verifier, "check", claim)[0]
+
+    def _exchange(self, station: _Station, stage: str, task: Parcel) -> tuple[Answer, Parcel]:
+        if _is_overdue(self.submission):
+            raise AttemptEnded(AttemptState.RETURNED, "the deadline passed")
+        job, number, pool = self.submission.job, self.attempt.number, self.attempt.pool
+        order = Order(
+            ticket=keyspace.new_id(),
+            job=job,
+            attempt=number,
+            pool=pool,
+            kind=self.submission.kind,
+            task=_by_reference(task),
+        )
+        event = partial(Event, job=job, attempt=number, pool=pool, worker=station.party.name)
+        self.record(event(action=f"{stage}.started"))
+        reply = station.exchange(order, task)
+        self.record(event(action=f"{stage}.finished"))
+        return reply
+
+
+def _is_overdue(submission: Submission) -> bool:
+    deadline = submission.options.deadline
+    return deadline is not None and time.time() > submission.time + deadline
+
+
+class Embedded:
+    """Runs each job on the first of its pools that has not been caught during that job."""
+
+    def __init__(
+        self, pools: Mapping[str, Behaviour] | None = None, threads: int | None = None
+    ) -> None:
+        if threads is not None and threads < 1:
+            raise InputError(f"the number of threads must be at least 1, not {threads}")
+        self._threads = threads or usable_cores()
+        self._owner_key, verifier_key = signing.new_key(), signing.new_key()
+        self.keys = PublicKeys(*map(signing.public_key, (self._owner_key, verifier_key)))
+        issue = partial(Credential.issue, redis=Endpoint(address="embedded"), keys=self.keys)
+        verifier = issue("verifier", "verifier", signing_key=verifier_key)
+        checker = make_verifier(verifier, threads=self._threads)
+        self._seal_key = checker.seal_key
+        self._verifier = _Station(verifier, checker, self._owner_key)
+        self._pools = {
+            name: _Station(
+                issue("pool", name),
+                partial(behaviour.handle, threads=self._threads),
+                self._owner_key,
+            )
+            for name, behaviour in (pools or {"local": Behaviour()}).items()
+        }
+
+    def run(
+        self,
+        job: Job,
+        options: JobOptions | None = None,
+        on_event: Callable[[Event], None] | None = None,
+    ) -> Outcome:
+        """Raises InputError, or UnfinishedError when the deadline passes between steps."""
+        submission, admitted = admit(
+            keyspace.new_id(), "embedded", job.request(), checked_options(options), None
+        )
+        with closing(Ledger()) as ledger:
+            lifecycle = Lifecycle(ledger, self._owner_key, self.keys, False, on_event or _ignore)
+            for station in self._pools.values():
+                ledger.put_party(station.party)
+            lifecycle.submit(submission)
+            result = None
+            while (entry := ledger.job(submission.job)) and not entry.state.final:
+                if _is_overdue(submission):
+                    lifecycle.stop(submission.job, JobState.FAILED, "the deadline passed")
+                else:
+                    result = self._attempt(lifecycle, submission, admitted)
+        assert entry is not None
+        if entry.ending.receipt is None:
+            raise (InputError if entry.ending.bad_input else UnfinishedError)(entry.ending.reason)
+        return Outcome(Receipt.from_json(entry.ending.receipt), result, job.attachment)
+
+    def _attempt(
+        self, lifecycle: Lifecycle, submission: Submission, admitted: Parcel
+    ) -> Parcel | None:
+        attempt = lifecycle.begin(submission.job, lifecycle.ledger.active_pools()[0])
+        pool = self._pools[attempt.pool]
+        courier = _Courier(submission, attempt, pool, self._verifier, lifecycle.record)
+        context = Context.of(self._seal_key, submission.job, attempt.number, self._threads)
+        report = conduct(submission.kind, admitted, context, LocalPlanner(), courier)
+        lifecycle.settle(submission, attempt, report)
+        return report.result
+
+
+def _ignore(event: Event) -> None:
+    pass

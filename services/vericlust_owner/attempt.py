@@ -1,0 +1,115 @@
+"""One attempt from its plan to its report: the only path by which a result can be released."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any, Protocol
+
+from vericlust_common.errors import InputError, MalformedError
+from vericlust_common.kinds import Check, Context, Done, Finding, Kind, Send, Step
+from vericlust_common.messages import Answer
+from vericlust_common.parcels import Parcel
+from vericlust_common.receipts import Verdict
+from vericlust_common.records import AttemptState
+
+
+class AttemptEnded(Exception):
+    """Cuts an attempt short without a verdict."""
+
+    def __init__(self, state: AttemptState, reason: str) -> None:
+        super().__init__(reason)
+        self.state = state
+
+
+@dataclass
+class Report:
+    state: AttemptState = AttemptState.RETURNED
+    reason: str = ""
+    result: Parcel | None = None
+    verdicts: list[Verdict] = field(default_factory=list)
+    compute_seconds: float = 0.0
+    check_seconds: float = 0.0
+    bad_input: bool = False
+    """No pool could do this job, so there is no point in another attempt."""
+
+
+class Courier(Protocol):
+    """Carries an attempt's orders. Its methods block, and raise AttemptEnded."""
+
+    def compute(self, tasks: Sequence[Parcel], result_bytes: int) -> list[tuple[Answer, Parcel]]:
+        """The pool's results, in order, out of the pool's reach."""
+
+    def check(self, claim: Parcel) -> Answer:
+        """The verifier's answer, whose terms are a Verdict."""
+
+
+class Planner(Protocol):
+    """Runs a kind's `plan` and `advance`, and keeps their state between steps."""
+
+    def plan(self, kind: Kind, job: Parcel, context: Context) -> Step: ...
+
+    def advance(self, reply: Sequence[Parcel] | Finding) -> Step: ...
+
+
+class LocalPlanner:
+    _package: Any
+    _state: Any
+
+    def plan(self, kind: Kind, job: Parcel, context: Context) -> Step:
+        self._package = import_module(f"vericlust_owner.{kind}")
+        return self._keep(self._package.plan(job, context))
+
+    def advance(self, reply: Sequence[Parcel] | Finding) -> Step:
+        return self._keep(self._package.advance(self._state, reply))
+
+    def _keep(self, step: Step) -> Step:
+        self._state = None if isinstance(step, Done) else step.state
+        return step
+
+
+def conduct(
+    kind: Kind, job: Parcel, context: Context, planner: Planner, courier: Courier
+) -> Report:
+    report = Report()
+    try:
+        report.result = _follow(planner.plan(kind, job, context), planner, courier, report)
+        report.state = AttemptState.ACCEPTED
+    except AttemptEnded as ended:
+        report.state, report.reason = ended.state, str(ended)
+    except InputError as error:
+        report.reason, report.bad_input = str(error), True
+    return report
+
+
+def _follow(step: Step, planner: Planner, courier: Courier, report: Report) -> Parcel:
+    checked = False
+    while not isinstance(step, Done):
+        reply: Sequence[Parcel] | Finding
+        checked = isinstance(step, Check)
+        if isinstance(step, Send):
+            replies = courier.compute(step.tasks, step.result_bytes)
+            report.compute_seconds += sum(answer.seconds for answer, _ in replies)
+            reply = [result for _, result in replies]
+        else:
+            answer = courier.check(step.claim)
+            verdict = Parcel(answer.result.terms).terms_as(Verdict)
+            report.check_seconds += answer.seconds
+            report.verdicts.append(verdict)
+            reply = verdict.finding
+            if not reply.accepted:
+                raise AttemptEnded(AttemptState.REJECTED, reply.statement)
+        try:
+            step = planner.advance(reply)
+        except MalformedError as error:
+            reason = f"The result is malformed: {error}."
+            raise AttemptEnded(AttemptState.REJECTED, reason) from error
+    if not checked:
+        raise RuntimeError("a job kind tried to release a result that was not checked")
+    return step.result
+
+
+def enforce_result_size(answer: Answer, result_bytes: int) -> None:
+    """Reject an oversized result by its signed description, before any of it is fetched."""
+    if answer.result.size > result_bytes:
+        reason = f"The result holds {answer.result.size:,} bytes; the limit is {result_bytes:,}."
+        raise AttemptEnded(AttemptState.REJECTED, reason)

@@ -1,0 +1,209 @@
+"""Carries one attempt's orders through Redis, on that attempt's own thread."""
+
+import math
+import random
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from queue import SimpleQueue
+
+from redis import Redis, RedisError
+
+from vericlust_common import keyspace
+from vericlust_common.links import Link
+from vericlust_common.messages import Answer, Order, Shipment
+from vericlust_common.parcels import Parcel
+from vericlust_common.records import Attempt, AttemptState, Event
+from vericlust_common.shipping import SMALL_UPLOAD_BYTES, Depot, TransitError, refuse_if_too_large
+from vericlust_owner.attempt import AttemptEnded, enforce_result_size
+from vericlust_owner.entries import Submission
+from vericlust_owner.posting import Post
+from vericlust_owner.room import Room
+from vericlust_owner.switchboard import Switchboard
+from vericlust_owner.tickets import Miss, Ticket
+
+# How often one task of several, or a check, is sent before its attempt is given up.
+_TRIES = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transport:
+    """What all couriers share."""
+
+    redis: Redis
+    switchboard: Switchboard
+    post: Post
+    room: Room
+    record: Callable[[Event], None]
+    """Safe to call from any thread."""
+    on_slot_free: Callable[[], None]
+
+
+def stage_event(ticket: Ticket, what: str, detail: str = "") -> Event:
+    order = ticket.order
+    stage = "check" if ticket.login == keyspace.VERIFIER else "task"
+    return Event(
+        action=f"{stage}.{what}",
+        time=time.time(),
+        job=order.job,
+        attempt=order.attempt,
+        pool=order.pool,
+        worker=ticket.worker,
+        detail=detail,
+    )
+
+
+class RedisCourier:
+    def __init__(
+        self, transport: Transport, submission: Submission, attempt: Attempt, task_seconds: float
+    ) -> None:
+        self.slots_held = 1
+        """The pool's slots that this attempt is using, or is about to."""
+        self._transport = transport
+        self._submission = submission
+        self._attempt = attempt
+        self._task_seconds = task_seconds
+        self._links = transport.switchboard.links
+        self._mailbox: SimpleQueue[tuple[Ticket | None, Answer | Miss]] = SimpleQueue()
+        self._interrupted = threading.Event()
+        self._interruption = ""
+        self._depots: dict[str, Depot] = {}
+        self._unanswered: dict[Ticket, int] = {}
+
+    @property
+    def awaited_bytes(self) -> dict[str, int]:
+        """How large a result each of this attempt's open tickets may still bring."""
+        return {each.order.ticket: each.result_bytes for each in list(self._unanswered)}
+
+    def compute(self, tasks: Sequence[Parcel], result_bytes: int) -> list[tuple[Answer, Parcel]]:
+        link = self._links[keyspace.login("pool", self._attempt.pool)]
+        # A lone task that is lost does better on another pool, in a new attempt.
+        return self._exchange(link, tasks, result_bytes, _TRIES if len(tasks) > 1 else 1)
+
+    def check(self, claim: Parcel) -> Answer:
+        try:
+            return self._exchange(self._links[keyspace.VERIFIER], [claim], 0, _TRIES)[0][0]
+        except AttemptEnded as ended:
+            raise AttemptEnded(ended.state, f"the check did not finish: {ended}") from ended
+
+    def interrupt(self, reason: str) -> None:
+        """End the attempt at its next wait. Safe to call from any thread."""
+        self._interruption = reason
+        self._interrupted.set()
+        self._mailbox.put((None, Miss(AttemptState.RETURNED, reason)))
+
+    def close(self) -> None:
+        """Leave nothing of this attempt in Redis. The janitor gets what an outage keeps."""
+        with self._transport.switchboard.lock:
+            for ticket in self._unanswered:
+                self._transport.switchboard.tickets.open.pop(ticket.order.ticket, None)
+        with suppress(RedisError):
+            for ticket in self._unanswered:
+                self._transport.post.withdraw(ticket.login, ticket.order.ticket)
+            self._discard_inputs()
+
+    def _exchange(
+        self, link: Link, tasks: Sequence[Parcel], result_bytes: int, tries: int
+    ) -> list[tuple[Answer, Parcel]]:
+        replies: dict[int, tuple[Answer, Parcel]] = {}
+        misses: Counter[int] = Counter()
+        try:
+            shipments = self._upload(link, tasks, result_bytes * len(tasks))
+            for index, shipment in enumerate(shipments):
+                self._post(link, index, shipment, result_bytes)
+            while self._unanswered:
+                ticket, outcome = self._next_outcome()
+                index = self._unanswered[ticket]
+                reply = self._collect(link, ticket, outcome)
+                del self._unanswered[ticket]
+                if isinstance(reply, Miss):
+                    misses[index] += 1
+                    self._transport.record(stage_event(ticket, reply.state, reply.reason))
+                    if not reply.retry or ticket.excused or misses[index] >= tries:
+                        raise AttemptEnded(reply.state, reply.reason)
+                    self._post(link, index, shipments[index], result_bytes)
+                else:
+                    replies[index] = reply
+                    self._transport.record(stage_event(ticket, "finished"))
+                    self._count_slots(link)
+        except RedisError as error:
+            raise AttemptEnded(AttemptState.RETURNED, f"Redis failed: {error}") from error
+        return [replies[index] for index in range(len(tasks))]
+
+    def _upload(self, link: Link, tasks: Sequence[Parcel], result_bytes: int) -> list[Shipment]:
+        scope = keyspace.attempt_scope(self._submission.job, self._attempt.number)
+        depot = self._depots.setdefault(
+            link.login, Depot(self._transport.redis, link, keyspace.inbound(link.login, scope))
+        )
+        while (needed := depot.unsent_bytes(*tasks) + result_bytes) > SMALL_UPLOAD_BYTES:
+            with self._transport.room.turn:
+                state = self._transport.room.measure()
+                refuse_if_too_large(needed, state)
+                if needed <= state.room:
+                    return [depot.send(task) for task in tasks]
+            # Holding on to earlier uploads while waiting could deadlock two attempts.
+            self._discard_inputs()
+            if self._interrupted.wait(random.uniform(0.2, 0.6)):
+                raise AttemptEnded(AttemptState.RETURNED, self._interruption)
+        return [depot.send(task) for task in tasks]
+
+    def _post(self, link: Link, index: int, task: Shipment, result_bytes: int) -> None:
+        switchboard = self._transport.switchboard
+        order = Order(
+            ticket=keyspace.new_id(),
+            job=self._submission.job,
+            attempt=self._attempt.number,
+            pool=self._attempt.pool,
+            kind=self._submission.kind,
+            task=task,
+            beat_seconds=switchboard.tickets.lease_seconds / 4,
+        )
+        ticket = Ticket(
+            login=link.login,
+            order=order,
+            mailbox=self._mailbox,
+            seconds_allowed=math.inf if link.login == keyspace.VERIFIER else self._task_seconds,
+            result_bytes=result_bytes,
+        )
+        self._unanswered[ticket] = index
+        self._count_slots(link)
+        with switchboard.lock:
+            switchboard.tickets.add(ticket)
+        self._transport.post.send(link, order)
+
+    def _count_slots(self, link: Link) -> None:
+        if link.login != keyspace.VERIFIER:
+            before, self.slots_held = self.slots_held, len(self._unanswered)
+            if self.slots_held < before:
+                self._transport.on_slot_free()
+
+    def _next_outcome(self) -> tuple[Ticket, Answer | Miss]:
+        ticket, outcome = self._mailbox.get()
+        if ticket is None:
+            raise AttemptEnded(AttemptState.RETURNED, self._interruption)
+        return ticket, outcome
+
+    def _collect(
+        self, link: Link, ticket: Ticket, outcome: Answer | Miss
+    ) -> tuple[Answer, Parcel] | Miss:
+        """Copy a result out of the pool's reach, and close its ticket in Redis."""
+        redis = self._transport.redis
+        if isinstance(outcome, Miss):
+            self._transport.post.withdraw(link.login, ticket.order.ticket)
+            return outcome
+        enforce_result_size(outcome, ticket.result_bytes)
+        depot = Depot(redis, link, keyspace.outbound(link.login, ticket.order.ticket))
+        try:
+            return outcome, depot.receive(outcome.result).held()
+        except TransitError as error:
+            return ticket.loss(f"its result did not arrive whole: {error}")
+        finally:
+            depot.discard(outcome.result)
+            redis.unlink(keyspace.inbound(link.login, ticket.order.ticket))
+
+    def _discard_inputs(self) -> None:
+        for depot in self._depots.values():
+            depot.discard()

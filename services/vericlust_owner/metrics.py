@@ -1,0 +1,59 @@
+"""The owner's Prometheus metrics."""
+
+from typing import Any
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    start_http_server,
+)
+
+from vericlust_common.errors import InputError
+from vericlust_common.records import Event, PoolState, PoolStatus
+
+_BUCKETS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000, 10_000)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        shared: dict[str, Any] = {"namespace": "vericlust", "registry": registry}
+        self._events = Counter(
+            "events", "Events, by action and pool.", ["action", "pool"], **shared
+        )
+        self._dropped = Counter("dropped_messages", "Bad or stale messages.", ["login"], **shared)
+        self._seconds = Histogram(
+            "job_seconds", "From submission to the end.", ["state"], buckets=_BUCKETS, **shared
+        )
+        self._jobs = Gauge("jobs", "Open jobs.", ["state"], **shared)
+        self._pools = Gauge("pool", "A pool's size and load.", ["pool", "measure"], **shared)
+        self._verifiers = Gauge("verifiers", "Verifiers that are present.", **shared)
+
+    def serve(self, host: str, port: int) -> None:
+        try:
+            start_http_server(port, host, self._registry)
+        except OSError as error:
+            raise InputError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from error
+
+    def count_event(self, event: Event) -> None:
+        self._events.labels(event.action, event.pool).inc()
+
+    def count_dropped(self, login: str) -> None:
+        self._dropped.labels(login).inc()
+
+    def time_job(self, state: str, seconds: float) -> None:
+        self._seconds.labels(state).observe(seconds)
+
+    def show_load(self, queued: int, running: int, pools: list[PoolStatus], verifiers: int) -> None:
+        self._jobs.labels("queued").set(queued)
+        self._jobs.labels("running").set(running)
+        self._verifiers.set(verifiers)
+        for pool in pools:
+            self._pools.labels(pool.pool, "active").set(pool.state is PoolState.ACTIVE)
+            self._pools.labels(pool.pool, "workers").set(len(pool.workers))
+            self._pools.labels(pool.pool, "slots").set(pool.slots)
+            self._pools.labels(pool.pool, "busy").set(pool.busy)

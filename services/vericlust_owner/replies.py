@@ -1,0 +1,36 @@
+"""The owner's side of a client's request: its blobs, and the one response that it gets."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from redis import Redis, RedisError
+
+from vericlust_common import keyspace
+from vericlust_common.links import Link
+from vericlust_common.messages import Reply, Response
+from vericlust_common.shipping import CLIENT_BLOB_SECONDS, Depot
+
+_RESPONSE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Caller:
+    redis: Redis
+    link: Link
+    request: str
+    name: str
+    is_operator: bool
+
+    def reply(self, body: Reply) -> None:
+        """A response that Redis loses is made up for when the client asks again."""
+        key = keyspace.inbound(self.link.login, self.request)
+        packed = self.link.pack(Response(id=self.request, body=body))
+        with suppress(RedisError):
+            self.redis.pipeline().lpush(key, packed).expire(key, _RESPONSE_SECONDS).execute()
+
+    def uploads(self) -> Depot:
+        return Depot(self.redis, self.link, keyspace.outbound(self.link.login, self.request))
+
+    def downloads(self) -> Depot:
+        prefix = keyspace.inbound(self.link.login, self.request)
+        return Depot(self.redis, self.link, prefix, CLIENT_BLOB_SECONDS)

@@ -1,0 +1,238 @@
+"""The owner as a service: its parts put together, and the loop that drives them."""
+
+import fcntl
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+from redis import AuthenticationError, RedisError
+
+from vericlust_common import keyspace, logs
+from vericlust_common.credentials import OwnerCredential, owner_link
+from vericlust_common.errors import InputError, UnfinishedError
+from vericlust_common.messages import Request
+from vericlust_common.records import Event, JobState, PoolState
+from vericlust_owner.administration import Administration
+from vericlust_owner.courier import Transport, stage_event
+from vericlust_owner.desk import Desk
+from vericlust_owner.dispatcher import Dispatcher
+from vericlust_owner.janitor import InUse, Janitor
+from vericlust_owner.ledger import Ledger
+from vericlust_owner.lifecycle import Lifecycle
+from vericlust_owner.loop import Loop
+from vericlust_owner.metrics import Metrics
+from vericlust_owner.posting import Post
+from vericlust_owner.replies import Caller
+from vericlust_owner.room import Room
+from vericlust_owner.settings import OwnerSettings
+from vericlust_owner.store import Store
+from vericlust_owner.stream import EventStream
+from vericlust_owner.switchboard import Listeners, Switchboard
+from vericlust_owner.tickets import Tickets
+from vericlust_owner.upkeep import Upkeep
+
+_TICK_SECONDS = 0.2
+
+
+class Owner:
+    def __init__(self, credential: OwnerCredential, settings: OwnerSettings, state: Path) -> None:
+        """Raises InputError if the state folder cannot be used."""
+        self.metrics = Metrics()
+        self._credential = credential
+        self._lock_file = _lock(state)
+        self._stopping = threading.Event()
+        self._redis = redis = credential.connect()
+        self._loop = loop = Loop()
+        self._ledger = ledger = Ledger(state / "ledger.sqlite")
+        self._store = store = Store(state)
+        self._lifecycle = Lifecycle(
+            ledger, credential.signing_key, credential.keys, True, self._on_event
+        )
+        self._stream = EventStream(redis, ledger, settings.stream_length)
+        self._switchboard = Switchboard(
+            redis,
+            Tickets(
+                settings.lease_seconds,
+                on_started=lambda ticket: self._record_soon(stage_event(ticket, "started")),
+            ),
+            Listeners(
+                request=lambda login, request: loop.call(self._on_request, login, request),
+                dropped=self.metrics.count_dropped,
+                flood=self._eject_soon,
+            ),
+        )
+        room = Room(redis)
+        self._upkeep = Upkeep(
+            redis=redis,
+            room=room,
+            switchboard=self._switchboard,
+            janitor=Janitor(redis, self._in_use, self._eject_soon),
+            on_disturbance=lambda: loop.call(self._stream.forget_position),
+        )
+        transport = Transport(
+            redis=redis,
+            switchboard=self._switchboard,
+            post=Post(redis, credential),
+            room=room,
+            record=self._record_soon,
+            on_slot_free=loop.wake,
+        )
+        self._dispatcher = Dispatcher(self._lifecycle, loop, transport, store, settings)
+        administration = Administration(
+            lifecycle=self._lifecycle,
+            loop=loop,
+            dispatcher=self._dispatcher,
+            store=store,
+            max_queued=settings.max_queued,
+            on_parties_changed=self._apply_parties,
+        )
+        self._desk = Desk(self._lifecycle, loop, self._dispatcher, store, administration)
+
+    def serve(self, health_file: Path | None = None) -> None:
+        """Run until SIGTERM or SIGINT. Jobs that are running then start again next time."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: self._stopping.set())
+        self._open()
+        try:
+            self._run(health_file)
+        finally:
+            self._upkeep.leave()
+            self._dispatcher.shut_down()
+            self._ledger.close()
+        logs.info("owner.stopped")
+
+    def _run(self, health_file: Path | None) -> None:
+        threads = [_start(self._switchboard.run_for_ever), _start(self._upkeep.run_for_ever)]
+        logs.info("owner.started")
+        next_tick = 0.0
+        while not self._stopping.is_set():
+            self._loop.run_calls(_TICK_SECONDS)
+            if time.monotonic() >= next_tick:
+                next_tick = time.monotonic() + _TICK_SECONDS
+                if not all(thread.is_alive() for thread in threads):
+                    raise UnfinishedError("a thread of the owner died; the log has the cause")
+                self._tick(health_file)
+            if not self._switchboard.paused.is_set():
+                self._dispatcher.dispatch()
+            self._commit()
+
+    def _open(self) -> None:
+        for party in self._credential.parties:
+            if keyspace.login(party.role, party.name) not in self._ledger.parties():
+                self._ledger.put_party(party)
+        self._lifecycle.recover()
+        self._store.sweep(lambda job: self._ledger.job(job) is not None)
+        self._apply_parties()
+        self._commit()
+        waiting = False
+        while not self._stopping.is_set():
+            try:
+                return self._upkeep.start()
+            except AuthenticationError as error:
+                raise InputError(
+                    f"the Redis at {self._credential.redis.url} refuses the owner's login; "
+                    "start it with this deployment's redis.conf"
+                ) from error
+            except RedisError as error:
+                if not waiting:
+                    logs.warning("redis.unavailable", detail=str(error))
+                waiting = True
+                time.sleep(_TICK_SECONDS)
+
+    def _commit(self) -> None:
+        self._ledger.commit()
+        self._loop.committed()
+
+    def _tick(self, health_file: Path | None) -> None:
+        for entry in self._ledger.overdue():
+            self._dispatcher.stop_job(entry.submission.job, JobState.FAILED, "its deadline passed")
+        self._desk.release_overdue()
+        self.metrics.show_load(
+            self._ledger.count_jobs(JobState.QUEUED),
+            len(self._dispatcher.running),
+            self._dispatcher.pools(),
+            len(self._dispatcher.verifiers()),
+        )
+        if not self._switchboard.paused.is_set():
+            self._loop.after_commit(self._stream.publish)
+            if health_file:
+                health_file.touch()
+
+    def _on_request(self, login: str, request: Request) -> None:
+        if link := self._switchboard.links.get(login):
+            party = self._ledger.parties()[login].party
+            caller = Caller(self._redis, link, request.id, party.name, party.role == "operator")
+            self._desk.handle(caller, request, self._upkeep.state)
+
+    def _on_event(self, event: Event) -> None:
+        fields = msgspec.to_builtins(event)
+        del fields["time"]
+        logs.info(fields.pop("action"), **fields)
+        self.metrics.count_event(event)
+        self._desk.on_event(event)
+        entry = self._ledger.job(event.job) if event.action.startswith("job.") else None
+        if entry and entry.ended:
+            self.metrics.time_job(entry.state, entry.ended - entry.submission.time)
+            # The rows are not needed again, and may be private.
+            kept = (
+                entry.ending.result,
+                entry.submission.attachment if entry.ending.receipt else None,
+            )
+            self._loop.after_commit(self._store.folder(event.job).keep_only, *kept)
+
+    def _record_soon(self, event: Event) -> None:
+        self._loop.call(self._record_unless_ended, event)
+
+    def _record_unless_ended(self, event: Event) -> None:
+        if (entry := self._ledger.job(event.job)) and not entry.state.final:
+            self._lifecycle.record(event)
+
+    def _eject_soon(self, login: str, reason: str) -> None:
+        self._loop.call(self._eject, login, reason)
+
+    def _eject(self, login: str, reason: str) -> None:
+        if login in self._switchboard.links and login != keyspace.VERIFIER:
+            self._dispatcher.set_state(login, PoolState.EJECTED, reason)
+            self._apply_parties()
+
+    def _apply_parties(self) -> None:
+        parties = self._ledger.parties()
+        self._switchboard.links = {
+            login: owner_link(self._credential.signing_key, entry.party)
+            for login, entry in parties.items()
+            if entry.state is not PoolState.EJECTED
+        }
+        self._loop.after_commit(self._upkeep.set_parties, list(parties.values()))
+
+    def _in_use(self) -> InUse:
+        """Called on the janitor's thread."""
+        in_use = InUse(set(), {})
+        for running in list(self._dispatcher.running.values()):
+            in_use.attempts.add(
+                keyspace.attempt_scope(running.submission.job, running.attempt.number)
+            )
+            in_use.awaited_bytes.update(running.courier.awaited_bytes)
+        return in_use
+
+
+def _start(target: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=target, daemon=True)
+    thread.start()
+    return thread
+
+
+def _lock(state: Path) -> int:
+    """Two owners on one ledger would run every job twice."""
+    try:
+        state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(state / "lock", os.O_CREAT | os.O_RDWR, 0o600)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError as error:
+        raise InputError(f"another owner is already running on {state}") from error
+    except OSError as error:
+        raise InputError(f"cannot use {state} for the owner's state: {error.strerror}") from error
+    return descriptor

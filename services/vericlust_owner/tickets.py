@@ -1,0 +1,145 @@
+"""Who is present and which orders are out, with their leases. No I/O, and a clock of its own."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+
+from vericlust_common import handlers, keyspace
+from vericlust_common.errors import MalformedError
+from vericlust_common.kinds import Kind
+from vericlust_common.messages import (
+    Answer,
+    Failure,
+    Farewell,
+    Heartbeat,
+    Order,
+    Presence,
+    StationMessage,
+)
+from vericlust_common.records import AttemptState
+
+
+@dataclass(frozen=True)
+class Miss:
+    """Why an order will not be answered."""
+
+    state: AttemptState
+    reason: str
+    retry: bool = True
+    """False when sending the order to the same party again cannot help."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Ticket:
+    login: str
+    order: Order
+    mailbox: "SimpleQueue[tuple[Ticket | None, Answer | Miss]]"
+    seconds_allowed: float
+    result_bytes: int
+    posted: float = 0.0
+    heard: float = 0.0
+    """When it was last seen in its queue, or its worker last gave a sign of life."""
+    worker: str = ""
+    beat: int = -1
+    excused: bool = False
+    """Redis failed while it was out, so a loss is not held against the pool."""
+
+    def loss(self, reason: str) -> Miss:
+        if self.excused:
+            return Miss(AttemptState.RETURNED, "Redis failed while the order was out")
+        return Miss(AttemptState.LOST, reason)
+
+
+@dataclass
+class Tickets:
+    """Time passes here only through `advance`, so leases stand still while Redis is away."""
+
+    lease_seconds: float
+    on_started: Callable[[Ticket], None]
+    now: float = 0.0
+    open: dict[str, Ticket] = field(default_factory=dict)
+    _present: dict[str, dict[str, tuple[Presence, float]]] = field(default_factory=dict)
+    _last_busy: dict[str, float] = field(default_factory=dict)
+
+    def workers(self, login: str, kind: Kind | None = None) -> list[Presence]:
+        present = self._present.get(login, {}).values()
+        return [each for each, _ in present if kind is None or kind in each.kinds]
+
+    def slots(self, login: str, kind: Kind | None = None) -> int:
+        return sum(worker.slots for worker in self.workers(login, kind))
+
+    def add(self, ticket: Ticket) -> None:
+        ticket.posted = ticket.heard = self.now
+        self.open[ticket.order.ticket] = ticket
+
+    def receive(self, login: str, message: StationMessage) -> None:
+        """Take in a message whose signature holds. Raises MalformedError if it is stale."""
+        if isinstance(message, Presence):
+            self._present.setdefault(login, {})[message.worker] = (message, self.now)
+        elif isinstance(message, Farewell):
+            self._present.get(login, {}).pop(message.worker, None)
+            for ticket in list(self.open.values()):
+                if (ticket.login, ticket.worker) == (login, message.worker):
+                    self._close(ticket, Miss(AttemptState.RETURNED, "its worker handed it back"))
+        else:
+            self._update(login, message)
+
+    def _update(self, login: str, message: Heartbeat | Answer | Failure) -> None:
+        ticket = self.open.get(message.ticket)
+        if ticket is None or ticket.login != login:
+            raise MalformedError("its ticket is not open")
+        if isinstance(message, Answer):
+            if not handlers.answers(message, ticket.order):
+                raise MalformedError("it answers another order")
+            self._close(ticket, message)
+        elif isinstance(message, Failure):
+            self._close(ticket, ticket.loss(f"its worker failed: {message.error}"))
+        elif not ticket.worker:
+            ticket.worker, ticket.beat, ticket.heard = message.worker, message.count, self.now
+            self.on_started(ticket)
+        elif message.worker == ticket.worker and message.count > ticket.beat:
+            ticket.beat, ticket.heard = message.count, self.now
+        else:
+            raise MalformedError("the heartbeat is stale")
+
+    def excuse_all(self) -> None:
+        for ticket in self.open.values():
+            ticket.excused = True
+
+    def advance(self, seconds: float, still_queued: Collection[str]) -> None:
+        """Call this only after draining the outboxes, or a lease may expire on unread news."""
+        self.now += seconds
+        expiry = self.now - self.lease_seconds
+        self._present = {
+            login: {name: seen for name, seen in workers.items() if seen[1] > expiry}
+            for login, workers in self._present.items()
+        }
+        busy = {ticket.login for ticket in self.open.values() if ticket.worker}
+        for ticket in list(self.open.values()):
+            queued = not ticket.worker and ticket.order.ticket in still_queued
+            if queued:
+                ticket.heard = self.now
+            if ticket.login in busy:
+                self._last_busy[ticket.login] = self.now
+            if miss := self._miss(ticket, queued):
+                self._close(ticket, miss)
+
+    def _miss(self, ticket: Ticket, queued: bool) -> Miss | None:
+        if self.now - ticket.posted > ticket.seconds_allowed:
+            reason = f"no answer within {ticket.seconds_allowed:g} s (the setting task_seconds)"
+            return Miss(AttemptState.LOST, reason, retry=False)
+        if queued:
+            # Waiting behind other work is fine, and a check waits for as long as it takes.
+            idle_since = max(ticket.posted, self._last_busy.get(ticket.login, 0.0))
+            stalled = self.now - idle_since > 2 * self.lease_seconds
+            if ticket.login != keyspace.VERIFIER and (stalled or not self.slots(ticket.login)):
+                return Miss(AttemptState.RETURNED, "no worker took the order", retry=False)
+        elif self.now - ticket.heard > self.lease_seconds:
+            if not ticket.worker:
+                return Miss(AttemptState.RETURNED, "the order never reached a worker")
+            return ticket.loss(f"its worker was silent for {self.lease_seconds:g} s")
+        return None
+
+    def _close(self, ticket: Ticket, outcome: Answer | Miss) -> None:
+        del self.open[ticket.order.ticket]
+        ticket.mailbox.put((ticket, outcome))

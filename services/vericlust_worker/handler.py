@@ -1,0 +1,19 @@
+"""Turn a task into a result."""
+
+from functools import partial
+from importlib.util import find_spec
+
+from vericlust_common.credentials import Credential
+from vericlust_common.handlers import Handler
+from vericlust_common.kinds import Kind
+from vericlust_worker.behaviour import Behaviour
+
+
+def make_handler(
+    credential: Credential, *, threads: int, cheats: list[str], probability: float, seed: int
+) -> Handler:
+    return partial(Behaviour(cheats, probability, seed).handle, threads=threads)
+
+
+def available_kinds() -> list[Kind]:
+    return ["kmeans", "meanshift"] if find_spec("Pyfhel") else ["kmeans"]
