@@ -18,12 +18,12 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from vericlust.arrays import as_rows, require_numeric_columns
-from vericlust.embedded import usable_cores
 from vericlust.jobs import Job, Outcome
 from vericlust.running import run
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans import lloyd, robust
 from vericlust_common.kmeans.spec import Algorithm, CheckName, KMeansSpec, Method
+from vericlust_common.machine import usable_cores
 from vericlust_common.meanshift.geometry import nearest_center
 from vericlust_common.meanshift.spec import KernelName, Labelling, MeanShiftSpec
 from vericlust_common.parcels import Array

@@ -60,19 +60,22 @@ def write_outputs(folder: Path, result: Result) -> list[str]:
 
 
 def released_arrays(folder: Path) -> dict[str, Array]:
-    """`labels` and `centers` from saved files, bit for bit as released. Raises InputError."""
+    """What a job may release, from saved files, bit for bit. Raises InputError."""
     try:
         table = pl.read_csv(folder.absolute() / "labels.csv", infer_schema=False, glob=False)
-        if not (table["row"].cast(pl.Int64) == pl.int_range(len(table), eager=True)).all():
+        if not table["row"].cast(pl.Int64).equals(pl.int_range(len(table), eager=True)):
             raise InputError("labels.csv does not list the rows in order")
         labels = table["cluster"].drop_nulls().cast(pl.Int32).to_numpy()
+        flags = table.drop_nulls("cluster").get_column(
+            "outlier", default=pl.Series(dtype=pl.String)
+        )
         table = pl.read_csv(folder.absolute() / "centers.csv", infer_schema=False, glob=False)
         centers = table.cast(pl.Float64).to_numpy(order="c")
         if (folder / "scaling.json").exists():
             centers = _scaled_centers((folder / "scaling.json").read_bytes(), centers)
     except (OSError, ValueError, pl.exceptions.PolarsError) as error:
         raise InputError(f"{folder}: {str(error).splitlines()[0]}") from error
-    return {"labels": labels, "centers": centers}
+    return {"labels": labels, "centers": centers, "outliers": np.flatnonzero(flags == "1")}
 
 
 def _scaled_centers(text: bytes, shown: Array) -> Array:
@@ -160,7 +163,7 @@ def _with_ids(result: Result, columns: dict[str, pl.Series]) -> pl.DataFrame:
     description = result.origin.description
     if description.id_column is not None and description.ids is not None:
         name = _as_text([description.id_column])[0]
-        taken = name.lower() in columns
+        taken = name.lower() in (*columns, "outlier")
         columns[f"{name} (id)" if taken else name] = _as_text(description.ids).gather(
             columns["row"]
         )

@@ -106,15 +106,12 @@ class Result:
     @property
     def headline(self) -> str:
         """The verdict in plain words."""
+        if self.moves is not None and self.accepted:
+            return "Accepted: this clustering has converged"
         if self.moves is not None:
-            if self.accepted:
-                return "Accepted: this clustering has converged"
-            if len(self.moves.rows):
-                moving = counted(len(self.moves.rows), "row")
-                return f"Not converged: {moving} of {self.row_count:,} would change cluster"
-            return "Not converged: the centers do not match the labels"
+            return "Rejected: this clustering has not converged"
         if not self.accepted:
             return "Rejected: no result passed the check, so none was released"
-        caught = sum(attempt.state == "rejected" for attempt in self.receipt.attempts)
-        after = f", after {counted(caught, 'bad result')} {'was' if caught == 1 else 'were'} caught"
-        return f"Accepted: the result passed its check{after if caught else ''}"
+        if caught := sum(attempt.state == "rejected" for attempt in self.receipt.attempts):
+            return f"Accepted, after the check caught {counted(caught, 'wrong result')}"
+        return "Accepted: the result passed its check"

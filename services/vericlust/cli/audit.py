@@ -35,6 +35,8 @@ def audit(
     given_labels = read_labels(labels, table)
     given_centers = None if centers is None else read_centers(centers, table)
     given_weights = None if weights is None else read_weights(weights, table)
+    if given_centers is not None and table.scaling is not None and tolerance >= 0:
+        tolerance = max(tolerance, table.scaling.rounding(given_centers))
 
     started = time.time()
     verdict = auditing.audit(

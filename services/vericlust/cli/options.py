@@ -25,7 +25,9 @@ Out = Annotated[
     Path | None,
     option("Write labels.csv, centers.csv, receipt.json and report.html here.", metavar="DIR"),
 ]
-Seed = Annotated[int, option("Fixes the random choices, but none that a check depends on.")]
+Seed = Annotated[
+    int, option("Fixes the random choices, but none that a check depends on.", min=0, max=2**32 - 1)
+]
 
 _deployment = {"envvar": "VERICLUST_DEPLOYMENT", "metavar": "DIR"}
 Deployment = Annotated[

@@ -41,8 +41,8 @@ def is_word(cell: str) -> bool:
     return not is_number(cell) and cell.lower().lstrip("+-") not in (*MISSING, "inf", "infinity")
 
 
-def decimal_mark(cells: Iterable[str], usual: Mark) -> Mark:
-    """The mark under which more of the cells are numbers.
+def decimal_mark(cells: Iterable[str], usual: Mark) -> Mark | None:
+    """The mark under which more of the cells are numbers, or None if no number has one.
 
     "1,234" is a number under both. When all marked cells are like it, the file's `usual` mark is
     taken as a decimal mark, and the other one raises InputError.
@@ -57,4 +57,4 @@ def decimal_mark(cells: Iterable[str], usual: Mark) -> Mark:
             f"{doubtful!r} may hold a decimal mark or a thousands separator; "
             "say which mark is the decimal one with --decimal point or --decimal comma"
         )
-    return usual if numbers else "."
+    return usual if numbers else None

@@ -61,7 +61,7 @@ def take_ids(sheet: Sheet, name: str) -> list[str]:
     column = sheet.frame[name]
     if column.dtype.is_float() and (column % 1 == 0).all():  # An array's ids: 7, not 7.0.
         column = column.cast(pl.Int64)
-    return column.cast(pl.String).fill_null("").str.strip_chars().to_list()
+    return _stripped(column).fill_null("").to_list()
 
 
 def find_columns(sheet: Sheet, wanted: Sequence[str]) -> list[str]:
@@ -111,18 +111,24 @@ def why_not_numeric(column: pl.Series) -> str | None:
 
 def as_text(column: pl.Series) -> pl.Series:
     """Without surrounding spaces, and null where a value is missing."""
-    text = column.cast(pl.String).str.strip_chars()
+    text = _stripped(column)
     return text.set(text.str.to_lowercase().is_in(MISSING).fill_null(False), None)
+
+
+def _stripped(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
+        raise InputError(f"column {column.name!r} holds {column.dtype}, neither numbers nor text")
+    return column.cast(pl.String).str.strip_chars()
 
 
 def to_numbers(sheet: Sheet, name: str) -> pl.Series:
     """Raises InputError, naming the first cell that is neither a number nor missing."""
     column = sheet.frame[name]
-    if column.dtype == pl.Boolean:
-        return column.cast(pl.UInt8)
+    if column.dtype in (pl.Boolean, pl.Decimal):
+        return column.cast(pl.Float64)
     if column.dtype != pl.String:
-        if (reason := why_not_numeric(column)) not in (None, "empty"):
-            raise InputError(f"column {name!r} cannot be clustered: it is {reason}")
+        if not column.dtype.is_numeric() and (reason := why_not_numeric(column)):
+            raise InputError(f"column {name!r} cannot be used ({reason})")
         return column
     plain = column
     if sheet.decimal == ",":  # A point then groups thousands, and must not pass for a decimal mark.

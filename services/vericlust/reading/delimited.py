@@ -65,11 +65,13 @@ def read_delimited(source: Path | bytes, dialect: Dialect, keep_text: str | None
         )
 
     usual: Mark = "," if separator == ";" else "."
-    if (dialect.decimal or decimal_mark((cell for row in body for cell in row), usual)) == ".":
-        # Parsing numbers while reading is much the faster way, but cannot say which cell is wrong.
-        # A lone quotation mark makes it panic.
+    mark = dialect.decimal or decimal_mark((cell for row in body for cell in row), usual)
+    if mark != ",":
+        # Parsing numbers while reading is much the faster way, but cannot say which cell is wrong,
+        # and panics at a lone quotation mark.
         with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
-            return Sheet.of_cells(read(_plainly_numeric(body, layout, keep_text)), layout, ".")
+            cells = read(_plainly_numeric(body, layout, keep_text))
+            return Sheet.of_cells(cells, layout, mark or find_mark(cells, usual))
     try:
         cells = read([False] * layout.width)
     except pl.exceptions.PolarsError as error:

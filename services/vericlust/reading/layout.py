@@ -34,6 +34,8 @@ class Layout:
     start: int
     """The position of the first row of data."""
     width: int
+    title: str
+    """The last line above the table that is neither empty nor a comment, if there is one."""
 
 
 def usual_width(head: Sequence[Row]) -> int:
@@ -58,17 +60,29 @@ def find_layout(head: Sequence[Row], dialect: Dialect) -> Layout:
     elif first is None:
         header = full[0]
     elif above := [at for at in full if at < first and any(map(is_word, _at(rows[at], numeric)))]:
-        header = max(reversed(above), key=lambda at: (len(rows[at]) == width, len(set(rows[at]))))
+        header = _fullest({at: rows[at] for at in above}, width)
     elif dialect.header or tuple(rows[first]) == dialect.known_names:
         header = first
     else:
         below = [_at(row, numeric) for at, row in rows.items() if at > first]
         header = first if _numbers_are_names(_at(rows[first], numeric), below, first) else None
 
-    if header is not None:
-        return Layout(rows[header], header + 1, width)
-    start = min([full[0], *(at for at, row in rows.items() if not is_word(row[0]))])
-    return Layout(_commented_names(head[start - 1], width) if start else None, start, width)
+    if header is None:
+        top = start = min([full[0], *(at for at, row in rows.items() if not is_word(row[0]))])
+        names = _commented_names(head[start - 1], width) if start else None
+    else:
+        top, start, names = header, header + 1, rows[header]
+    titles = [" ".join(filter(None, row)) for at, row in rows.items() if at < top]
+    return Layout(names, start, width, titles[-1] if titles else "")
+
+
+def _fullest(rows: dict[int, Row], width: int) -> int:
+    """Of two adjacent rows as full, the first: the second is then data with a stray word."""
+    fullness = {at: (len(row) == width, len(set(row) - {""})) for at, row in rows.items()}
+    best = max(reversed(rows), key=fullness.__getitem__)
+    while width > 1 and fullness.get(best - 1) == fullness[best]:
+        best -= 1
+    return best
 
 
 def _is_comment(row: Row) -> bool:

@@ -22,9 +22,11 @@ def take_labels(sheet: Sheet, table: Table) -> Array:
     name = _choose_column(sheet, _LABEL_NAMES)
     if why_not_numeric(sheet.frame[name]) is None:
         numbers = _aligned(to_numbers(sheet, name).fill_nan(None), table, sheet, "label")
-        if (odd := numbers.filter(numbers % 1 != 0)).len():
+        if (
+            odd := numbers.filter((numbers % 1 != 0) | (numbers.cast(pl.Float64).abs() > 2**62))
+        ).len():
             raise InputError(f"{odd[0]} is no label; labels are whole numbers or text")
-        return numbers.cast(pl.Int64, strict=False).to_numpy()
+        return numbers.cast(pl.Int64).to_numpy()
     words = as_text(sheet.frame[name]).str.normalize("NFKC")
     # Only the count can tell whether the first of a list of words was a header.
     if len(words) + 1 in (table.rows_in_file, len(table.rows)) and name in words:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from vericlust.arrays import column_names
@@ -45,7 +46,7 @@ class Sheet:
         lines = keep.arg_true() + layout.start + 1
         if lines.is_empty():
             raise InputError("it has a header but no rows")
-        notes = []
+        notes = [f"Skipped {layout.title[:60]!r} above the table."] if layout.title else []
         if gaps := lines[-1] - lines[0] + 1 - len(lines):
             notes.append(f"Skipped {counted(gaps, 'empty line')} between the rows.")
         frame = cells if keep.all() else cells.filter(keep)
@@ -56,9 +57,10 @@ class Sheet:
 
 
 def find_mark(cells: pl.DataFrame, usual: Mark) -> Mark:
-    """The decimal mark of a table of text. Raises InputError."""
-    samples = (spread_sample(column.filter(column.str.contains("[.,]"))) for column in cells)
-    return decimal_mark((cell.strip() for sample in samples for cell in sample), usual)
+    """The decimal mark in the columns that are still text. Raises InputError."""
+    text = cells.select(pl.col(pl.String))
+    samples = (spread_sample(column.filter(column.str.contains("[.,]"))) for column in text)
+    return decimal_mark((cell.strip() for sample in samples for cell in sample), usual) or "."
 
 
 def spread_sample(column: pl.Series) -> pl.Series:
@@ -93,6 +95,8 @@ def from_array(array: Array) -> Sheet:
         return Sheet(pl.from_numpy(array), named=True)
     if array.ndim not in (1, 2):
         raise InputError(f"it must have rows and columns, but its shape is {array.shape}")
+    if array.dtype.kind not in "SU" and not np.can_cast(array.dtype, np.float64):
+        raise InputError(f"it holds {array.dtype}, neither real numbers nor text")
     table = array.astype(str if array.dtype.kind == "S" else array.dtype.newbyteorder("="))
     table = table[:, None] if table.ndim == 1 else table
     return Sheet(
@@ -123,7 +127,9 @@ def read_workbook(source: Path | bytes, part: str | None, dialect: Dialect) -> S
         name = max(numbers, key=lambda name: sum(column.count() for column in numbers[name]))
         text = load(name, dtypes="string").to_polars()
     except fastexcel.FastExcelError as error:
-        raise InputError(f"it is not a readable workbook: {error}") from error
+        raise InputError(
+            "it is neither a readable workbook nor an NPZ; unzip a zipped file"
+        ) from error
     cells = pl.DataFrame(list(map(_with_all_digits, text, numbers[name])))
     head = [[(cell or "").strip() for cell in row] for row in cells.head(HEAD_ROWS).rows()]
     layout = find_layout(head, dialect)

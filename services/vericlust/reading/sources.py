@@ -37,8 +37,8 @@ def blaming(path: str | Path) -> Iterator[None]:
         raise InputError(f"{name}: {error}") from error
     except UnicodeError as error:
         raise InputError(
-            f"{name}: it is not {getattr(error, 'encoding', 'such').upper()} text; save it as "
-            "UTF-8 or, for the data file, name its encoding, as in --encoding cp1252 or utf-16"
+            f"{name}: it is not {getattr(error, 'encoding', 'such').upper()} text, Parquet, xlsx, "
+            "NPY or NPZ; save it as one of these, or name the data's encoding: --encoding cp1252"
         ) from error
     except (OSError, EOFError, csv.Error, zlib.error, zipfile.BadZipFile) as error:
         raise InputError(f"{name}: {getattr(error, 'strerror', None) or error}") from error

@@ -34,6 +34,11 @@ class Scaling(NamedTuple):
     def undo(self, points: Array) -> Array:
         return np.asarray(points * self.spread + self.mean)
 
+    def rounding(self, points: Array) -> float:
+        """How far scaled points can be off for having been written in the input's units."""
+        sizes = np.abs(self.mean) / self.spread + np.abs(points).max(axis=0)
+        return float(4 * np.finfo(np.float64).eps * np.linalg.norm(sizes))
+
 
 @dataclass(frozen=True)
 class Table:
@@ -160,8 +165,9 @@ def _with_dominance_noted(table: Table) -> Table:
         share = variance.max() / variance.sum()
     if len(variance) == 1 or not share >= _DOMINANT_SHARE:
         return table
+    percent = min(int(100 * share), 99)
     note = (
-        f"{table.columns[variance.argmax()]} dominates the distances, with {min(int(100 * share), 99)}% "
-        "or more of the variance. Pass --scale standard to give all columns the same weight."
+        f"{table.columns[variance.argmax()]} dominates the distances, with over {percent}% "
+        "of the variance. Pass --scale standard to give all columns the same weight."
     )
     return replace(table, notes=[*table.notes, note])

@@ -11,7 +11,7 @@ from vericlust.wording import duration, number
 
 _MAX_CLUSTERS = 100
 _MAX_COLUMNS = 30
-_MAX_MOVES = 20
+_MAX_MOVES = 10
 # Neighbors differ in lightness as well as hue, for readers who confuse red and green.
 _PALETTE = (
     *("#3f7fd0", "#ee9432", "#2fa085", "#b765b5", "#7cc0e8"),
@@ -77,11 +77,15 @@ def _clusters(result: Result) -> list[_Cluster]:
     low, high = centers.min(axis=0), centers.max(axis=0)
     ranges = np.where(high > low, high - low, np.inf)
     levels = (2 * centers - low - high) / ranges
-    # Coordinates far from 0, such as a map's, need more digits to tell the centers apart.
-    digits = 3 + np.log10(np.maximum(10, np.maximum(-low, high) / ranges)).astype(int)
+    # Three digits of a column's range tell the centers apart, however far from 0 they lie.
+    steps = np.where(high > low, high - low, np.where(high == 0, 1, abs(high)))
+    decimals = (2 - np.floor(np.log10(steps))).astype(int).tolist()
+    texts = [list(map(_coordinate, center, decimals)) for center in centers.tolist()]
     return [
-        _Cluster(name, size, list(zip(map(number, center, digits), level, strict=True)))
-        for name, size, center, level in zip(
-            result.names, result.sizes, centers, levels, strict=False
-        )
+        _Cluster(name, size, list(zip(text, level, strict=True)))
+        for name, size, text, level in zip(result.names, result.sizes, texts, levels, strict=False)
     ]
+
+
+def _coordinate(value: float, decimals: int) -> str:
+    return f"{value:z,.{max(decimals, 0)}f}" if abs(decimals) < 10 else number(value)

@@ -83,6 +83,13 @@ def test_embeddings_of_unequal_length_are_refused(tmp_path):
         read_table(tmp_path / "rows.parquet")
 
 
+@pytest.mark.parametrize("values", [[[1], [2]], [b"\xff", b"a"], [datetime.timedelta(1)] * 2])
+def test_a_column_that_is_neither_numbers_nor_text_is_no_id(tmp_path, values):
+    pl.DataFrame({"odd": values, "a": [1, 2]}).write_parquet(tmp_path / "rows.parquet")
+    with pytest.raises(InputError, match="neither numbers nor text"):
+        read_table(tmp_path / "rows.parquet", id_column="odd")
+
+
 def test_a_workbook_is_read_to_the_last_digit_from_the_sheet_with_the_data(tmp_path):
     path = tmp_path / "book.xlsx"
     with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd"}) as book:

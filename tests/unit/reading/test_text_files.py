@@ -128,6 +128,7 @@ LONG = "a,b\n" + "1.5,2\n" * 300
         ("a,b\n", "a header but no rows"),
         ("a,b\nx,y\nz,w\n", r"no numeric column.*a \(text\)"),
         ("T\n\na,b\n1,2\n\n3,oops\n5,6\n", "line 6, column 'b': 'oops' is not a number"),
+        ("name,a\nx,oops\ny,2\nz,3\n", "line 2, column 'a': 'oops'"),
         (LONG + "7,oops\n", "line 302, column 'b': 'oops'"),
         (LONG + "7,8,9\n", "line 302 has 3 cells"),
         (LONG + '7,"8\n1,2\n', "line 30"),
@@ -149,8 +150,18 @@ def test_a_broken_file_is_refused_by_name_and_cause(read, text, cause):
         read(text)
 
 
-def test_a_decimal_comma_far_down_is_noticed(read):
-    assert read("a;b\n" + "1;2\n" * 300 + "1;2,5\n").rows[-1].tolist() == [1, 2.5]
+@pytest.mark.parametrize("first", ["1;2", "1;NA"])
+def test_a_decimal_comma_far_down_is_noticed(read, first):
+    table = read(f"a;b\n{first}\n" + "1;2\n" * 300 + "1;2,500\n", missing="drop")
+    assert table.rows[-1].tolist() == [1, 2.5]
+
+
+def test_a_skipped_title_is_named(read):
+    assert "Skipped 'Survey 2024' above" in read(SAVED["title"]).notes[0]
+
+
+def test_very_long_lines_are_read(read):
+    assert read(("0." + "5" * 200 + ",") * 999 + "1\n").rows.shape == (1, 1000)
 
 
 def test_an_empty_cell_between_tabs_does_not_shift_its_neighbors(read):

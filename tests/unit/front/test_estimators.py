@@ -1,0 +1,114 @@
+import pickle
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import sklearn.cluster
+from sklearn.datasets import make_blobs
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import adjusted_rand_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from vericlust import EncryptedMeanShift, InputError, KMeans, RejectedError
+from vericlust_common import signing
+
+ROWS, GROUPS = make_blobs(90, centers=[[0, 0], [20, 0], [0, 20]], random_state=0)
+EXCEPTIONS = {
+    "check_sample_weight_equivalence_on_dense_data": "repeated rows draw another random start",
+}
+
+
+@parametrize_with_checks(
+    [KMeans(2)], expected_failed_checks=lambda _: EXCEPTIONS, xfail_strict=True
+)
+def test_kmeans_passes_the_checks_of_scikit_learn(estimator, check):
+    check(estimator)
+
+
+def test_kmeans_agrees_with_scikit_learn_from_the_same_start():
+    random = np.random.default_rng(0)
+    rows, fresh = random.normal(size=(2, 300, 4))
+    weights = random.uniform(0.1, 3, 300)
+    ours = KMeans(5, init=rows[:5]).fit(rows, sample_weight=weights)
+    theirs = sklearn.cluster.KMeans(5, init=rows[:5], tol=0).fit(rows, sample_weight=weights)
+    assert ours.receipt_.verdict == "accepted"
+    assert ours.labels_.tolist() == theirs.labels_.tolist()
+    assert ours.inertia_ == pytest.approx(theirs.inertia_)
+    assert ours.predict(fresh).tolist() == theirs.predict(fresh).tolist()
+    np.testing.assert_allclose(ours.transform(fresh), theirs.transform(fresh))
+    assert ours.score(fresh, None, weights) == pytest.approx(theirs.score(fresh, None, weights))
+
+
+@pytest.mark.parametrize("algorithm", ["kmeans", "kmedians", "kmedoids"])
+def test_each_algorithm_predicts_and_scores_in_its_own_distance(algorithm):
+    rows = np.random.default_rng(0).normal(size=(200, 3))
+    model = KMeans(4, algorithm=algorithm, random_state=0).fit(rows)
+    assert model.predict(rows).tolist() == model.labels_.tolist()
+    assert model.transform(rows).argmin(axis=1).tolist() == model.labels_.tolist()
+    assert -model.score(rows) == pytest.approx(model.inertia_)
+
+
+def test_from_a_given_start_a_weight_is_a_repeat():
+    repeats = np.arange(len(ROWS)) % 4
+    weighted = KMeans(3, init=ROWS[:3]).fit(ROWS, sample_weight=repeats)
+    repeated = KMeans(3, init=ROWS[:3]).fit(ROWS.repeat(repeats, axis=0))
+    np.testing.assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_)
+
+
+def test_more_starts_find_a_lower_inertia():
+    rows = np.random.default_rng(0).normal(size=(300, 2))
+    one, many = (KMeans(12, n_init=count, random_state=0).fit(rows) for count in (1, 10))
+    assert many.inertia_ < one.inertia_
+
+
+@pytest.mark.parametrize(
+    ("estimator", "frame"),
+    [
+        (KMeans(3, random_state=0), pd.DataFrame(ROWS, columns=["a", "b"])),
+        (KMeans(3, random_state=0), pl.from_numpy(ROWS, ["a", "b"])),
+        (EncryptedMeanShift(), pl.from_numpy(ROWS, ["a", "b"])),
+    ],
+)
+def test_a_pipeline_takes_frames_and_pickles_without_secrets(estimator, frame, monkeypatch):
+    keys, new_key = [], signing.new_key
+    monkeypatch.setattr(signing, "new_key", lambda: keys.append(new_key()) or keys[-1])
+    library = type(frame).__module__.partition(".")[0]
+    pipeline = make_pipeline(StandardScaler().set_output(transform=library), estimator).fit(frame)
+    assert estimator.feature_names_in_.tolist() == ["a", "b"]
+    saved = pickle.dumps(pipeline)
+    assert keys
+    assert not any(key in saved for key in keys)
+    assert len(saved) < 20_000  # No room for a CKKS key.
+    loaded = pickle.loads(saved)
+    assert adjusted_rand_score(GROUPS, loaded.predict(frame)) == 1
+    loaded[-1].receipt_.verify(estimator.receipt_.keys)
+
+
+def test_a_rejected_fit_keeps_its_receipt_and_no_earlier_labels(use_pools):
+    model = KMeans(3).fit(ROWS)
+    use_pools("forger")
+    with pytest.raises(RejectedError, match="forger"):
+        model.fit(ROWS)
+    assert model.receipt_.verdict == "rejected"
+    with pytest.raises(NotFittedError):
+        model.predict(ROWS)
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [{"init": "best"}, {"n_clusters": 2.5}, {"check": "none"}, {"n_init": 0}],
+)
+def test_a_bad_parameter_is_an_input_error(parameters):
+    with pytest.raises(InputError):
+        KMeans(**parameters).fit(ROWS)
+
+
+def test_the_example_in_the_manual_runs(capsys):
+    page = (Path(__file__).parents[3] / "docs/python.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    assert "local optimum" in capsys.readouterr().out

@@ -1,0 +1,102 @@
+import os
+import re
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from vericlust.reports import scatter
+
+MARKUP = "</title></svg><img src=x onerror=alert(1)><script>document.title='hit'</script>"
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.elements, self.texts = [], []
+        self.feed(html.partition("</style>")[2])
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.texts += filter(None, [data.strip()])
+
+    def of_class(self, name):
+        return [attributes for _, attributes in self.elements if attributes.get("class") == name]
+
+
+def saved_report():
+    return Page(Path("out/report.html").read_text())
+
+
+def in_browser(path):
+    """The page as a real browser has built it."""
+    names = ("chromium", "chromium-browser", "google-chrome")
+    browser = next(filter(None, map(shutil.which, names)), None)
+    if browser is None:
+        pytest.skip("no Chromium on PATH")
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
+    flags += " --disable-background-networking --disable-component-update"
+    flags += " --no-sandbox" * (os.geteuid() == 0)
+    command = [browser, *flags.split(), f"--user-data-dir={path.parent / 'profile'}", path.as_uri()]
+    return Page(
+        subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    )
+
+
+def test_markup_in_names_ids_and_labels_stays_text_in_a_browser(cli):
+    cli(
+        "audit data.csv --labels labels.csv --id id --out out",
+        data=f'id,"""{MARKUP}",b\n'
+        + "".join(f"{MARKUP},{value},1\n" for value in (0, 2, 3, 10, 11)),
+        labels="row,cluster\n0,x\n" + "".join(f"{row},{MARKUP}\n" for row in range(1, 5)),
+    )
+    page = in_browser(Path("out/report.html").absolute())
+    assert page.texts[0] == "Rejected: this clustering has not converged"
+    assert {MARKUP, f'"{MARKUP}', f"row 1 ({MARKUP})"} <= set(page.texts)
+    assert not {"script", "img"} & {tag for tag, _ in page.elements}
+    assert not any({"src", "href", "onerror"} & set(attributes) for _, attributes in page.elements)
+    assert (len(page.of_class("wrong")), len(page.of_class("row"))) == (2, 3)
+
+
+def test_a_report_shows_each_attempt_and_samples_large_data(cli, use_pools):
+    use_pools("forger", "honest")
+    np.save("rows.npy", np.random.default_rng(0).normal(size=(4000, 5)))
+    cli("kmeans rows.npy -k 3 --out out")
+    page = saved_report()
+    assert page.texts[0] == "Accepted, after the check caught 1 wrong result"
+    assert page.texts[page.texts.index("1. forger") + 1] == "rejected"
+    assert page.texts[page.texts.index("2. honest") + 1] == "accepted"
+    assert (len(page.of_class("row")), len(page.of_class("center"))) == (3000, 3)
+
+
+def test_a_rejected_job_shows_no_clusters(cli, use_pools):
+    use_pools("forger")
+    cli("kmeans data.csv -k 2 --out out", data="0\n1\n10\n11\n")
+    assert saved_report().texts[0].startswith("Rejected")
+    assert not saved_report().of_class("center")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [[5]],
+        [[0, 0, 0]] * 3,
+        [[1, 7], [2, 7]],
+        [[5e6, 1e-30], [5e6 + 1e-3, 3e-30]],
+        [[1e100, 0, 1], [-1e100, 0, 2]],
+    ],
+)
+def test_degenerate_data_is_plotted_within_the_frame(cli, rows):
+    np.save("rows.npy", np.array(rows, float))
+    assert cli("kmeans rows.npy -k 1 --out out").status == 0
+    page = saved_report()
+    assert len(page.of_class("row")) == len(rows)
+    for dot in page.of_class("row"):
+        assert scatter.LEFT < float(dot["cx"]) < scatter.WIDTH
+        assert 0 < float(dot["cy"]) < scatter.HEIGHT - scatter.BOTTOM
+    assert not re.search(r"\b(nan|inf)\b", Path("out/report.html").read_text())
