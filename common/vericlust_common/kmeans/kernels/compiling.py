@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,18 +21,24 @@ _SOURCES = hashlib.sha256(
 ).hexdigest()
 
 
+class _CacheFiles(CompileResultCacheImpl):  # type: ignore[misc]
+    def get_filename_base(self, *parts: str) -> str:
+        # numba watches only a kernel's own file, and not the helpers compiled into it.
+        return f"{super().get_filename_base(*parts)}.{_SOURCES[:12]}"
+
+
 class _KernelCache(FunctionCache):  # type: ignore[misc]
     """numba's `cache=True`, safe across upgrades and quicker to load."""
 
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        # numba watches only a kernel's own file, and not the helpers compiled into it.
-        return super()._index_key(signature, codegen), _SOURCES
+    _impl_class = _CacheFiles
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         # numba would first import its whole compiler and scipy.linalg, which takes longer than
         # a small job does. Code that needs no numba runtime loads without them.
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, target_context)
+            found = self._load_overload(signature, target_context)
+            # Two processes that compile different signatures at once can pick the same file.
+            return found if found and found.signature.args == tuple(signature) else None
 
 
 def kernel(function: Function) -> Function:

@@ -1,5 +1,6 @@
 """Running a kernel on several ranges of rows at once."""
 
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self, TypeVar
@@ -8,7 +9,8 @@ Share = TypeVar("Share")
 Result = TypeVar("Result")
 
 _LEAST_CELLS = 100_000
-"""Waking a thread for fewer cells than this costs more than it saves."""
+_LEAST_SECONDS = 1e-4
+"""Waking a thread for less work than this costs more than it saves."""
 
 
 def split_rows(shape: tuple[int, ...], threads: int) -> list[slice]:
@@ -23,6 +25,7 @@ class Team:
 
     def __init__(self, size: int) -> None:
         self._others = ThreadPoolExecutor(size - 1, "kernel") if size > 1 else None
+        self._brief: object = None
 
     def __enter__(self) -> Self:
         return self
@@ -32,10 +35,17 @@ class Team:
             self._others.shutdown()
 
     def map(self, work: Callable[[Share], Result], shares: Sequence[Share]) -> list[Result]:
+        """Work on the shares at once, or in turn if the same work was brief last time."""
         if not self._others:
             return [work(share) for share in shares]
-        pending = [self._others.submit(work, share) for share in shares[1:]]
-        return [work(shares[0]), *(future.result() for future in pending)]
+        alone = work == self._brief
+        pending = [] if alone else [self._others.submit(work, share) for share in shares[1:]]
+        began = time.perf_counter()
+        results = [work(share) for share in (shares if alone else shares[:1])]
+        results += [future.result() for future in pending]
+        seconds = (time.perf_counter() - began) / (len(shares) if alone else 2)
+        self._brief = work if seconds < _LEAST_SECONDS else None
+        return results
 
 
 def map_rows(work: Callable[[slice], Result], shape: tuple[int, ...], threads: int) -> list[Result]:
