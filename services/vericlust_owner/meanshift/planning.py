@@ -6,11 +6,18 @@ from typing import NamedTuple
 import msgspec
 
 from vericlust_common.errors import InputError
+from vericlust_common.kmeans.validation import check_values
 from vericlust_common.meanshift.spec import MeanShiftSpec, Mode
 from vericlust_common.parcels import Array
 from vericlust_owner.meanshift.fitting import SETTLED, UPLOAD_LIMIT, Fit, fit
-from vericlust_owner.meanshift.scene import Scene, validate_rows
-from vericlust_owner.meanshift.survey import Candidate, NoStableAnswerError, Plateau, Survey
+from vericlust_owner.meanshift.scene import MOST_DUSTS, Scene
+from vericlust_owner.meanshift.survey import (
+    MOST_PEAKS,
+    Candidate,
+    NoStableAnswerError,
+    Plateau,
+    Survey,
+)
 
 _UNIT_SECONDS = 0.015
 _LEAST_BYTES_PER_VALUE = 80
@@ -82,7 +89,10 @@ def preview(rows: Array, spec: MeanShiftSpec) -> Preview:
             f"All {rows.shape[1]} columns give no stable answer, so this plan clusters their "
             f"first {choices.spec.components} principal components."
         )
-    if first.clusters > 1 and not first.stable:
+    scattered = first.middle.peaks > max(first.clusters, len(scene.dusts) * MOST_PEAKS / MOST_DUSTS)
+    if scattered or first.middle.peaks > MOST_PEAKS:
+        warnings.append("This bandwidth is so narrow that most dusts find a mode of their own.")
+    elif first.clusters > 1 and not first.stable:
         warnings.append("The clusters at this bandwidth are not stable, and may be arbitrary.")
     if chosen.disagreement > SETTLED:
         warnings.append("This plan stops before mean-shift has settled on its clusters.")
@@ -100,7 +110,7 @@ def preview(rows: Array, spec: MeanShiftSpec) -> Preview:
         rounds=circuit.climbs + chosen.exchanges,
         dusts=min(circuit.dusts, len(scene.dusts)),
         upload_bytes=round(chosen.estimate.upload_bytes),
-        memory_bytes=round(max(chosen.estimate.worker_bytes, chosen.estimate.upload_bytes)),
+        memory_bytes=round(max(chosen.estimate.worker_bytes, chosen.estimate.owner_bytes)),
         seconds=round(chosen.estimate.units * _UNIT_SECONDS, 1),
         warnings=warnings,
     )
@@ -120,7 +130,7 @@ def _scene(rows: Array, spec: MeanShiftSpec) -> Scene:
                 f"{UPLOAD_LIMIT / 1e9:g} GB. Some 25 million fit: use fewer rows, "
                 "or fewer columns with --components"
             )
-    validate_rows(rows)
+    check_values(rows)
     return Scene.of(rows, spec.components, spec.seed)
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vericlust_common.errors import InputError
 from vericlust_common.meanshift.geometry import row_chunks, squared_distances
 from vericlust_common.parcels import Array
 
@@ -16,7 +15,6 @@ MOST_DUSTS = 128
 _POLL_ROWS = 16384
 _RARE_ROWS = 256
 _RIM_ROWS = 2048
-_LARGEST_VALUE = 1e150
 _MARGIN = 1.03
 
 
@@ -102,20 +100,6 @@ class Scene:
         return np.where(self.rim.reach(dusts)[:, None] <= 1, dusts, nearest)
 
 
-def validate_rows(rows: Array) -> None:
-    """Raises InputError."""
-    if rows.ndim != 2 or 0 in rows.shape:
-        raise InputError(f"the data must have rows and columns, and has the shape {rows.shape}")
-    for chunk in row_chunks(*rows.shape):
-        usable = np.abs(rows[chunk], dtype=np.float64) <= _LARGEST_VALUE
-        if not usable.all():
-            row, column = np.argwhere(~usable)[0] + (chunk.start, 0)
-            raise InputError(
-                f"row {row}, column {column} holds {rows[row, column]}: "
-                f"values must be finite and within {_LARGEST_VALUE:g} of zero"
-            )
-
-
 def least_rows(rows: int) -> int:
     """The size below which a group of rows is not a cluster."""
     return max(math.ceil(rows / 1000), min(3, 1 + rows // 20))
@@ -169,11 +153,12 @@ def _outlier_radius(points: Array) -> float:
     def without(outermost: int) -> float:
         return float(radii[order[-1 - outermost]])
 
-    core = without(count // 10)
+    suspects = max(count // 40, min(8, count // 10))
+    core = without(suspects)
     ceiling = min(5 * without(count // 100), 30 * without(min(8, count // 20)))
     # Beyond the core, a row with enough close company belongs to a small cluster.
     within = points[radii <= ceiling]
-    for index in order[::-1][: count // 10]:
+    for index in order[::-1][:suspects]:
         if radii[index] <= ceiling:
             company = _norms(within - points[index]) <= min(radii[index] / 2, 2 * core)
             if company.sum() >= least_rows(count):

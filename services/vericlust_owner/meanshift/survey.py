@@ -17,6 +17,9 @@ from vericlust_common.parcels import Array
 from vericlust_owner.meanshift.modes import converged, gaussian, populous
 from vericlust_owner.meanshift.scene import MOST_DUSTS, Scene, spread
 
+MOST_PEAKS = MOST_DUSTS * 5 // 8
+"""Beyond this few dusts meet, so other dusts would find other modes."""
+
 _WIDEST = 0.6
 _RATIO = 1.15
 _TRIALS = 6
@@ -24,6 +27,7 @@ _LISTED = 5
 _STABLE = 0.85
 _STABLE_IF_HINTED = 0.75
 _SIGNIFICANT = 2.0
+_PULL = 0.05
 
 
 class NoStableAnswerError(InputError):
@@ -45,6 +49,8 @@ class Candidate(msgspec.Struct, frozen=True, kw_only=True):
 @dataclass(frozen=True)
 class _Rung:
     bandwidth: float
+    peaks: int
+    """How many modes there were before those without a cluster were dropped."""
     modes: Array
     labels: Array
     silhouettes: Array
@@ -68,6 +74,8 @@ class Plateau:
         inner = self.rungs[1:] if len(self.rungs) > 2 else self.rungs
         ranked = sorted(inner, key=lambda rung: -round(rung.silhouette, 4))
         good = [rung for rung in ranked if rung.silhouette >= ranked[0].silhouette - 0.002]
+        pulls = [self._survey.pull(rung) for rung in good]
+        good = [rung for rung, pull in zip(good, pulls, strict=True) if pull <= min(pulls) + _PULL]
         return [_short(rung.bandwidth * self._survey.scene.frame.unit) for rung in good]
 
     @cached_property
@@ -140,6 +148,14 @@ class Survey:
             agreements.append(_adjusted_rand(rung.labels, labels, scene.weights))
         return float(np.mean(agreements))
 
+    def pull(self, rung: _Rung) -> float:
+        """How far modes lie from their clusters' means, in radii. A wide kernel drags them in."""
+        offsets, weights = self.scene.sample - rung.modes[rung.labels], self.scene.weights
+        members = (rung.labels == np.arange(len(rung.modes))[:, None]) * weights
+        drift = np.linalg.norm(members @ offsets, axis=1).sum() / weights.sum()
+        radius = np.average(np.linalg.norm(offsets, axis=1), weights=weights)
+        return float(drift / max(radius, 0.05 * rung.bandwidth))
+
     def significance(self, rung: _Rung) -> float:
         """The typical dip in density from a mode to its neighbor, in standard errors."""
         modes, scene = rung.modes, self.scene
@@ -178,23 +194,19 @@ class Survey:
         return [Plateau(self, run) for run in runs]
 
     def _ladder(self, ratio: float) -> Iterator[_Rung]:
-        scene = self.scene
         for power in itertools.count():
-            bandwidth = _WIDEST / ratio**power
-            if bandwidth < 1.01 * narrowest("chebyshev", DEPTHS[-1]):
+            rung = self._rung(_WIDEST / ratio**power)
+            too_deep = rung.bandwidth < 1.01 * narrowest("chebyshev", DEPTHS[-1])
+            if too_deep or rung.peaks > MOST_PEAKS:
                 return
-            modes = converged(scene.dusts, bandwidth, scene.sample, scene.weights)
-            if len(modes) > 0.6 * MOST_DUSTS:  # Few dusts meet, so others would find more modes.
-                return
-            yield self._rung(bandwidth, modes)
+            yield rung
 
-    def _rung(self, bandwidth: float, modes: Array | None = None) -> _Rung:
+    def _rung(self, bandwidth: float) -> _Rung:
         scene = self.scene
-        if modes is None:
-            modes = converged(scene.dusts, bandwidth, scene.sample, scene.weights)
-        modes = self._clusters(modes)
+        peaks = converged(scene.dusts, bandwidth, scene.sample, scene.weights)
+        modes = self._clusters(peaks)
         labels = nearest_center(scene.sample, modes)
-        return _Rung(bandwidth, modes, labels, *self._silhouettes(labels, len(modes)))
+        return _Rung(bandwidth, len(peaks), modes, labels, *self._silhouettes(labels, len(modes)))
 
     def _clusters(self, modes: Array) -> Array:
         return populous(modes, self.scene.sample, self.scene.least_share, self.scene.weights)

@@ -56,7 +56,7 @@ class Vault:
     def sample(self) -> list[Blob]:
         layout, top = self._workload.sample, self._secret.profile.levels
         return [
-            self._columns_of(self._scene.sample[layout.block(number)], layout, top)
+            self._columns_of(self._scene.sample, number, layout, top)
             for number in range(self._workload.sample_blocks)
         ]
 
@@ -67,9 +67,9 @@ class Vault:
             if on_sample:
                 rows, weights = self.sample[number], self._scene.weights[layout.block(number)]
             else:
-                points = self._scene.points[layout.block(number)]
-                rows = self._columns_of(points, layout, self._workload.sweep_level)
-                weights = np.ones(len(points))
+                points = self._scene.points
+                rows = self._columns_of(points, number, layout, self._workload.sweep_level)
+                weights = np.ones(len(points[layout.block(number)]))
             blobs = self._row_blocks[key] = {f"rows-{number}": rows}
             if len(weights) < layout.height or (weights != 1).any():
                 blobs[f"weights-{number}"] = self._weights(weights, layout, _WEIGHTS_LEVEL)
@@ -113,8 +113,10 @@ class Vault:
     def _decrypt(self, result: Parcel, name: str, count: int) -> Array:
         return self._secret.decrypt(Blob(result.array(name, "uint8")), count)
 
-    def _columns_of(self, points: Array, layout: Layout, level: int) -> Blob:
-        slots = (layout.pack_rows(column) for column in points.T * self.stretch)
+    def _columns_of(self, points: Array, block: int, layout: Layout, level: int) -> Blob:
+        # A short block is filled with real points, since elsewhere the kernel may overflow.
+        filled = points.take(np.r_[layout.block(block)], axis=0, mode="wrap")
+        slots = (layout.pack_rows(column) for column in filled.T * self.stretch)
         return dump(self._secret.encrypt(each, level) for each in slots)
 
     def _repeated(self, points: Array, layout: Layout, period: int, level: int) -> Blob:

@@ -22,7 +22,7 @@ class Estimate:
     units: float
     upload_bytes: float
     worker_bytes: float
-    """The memory of one worker process. The owner needs about as much as it uploads."""
+    owner_bytes: float
 
 
 class Workload:
@@ -78,10 +78,12 @@ class Workload:
         prime_bytes = 2 * self._profile.degree * 8
         live = 6 * key_primes + columns * (held * (self.sweep_level + 1) + 12 * (top + 1))
         packed = (math.ceil(self._profile.scale_bits / 8) + 0.25) / 8
+        upload = packed * prime_bytes * (fresh + keys * key_primes)
         return Estimate(
             units,
-            upload_bytes=packed * prime_bytes * (fresh + keys * key_primes),
+            upload_bytes=upload,
             worker_bytes=_INTERPRETER_BYTES + prime_bytes * live,
+            owner_bytes=_INTERPRETER_BYTES + prime_bytes * 8 * key_primes + upload,
         )
 
     def _layout(self, rows: int, dusts: int, copies: int) -> Layout:
