@@ -127,9 +127,9 @@ def _prepare(
 
 def _shard(share: int, span: slice, method: Hamerly) -> Shard:
     stretch = min(method.stretch, span.stop - span.start)
-    queue, moves = np.empty(stretch, np.uint32), np.empty((stretch, 3), np.uint32)
+    queue, routes = np.empty(stretch, np.uint32), np.empty((stretch, 3), np.uint32)
     panel = screening.make_panel(method.state.targets)
-    return Shard(share, span.start, span.stop, queue, moves, panel)
+    return Shard(share, span.start, span.stop, queue, routes, panel)
 
 
 class CycleWatch:

@@ -51,6 +51,8 @@ def make_rows(random, texture, shape):
     rows = random.normal(size=shape)
     if texture == "blobs":
         rows += 30 * random.normal(size=(6, shape[1]))[random.integers(6, size=shape[0])]
+    elif texture == "far groups":
+        rows[::2] += 3000
     elif texture == "collinear":
         rows = rows[:, :1] * random.normal(size=shape[1])
     elif texture == "constant column":
@@ -67,6 +69,7 @@ TEXTURES = [
     "ties",
     "duplicates",
     "blobs",
+    "far groups",
     "collinear",
     "constant column",
     "sphere",

@@ -11,8 +11,8 @@ import numpy as np
 
 from .arrays import Doubles, Indices, Integer, Rows, Singles
 from .compiling import inlined, kernel
-from .products import PANEL
-from .screening import GAP, Panel, Targets, break_ties, screen
+from .products import PANEL, Panel, Targets
+from .screening import GAP, break_ties, screen
 from .sums import Sums, transfer
 
 ROUND_UP = 1 + 2.0**-22
@@ -44,13 +44,13 @@ class Shard(NamedTuple):
     end: int
     queue: Indices
     """Rows in doubt. The shard is swept in stretches of this length."""
-    moves: Indices
+    routes: Indices
     """The (row, source, target) of those that changed cluster."""
     panel: Panel
 
 
 class Hamerly:
-    """Screens a row in doubt against every center. A kernel is these three members."""
+    """Screens a row in doubt against every center. The other kernels override both methods."""
 
     def __init__(self, state: State, shards: int) -> None:
         self.state = state
@@ -84,14 +84,14 @@ def settle(state: State, shard: Shard, moved: Integer, row: Integer, verdict: An
     source = state.labels[row]
     if source == nearest:
         return moved
-    shard.moves[moved, 0], shard.moves[moved, 1], shard.moves[moved, 2] = row, source, nearest
+    shard.routes[moved, 0], shard.routes[moved, 1], shard.routes[moved, 2] = row, source, nearest
     state.labels[row] = nearest
     return moved + 1
 
 
 @inlined
 def apply_moves(state: State, shard: Shard, moved: Integer) -> Integer:
-    transfer(state.sums, shard.share, state.rows, state.weights, shard.moves[:moved])
+    transfer(state.sums, shard.share, state.rows, state.weights, shard.routes[:moved])
     return moved
 
 

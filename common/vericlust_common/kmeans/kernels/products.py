@@ -5,17 +5,14 @@ the nearer. These loops replace a BLAS, which would need the rows gathered first
 read again after, and would bring threads of its own.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import simd
-from .arrays import Indices, Integer, Singles
+from .arrays import Doubles, Indices, Integer, Singles
 from .compiling import inlined
 from .simd import SINGLES
-
-if TYPE_CHECKING:
-    from .screening import Panel, Targets
 
 GROUP = 5
 """Centers multiplied at a time."""
@@ -23,8 +20,37 @@ PANEL = SINGLES * (4 if SINGLES == 16 else 2)
 """Rows multiplied at a time. With GROUP, as many as keep every running sum in a register."""
 
 
+class Targets(NamedTuple):
+    """The centers, ready to be multiplied."""
+
+    exact: Doubles
+    origin: Doubles
+    scale: float
+    """Coordinates become `(value - origin) * scale`, and every bound is in these units."""
+    narrow: Singles
+    """The scaled centers negated, then a dummy that fills the last group."""
+    half_norms: Singles
+    """A little under half of each squared norm. The dummy's is infinite."""
+    everyone: Indices
+
+
+class Panel(NamedTuple):
+    """One thread's scratch space. `screen` reads `rows` and fills the rest, a lane per row."""
+
+    rows: Indices
+    """Those past the panel's width are only prefetched."""
+    nearest: Indices
+    columns: Singles
+    scores: Singles
+    """By candidate center."""
+    results: Singles
+    """Indexed by `screening`'s FLOOR, UPPER and GAP."""
+    closest: Doubles
+    """For breaking ties: the two least squared distances."""
+
+
 @inlined
-def multiply(panel: "Panel", narrow: Singles, targets: "Targets", candidates: Indices) -> Any:
+def multiply(panel: Panel, narrow: Singles, targets: Targets, candidates: Indices) -> Any:
     """Fill `panel.scores`. Returns, by lane, the squared norm and the (best, runner-up, center)."""
     infinite = simd.splat(np.float32(np.inf), PANEL)
     ranking = infinite, infinite, simd.splat(np.uint32(0), PANEL)
@@ -34,7 +60,7 @@ def multiply(panel: "Panel", narrow: Singles, targets: "Targets", candidates: In
 
 
 @inlined
-def _rank(ranking: Any, panel: "Panel", slot: int, center: Integer, scores: Any) -> Any:
+def _rank(ranking: Any, panel: Panel, slot: int, center: Integer, scores: Any) -> Any:
     best, runner_up, nearest = ranking
     simd.store(panel.scores, (slot, 0), scores)
     return (
@@ -46,7 +72,7 @@ def _rank(ranking: Any, panel: "Panel", slot: int, center: Integer, scores: Any)
 
 @inlined
 def _transposed(
-    panel: "Panel", narrow: Singles, targets: "Targets", candidates: Indices, ranking: Any
+    panel: Panel, narrow: Singles, targets: Targets, candidates: Indices, ranking: Any
 ) -> Any:
     """Turn the rows so that each has a lane, and then nothing needs summing across lanes."""
     width, dummy, count = narrow.shape[1], np.uint32(len(targets.exact)), len(candidates)
@@ -90,7 +116,7 @@ def _transposed(
 
 @inlined
 def _row_by_row(
-    panel: "Panel", narrow: Singles, targets: "Targets", candidates: Indices, ranking: Any
+    panel: Panel, narrow: Singles, targets: Targets, candidates: Indices, ranking: Any
 ) -> Any:
     """For long rows and a few centers, where turning the rows would cost more than the product."""
     for lane in range(PANEL):

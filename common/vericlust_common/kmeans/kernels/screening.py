@@ -5,14 +5,14 @@ multiplied with the centers, one row per SIMD lane, which gives each squared dis
 worst-case error. Where that error leaves the nearest center open, `squared_distance` decides.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from . import simd
 from .arrays import Doubles, Indices, Integer, Rows, Singles, aligned_zeros, round_up
 from .compiling import helper, inlined, kernel
-from .products import GROUP, PANEL, multiply
+from .products import GROUP, PANEL, Panel, Targets, multiply
 from .simd import AHEAD, DOUBLES, SINGLES
 from .threads import map_rows
 
@@ -20,34 +20,8 @@ UNDERFLOW = 1e-32
 """More than underflow can take from a scaled squared distance."""
 
 
-class Targets(NamedTuple):
-    """The centers, ready to be multiplied."""
-
-    exact: Doubles
-    origin: Doubles
-    scale: float
-    """Coordinates become `(value - origin) * scale`, and every bound is in these units."""
-    narrow: Singles
-    """The scaled centers negated, then a dummy that fills the last group."""
-    half_norms: Singles
-    """A little under half of each squared norm. The dummy's is infinite."""
-    everyone: Indices
-
-
-class Panel(NamedTuple):
-    """One thread's scratch space. `screen` reads `rows` and fills the rest, a lane per row."""
-
-    rows: Indices
-    """Those past the panel's width are only prefetched."""
-    nearest: Indices
-    columns: Singles
-    scores: Singles
-    """By candidate: `floor + 2 * score` is a lower bound on the squared distance."""
-    results: Singles
-    """Indexed by FLOOR, UPPER and GAP."""
-
-
 FLOOR = 0
+"""The row's share of a lower bound: `floor + 2 * score` is one on a squared distance."""
 UPPER = 1
 """An upper bound on the distance to the nearest center."""
 GAP = 2
@@ -74,7 +48,8 @@ def make_panel(targets: Targets) -> Panel:
     depth, height = round_up(width, SINGLES), round_up(k + GROUP, SINGLES)
     floats = aligned_zeros((depth + height + 3, PANEL), np.float32)
     rows, nearest = np.zeros(PANEL + SINGLES, np.uint32), np.zeros(PANEL, np.uint32)
-    return Panel(rows, nearest, floats[:depth], floats[depth:-3], floats[-3:])
+    closest = np.empty((2, PANEL))
+    return Panel(rows, nearest, floats[:depth], floats[depth:-3], floats[-3:], closest)
 
 
 def make_narrow(rows: int, width: int) -> Singles:
@@ -161,26 +136,57 @@ def screen(panel: Panel, narrow: Singles, targets: Targets, candidates: Indices)
 
 @inlined
 def break_ties(panel: Panel, lanes: int, rows: Rows, targets: Targets, candidates: Indices) -> None:
-    """Settle the lanes whose gap is not positive. Candidates ascend, so the lowest wins a tie.
+    """Settle in float64 the first `lanes` rows whose gap is not positive, and tighten their bounds.
 
     A row too large for float32 has NaN bounds, which must rule nothing out.
     """
-    gaps = simd.load(panel.results, (GAP, 0), PANEL)
-    tied = ~simd.less_bits(gaps * -1.0, 0.0)
+    clear = simd.less_bits(simd.load(panel.results, (GAP, 0), PANEL) * -1.0, 0.0)
+    tied = ~clear & (-1 if lanes == 64 else (1 << lanes) - 1)
+    if tied:
+        _remeasure(panel, tied, rows, targets, candidates)
+
+
+@helper
+def _remeasure(panel: Panel, tied: int, rows: Rows, targets: Targets, candidates: Indices) -> None:
+    """Measure the centers that may be within a row's upper bound, summing in any order."""
+    upper = simd.load(panel.results, (UPPER, 0), PANEL)
+    limits = (upper * upper * (1 + 2.0**-20) - simd.load(panel.results, (FLOOR, 0), PANEL)) * 0.5
+    least, second = panel.closest[0], panel.closest[1]
+    for lane in range(PANEL):
+        least[lane] = second[lane] = np.inf
+    for slot in range(len(candidates)):
+        within = tied & ~simd.less_bits(limits, simd.load(panel.scores, (slot, 0), PANEL))
+        while within:
+            lane, within = simd.lowest_bit(within), within & (within - 1)
+            square = _quick_square(rows, panel.rows[lane], targets.exact, candidates[slot])
+            panel.nearest[lane] = candidates[slot] if square < least[lane] else panel.nearest[lane]
+            second[lane] = min(second[lane], max(square, least[lane]))
+            least[lane] = min(least[lane], square)
+
     while tied:
-        lane = simd.lowest_bit(tied)
-        if lane >= lanes:
-            return
-        tied &= tied - 1
-        upper = np.float64(panel.results[UPPER, lane])
-        limit = (upper * upper * (1 + 2.0**-20) - panel.results[FLOOR, lane]) / 2
-        least = np.inf
+        lane, tied = simd.lowest_bit(tied), tied & (tied - 1)
+        if second[lane] > least[lane] * (1 + 2.0**-32) + 1e-300:
+            near = np.sqrt(least[lane] + 1e-300) * targets.scale * (1 + 2.0**-22)
+            far = min(np.sqrt(second[lane]) * targets.scale, panel.results[UPPER, lane])
+            panel.results[UPPER, lane], panel.results[GAP, lane] = near, far * (1 - 2.0**-22) - near
+            continue
+        # So close that the order of summing decides. Candidates ascend, so the lowest wins a tie.
+        best = np.inf
         for slot in range(len(candidates)):
-            if not panel.scores[slot, lane] > limit:
-                distance = squared_distance(rows, panel.rows[lane], targets.exact, candidates[slot])
-                if distance < least:
-                    least = distance
-                    panel.nearest[lane] = candidates[slot]
+            if not panel.scores[slot, lane] > simd.lane(limits, lane):
+                square = squared_distance(rows, panel.rows[lane], targets.exact, candidates[slot])
+                if square < best:
+                    best, panel.nearest[lane] = square, candidates[slot]
+
+
+@inlined
+def _quick_square(rows: Rows, row: Integer, centers: Doubles, center: Integer) -> Any:
+    squares = simd.splat(0.0, DOUBLES)
+    for column in range(0, rows.shape[1], DOUBLES):
+        values = simd.as_double(simd.load_row(rows, (row, column), DOUBLES, 0))
+        step = values - simd.load_row(centers, (center, column), DOUBLES, 0)
+        squares = simd.multiply_add(step, step, squares)
+    return simd.total(squares)
 
 
 @kernel

@@ -14,7 +14,8 @@ from vericlust_common.kmeans import grid
 from . import simd
 from .arrays import Doubles, Indices, Integer, Rows, aligned_zeros, round_up
 from .compiling import helper, inlined, kernel
-from .screening import Targets, aim
+from .products import Targets
+from .screening import aim
 from .simd import DOUBLES
 
 
@@ -63,13 +64,13 @@ def widen_box(rows: Rows, box: Doubles) -> None:
 
 
 @helper
-def transfer(sums: Sums, share: int, rows: Rows, weights: Doubles, moves: Indices) -> None:
-    """Apply each (row, source, target) of `moves`. A source past the last cluster is none."""
+def transfer(sums: Sums, share: int, rows: Rows, weights: Doubles, routes: Indices) -> None:
+    """Apply each (row, source, target) of `routes`. A source past the last cluster is none."""
     shifts, limbs = sums.shifts, sums.limbs[share]
     lead = 1 + 128 // shifts.shape[1]
-    for move in range(len(moves)):
-        row, source, target = moves[move, 0], moves[move, 1], moves[move, 2]
-        upcoming = moves[min(move + lead, len(moves) - 1), 0]
+    for slot in range(len(routes)):
+        row, source, target = routes[slot, 0], routes[slot, 1], routes[slot, 2]
+        upcoming = routes[min(slot + lead, len(routes) - 1), 0]
         weight = weights[row] if len(weights) else 1.0
         assigned = source < len(limbs)
         sums.touched[share, target] = True
