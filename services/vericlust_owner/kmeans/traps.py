@@ -26,8 +26,11 @@ from vericlust_common.parcels import Array, Parcel
 from vericlust_owner.kmeans.chain import Chain, chain
 
 _DISTANCE = 2.1
-"""From the middle of the data's box to the chain's, in chain lengths. The chain is no shorter
-than the box's diagonal, so more than its length lies between them, and no row ever crosses."""
+"""From the middle of the data's box to the chain's, in box diagonals or, if the chain is longer,
+in its lengths. More than one of these lies between the two, so no row ever crosses."""
+_LENGTH = 0.35
+"""In box diagonals. The centers of a longer chain wear out the worker's bounds on real rows as
+they travel, and the rows of a shorter one are too close for its float32 screening."""
 _ROUNDING_MARGIN = 64
 _MOST_GROWTH = 2.0**20
 """How far traps may exceed a column's values before they would cost its sums precision."""
@@ -47,15 +50,14 @@ class Traps:
         """Raises InputError if float64 cannot hold a working chain beside this data."""
         assert spec.theta is not None
         rng = np.random.default_rng(list(signing.derive_key(context.secret, "traps")))
-        links = chain(spec.theta)
-        copies = math.ceil(sample_size(spec) / len(links.positions()))
+        links = chain(spec.theta, sample_size(spec))
         box = np.array([objective.rows.min(axis=0), objective.rows.max(axis=0)], np.float64)
         middle, half_span = _place(np.vstack([box, *starts]), links, rng)
-        rows = middle + np.outer(links.positions(copies), half_span)
+        rows = middle + np.outer(links.positions, half_span)
         centers = middle + np.outer(links.start, half_span)
         _require_precision(box, rows)
 
-        trial = lloyd.fit(rows[::copies], centers)
+        trial = lloyd.fit(rows, centers, max_iter=spec.theta + 2)
         upper, lower = np.split(trial.labels, 2)
         if trial.iterations != spec.theta + 1 or upper.any() or not lower.all():
             raise InputError(
@@ -121,9 +123,10 @@ def _place(points: Array, links: Chain, rng: np.random.Generator) -> tuple[Array
     directions = extents / extents.max() * rng.uniform(0.5, 1, shape) * rng.choice([-1, 1], shape)
     along, away = directions / np.linalg.norm(directions, axis=1, keepdims=True)
     # Far from the origin the chain grows, until its finest gap is well above rounding.
-    rounding = EPSILON * math.hypot(*np.maximum(-low, high))
-    length = max(math.hypot(*extents), 2 * _ROUNDING_MARGIN * rounding / links.clearance)
-    return (low + high) / 2 + _DISTANCE * length * away, length / 2 * along
+    diagonal = math.hypot(*extents)
+    rounding = EPSILON * (math.hypot(*np.maximum(-low, high)) + _DISTANCE * diagonal)
+    length = max(_LENGTH * diagonal, 2 * _ROUNDING_MARGIN * rounding / links.clearance)
+    return (low + high) / 2 + _DISTANCE * max(diagonal, length) * away, length / 2 * along
 
 
 def _require_precision(box: Array, traps: Array) -> None:

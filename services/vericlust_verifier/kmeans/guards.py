@@ -12,7 +12,8 @@ from vericlust_verifier.fixed_point import first_step_inertia
 from vericlust_verifier.kmeans.cases import Case
 
 _ROUNDING = 1e-9
-_ESTIMATE_ROWS = 4096
+_ESTIMATE_ROWS = 2048
+_ESTIMATE_ROWS_PER_CLUSTER = 32
 _STANDARD_ERRORS = 4
 
 
@@ -49,9 +50,10 @@ def _first_inertia(case: Case) -> float:
 def _first_inertia_at_least(case: Case) -> float:
     """A lower confidence bound. Means fitted to the sample itself only lower it further."""
     total = len(case.objective.rows)
-    if total <= 2 * _ESTIMATE_ROWS:
+    size = max(_ESTIMATE_ROWS, _ESTIMATE_ROWS_PER_CLUSTER * case.spec.k)
+    if total <= 2 * size:
         return -math.inf
-    sample = case.objective.restricted_to(case.draw(total, _ESTIMATE_ROWS))
+    sample = case.objective.restricted_to(case.draw(total, size))
     labels = sample.assign(case.start)
     costs = sample.distances(labels, sample.update(labels, case.start)) ** 2
     if sample.weights is not None:

@@ -15,7 +15,6 @@ BLATANT = [
     "stop-early:iterations=3,after=update",
     "stop-early:iterations=3,after=update,claim=capped",
     "flip-labels:share=0.2",
-    "subsample",
     "collapse:into=one",
     "collapse:into=singletons",
 ]
@@ -25,6 +24,16 @@ BLATANT = [
 @pytest.mark.parametrize("cheat", BLATANT)
 def test_every_check_rejects_a_blatant_cheat(check, cheat):
     assert not Attempt(cloud(), **CHECKS[check]).run(cheat).accepted
+
+
+@pytest.mark.parametrize("check", ["sample", "steps"])
+def test_training_on_a_subsample_is_rejected(check):
+    assert not Attempt(cloud(), **CHECKS[check]).run("subsample").accepted
+
+
+def test_traps_are_likely_to_catch_training_on_a_subsample():
+    attempts = [Attempt(cloud(), check="traps", secret=secret) for secret in range(40)]
+    assert sum(each.run("subsample", seed).accepted for seed, each in enumerate(attempts)) <= 4
 
 
 @pytest.mark.parametrize("check", ["exact", "replay"])

@@ -19,14 +19,15 @@ def ticket_of(attempt):
     return Ticket.unseal(attempt.context.secret, attempt.send.tasks[0].terms_as(TaskTerms).ticket)
 
 
-@given(theta=st.integers(1, 120))
-def test_the_chain_hands_over_one_row_in_each_iteration(theta):
-    positions, (upper, lower) = chain(theta).positions(), chain(theta).start
+@given(theta=st.integers(1, 120), least_rows=st.integers(1, 5000))
+def test_the_chain_hands_over_one_row_in_each_iteration(theta, least_rows):
+    positions, (upper, lower), clearance = chain(theta, least_rows)
+    assert len(positions) == max(2 * (theta + 1), least_rows + least_rows % 2)
     for iteration in range(1, theta + 2):
         boundary = (upper + lower) / 2
         held = positions > boundary
-        assert held.sum() == min(iteration + 1, theta + 1)
-        assert np.abs(positions - boundary).min() >= 0.999 * chain(theta).clearance
+        assert held.sum() == len(positions) // 2 - max(theta - iteration, 0)
+        assert np.abs(positions - boundary).min() >= 0.999 * clearance
         upper, lower = positions[held].mean(), positions[~held].mean()
 
 
@@ -94,7 +95,7 @@ def test_positions_are_distinct_rows(seed, traps, real):
 
 
 def test_there_are_as_many_traps_as_a_sample_would_have_rows():
-    assert 4603 <= ticket_of(Attempt(cloud(), check="traps", beta=0.999)).traps < 4603 + 42
+    assert ticket_of(Attempt(cloud(), check="traps", beta=0.999)).traps == 4604
 
 
 def test_a_budget_sets_theta():
