@@ -1,0 +1,34 @@
+"""Finding and reading scenarios: the shipped ones, and users' own files."""
+
+from difflib import get_close_matches
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from vericlust.drills.scenario import Scenario
+from vericlust_common.credentials import read_toml
+from vericlust_common.errors import InputError
+
+FOLDER = Path(__file__).with_name("scenarios")
+
+
+def shipped() -> list[Scenario]:
+    return [_read(path) for path in _shipped_files().values()]
+
+
+def find(name: str) -> Scenario:
+    """A shipped scenario by its name, or else a file. Raises InputError."""
+    files = _shipped_files()
+    path = files.get(name.lower(), Path(name).expanduser())
+    if not path.suffix and not path.is_file():
+        hint = "".join(f"did you mean {each}? " for each in get_close_matches(name, files, n=1))
+        raise InputError(f"there is no scenario {name!r}; {hint}`vericlust drill --list` has all")
+    return _read(path)
+
+
+def _shipped_files() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(FOLDER.glob("*.toml"), key=lambda each: each.stem)}
+
+
+def _read(path: Path) -> Scenario:
+    return replace(read_toml(path, Scenario, "a drill's scenario"), name=path.stem)

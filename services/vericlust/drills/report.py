@@ -1,0 +1,82 @@
+"""A drill's verdict, as JSON and as one HTML page."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from vericlust.drills import timeline
+from vericlust.drills.judge import Finding, judge
+from vericlust.drills.measures import Figures, measure
+from vericlust.drills.record import Record
+from vericlust.reports import pages
+from vericlust.wording import duration, listed
+
+REPORT_FORMAT = 1
+_HEADLINES = {
+    "attempt.rejected": "job {job} rejected from {pool}",
+    "attempt.lost": "job {job} lost on {pool}",
+    "attempt.returned": "job {job} taken back from {pool}",
+    "check.lost": "the check of job {job} lost",
+    "job.failed": "job {job} failed",
+    "job.rejected": "job {job} rejected for good",
+    "pool.ejected": "{pool} ejected",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    name: str
+    description: str
+    passed: bool
+    expectations: list[Finding]
+    figures: Figures
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        findings = judge(record)
+        return cls(
+            name=record.scenario.name,
+            description=record.scenario.description,
+            passed=all(finding.held for finding in findings),
+            expectations=findings,
+            figures=measure(record),
+        )
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [finding for finding in self.expectations if not finding.held]
+
+
+def write_report(record: Record, summary: Summary, out: Path) -> Path:
+    """Write NAME.json and NAME.html, and return the page's path."""
+    document = {"format": REPORT_FORMAT, **msgspec.to_builtins(summary), "record": record}
+    (out / f"{summary.name}.json").write_bytes(msgspec.json.encode(document) + b"\n")
+    page = out / f"{summary.name}.html"
+    contents = pages.render(
+        "drill.html",
+        "vericlust.drills",
+        summary=summary,
+        figures=summary.figures,
+        scenario=record.scenario,
+        timeline=timeline.Timeline(record),
+        frame=timeline,
+        story=sorted(_story(record)),
+    )
+    page.write_text(contents, encoding="utf-8")
+    return page
+
+
+def _story(record: Record) -> Iterator[tuple[float, str, str]]:
+    """Each fault, and each event that is not routine: its second, headline and detail."""
+    for strike in record.strikes:
+        fault = record.scenario.faults[strike.fault]
+        headline = f"{fault.do} {listed(strike.services) or fault.target}"
+        lasted = fault.heals and strike.ended and f"for {duration(strike.ended - strike.began)}"
+        yield strike.began - record.began, headline, lasted or ""
+    for event in record.events:
+        if template := _HEADLINES.get(event.action):
+            headline = template.format(job=record.numbers.get(event.job), pool=event.pool)
+            yield event.time - record.began, headline, event.detail
