@@ -18,6 +18,7 @@ from benchmarks.encrypted_data import Labelled, large, separated_blobs, shape
 from vericlust.embedded import Embedded
 from vericlust.jobs import Job, Outcome
 from vericlust_common.errors import InputError
+from vericlust_common.kinds import Kind
 from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.parcels import Array, Parcel
 from vericlust_owner.meanshift.planning import choose
@@ -116,7 +117,7 @@ def cheats(data: Path | None) -> Iterator[str]:
 class _CheatsOnFirstTask(Behaviour):
     _done = False
 
-    def compute(self, kind, task, threads=1):
+    def compute(self, kind: Kind, task: Parcel, threads: int = 1) -> Parcel:
         done, self._done = self._done, True
         return (Behaviour() if done else super()).compute(kind, task, threads)
 

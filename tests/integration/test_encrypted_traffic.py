@@ -1,0 +1,124 @@
+"""Record every byte sent to Redis, which is all that a worker can ever get, and search it."""
+
+import base64
+import select
+import socket
+import socketserver
+import threading
+from contextlib import contextmanager, suppress
+
+import msgspec
+import numpy as np
+import pytest
+
+from benchmarks.encrypted_data import gaussians
+from vericlust import Client, Job, KMeansSpec
+from vericlust.deployment.creation import Blueprint, any_free_port, create_deployment
+from vericlust.deployment.stack import Stack
+from vericlust_common.credentials import ADDRESS_VARIABLE
+from vericlust_common.meanshift.packing import pack
+from vericlust_common.meanshift.spec import MeanShiftSpec
+from vericlust_owner.meanshift.scene import Scene
+
+ROWS = gaussians("private", np.array([[0, 0], [10, 10]]), 60).rows
+
+# The secret key exists only inside the owner's process, so the services start with a spy in them.
+KEY_SPY = """
+from vericlust_common.meanshift.ckks import Secret
+original = Secret.__init__
+def spy(self, profile):
+    original(self, profile)
+    with open({path!r}, "wb") as file:
+        file.write(self._seal.to_bytes_secret_key("none"))
+Secret.__init__ = spy
+"""
+
+
+@contextmanager
+def recording_proxy(port):
+    """Yields its address and a list with what each connection sent."""
+    streams = []
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with suppress(OSError), socket.create_connection(("127.0.0.1", port)) as redis:
+                streams.append(sent := bytearray())
+                routes = {self.request: redis, redis: self.request}
+                while data := (source := select.select(routes, [], [])[0][0]).recv(2**20):
+                    if source is self.request:
+                        sent += data
+                    routes[source].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield f"redis://127.0.0.1:{server.server_address[1]}", streams
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    """An encrypted job's outcome, secret key and traffic, and then a plaintext job's traffic."""
+    folder, spies = tmp_path_factory.mktemp("deployment"), tmp_path_factory.mktemp("spies")
+    (spies / "sitecustomize.py").write_text(KEY_SPY.format(path=str(spies / "key")))
+    port = any_free_port()
+    create_deployment(folder, Blueprint(pools=["a"], port=port))
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        recording_proxy(port) as (address, streams),
+        Stack(folder) as stack,
+    ):
+        stack.start_redis()
+        patch.setenv(ADDRESS_VARIABLE, address)
+        patch.setenv("PYTHONPATH", str(spies), prepend=":")
+        stack.start_owner()
+        stack.start_verifier("--slots", "1")
+        stack.start_worker("a", "--slots", "1")
+        stack.wait_until_ready()
+        with Client(folder) as client:
+            outcome = client.result(
+                client.submit(Job(MeanShiftSpec(bandwidth=4, labelling="worker"), ROWS))
+            )
+            encrypted = b"".join(streams)
+            client.result(client.submit(Job(KMeansSpec(k=2), ROWS)))
+        return outcome, (spies / "key").read_bytes(), encrypted, b"".join(streams)
+
+
+def holds(traffic, secret):
+    """As it is, or at any alignment in base64, in which Celery's messages travel."""
+    encoded = (base64.b64encode(secret[skip:][: (len(secret) - 2) // 3 * 3]) for skip in range(3))
+    return any(form in traffic for form in (secret, *encoded))
+
+
+def readable(traffic, table):
+    """Whether the first row shows as an array of either precision, in msgpack, or as text."""
+    row = table[0]
+    forms = [row.astype(dtype).tobytes()[:8] for dtype in ("<f8", "<f4", ">f8")]
+    forms += [text.encode()[:12] for text in [str(row[0])] if len(text) >= 12]
+    return any(holds(traffic, form) for form in forms)
+
+
+def holds_key(traffic, key):
+    """As SEAL writes it, or packed as keys and ciphertexts travel."""
+    return any(
+        holds(traffic, form[len(form) // 2 :][:32]) for form in (key, bytes(pack(key).lanes))
+    )
+
+
+def test_no_row_mode_or_secret_key_of_an_encrypted_job_crosses_redis(recorded):
+    outcome, key, traffic, _ = recorded
+    assert outcome.accepted
+    assert len(traffic) > 40e6  # The keys and ciphertexts did pass the recorder.
+    frame = Scene.of(ROWS, None, 0).frame
+    for table in ROWS, frame.points(ROWS), outcome.centers, frame.points(outcome.centers):
+        assert not readable(traffic, table)
+    assert not holds_key(traffic, key)
+
+
+def test_the_search_does_find_the_rows_of_a_plaintext_job_and_a_leaked_key(recorded):
+    _, key, _, traffic = recorded
+    assert readable(traffic, ROWS)
+    assert holds_key(key, key)
+    assert holds_key(msgspec.msgpack.encode([pack(key)]), key)

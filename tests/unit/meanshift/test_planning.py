@@ -1,0 +1,193 @@
+"""What the plan decides, with the plaintext twin standing in for the pool."""
+
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.metrics import adjusted_rand_score
+
+from benchmarks.encrypted_accuracy import twin
+from benchmarks.encrypted_data import gaussians, large, separated_blobs
+from vericlust_common.errors import InputError
+from vericlust_common.meanshift.geometry import nearest_center
+from vericlust_common.meanshift.profile import VALUE_LIMIT
+from vericlust_common.meanshift.spec import MeanShiftSpec, MeanShiftSummary
+from vericlust_owner.meanshift import preview
+from vericlust_owner.meanshift.planning import choose
+from vericlust_owner.meanshift.scene import Scene
+from vericlust_owner.meanshift.workload import Workload
+
+THREE = gaussians("three", np.array([[0, 0], [12, 0], [0, 12]]), 300)
+
+
+def clustered(rows, **options):
+    return twin(rows, MeanShiftSpec(**options))
+
+
+def refusal(rows, **options):
+    with pytest.raises(InputError) as caught:
+        preview(rows, MeanShiftSpec(**options))
+    return str(caught.value)
+
+
+@pytest.mark.parametrize("assisted", [False, True])
+@pytest.mark.parametrize("seed", range(8))
+def test_uneven_blobs_with_outliers_and_offsets_are_found(seed, assisted):
+    blobs = separated_blobs(seed)
+    labels = clustered(blobs.rows, assisted=assisted).array("labels")
+    assert blobs.share_right(labels) >= 0.99
+    assert labels.max() + 1 == blobs.clusters
+
+
+@pytest.mark.parametrize("scale", [1e-100, 1, 1e100])
+def test_centers_are_the_clusters_means_in_the_rows_units(scale):
+    result = clustered(THREE.rows * scale)
+    means = [THREE.rows[result.array("labels") == each].mean(axis=0) for each in range(3)]
+    assert result.array("centers") / scale == pytest.approx(np.array(means), abs=0.12)
+
+
+def test_a_constant_column_keeps_its_value_though_centers_are_rounded():
+    centers = clustered(np.column_stack([THREE.rows, np.full(300, 0.123456)])).array("centers")
+    assert (centers[:, 2] == 0.123456).all()
+    assert (centers[:, :2] == centers[:, :2].round(2)).all()
+
+
+def test_a_cluster_that_an_even_sample_would_often_miss_is_found():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(30_000, 3))
+    rows[:15_000, 0] += 14
+    rows[:45, 1] += 14
+    for seed in range(3):
+        assert np.bincount(clustered(rows, seed=seed).array("labels"))[2:].tolist() == [45]
+
+
+def test_far_outliers_are_flagged_and_labelled_and_do_not_set_the_scale():
+    rows = np.vstack([THREE.rows, [[3.4e38, 0], [0, 1e4]]]).astype(np.float32)
+    result = clustered(rows)
+    assert result.array("outliers").tolist() == [300, 301]
+    assert THREE.right(result.array("labels")[:300]) == 300
+    assert result.array("centers")[result.array("labels")[300:]].argmax(axis=1).tolist() == [0, 1]
+
+
+def test_a_cluster_beside_many_equal_rows_is_not_taken_for_outliers():
+    rows = np.vstack([np.zeros((950, 2)), THREE.rows[THREE.truth == 1][:50]])
+    assert np.bincount(clustered(rows).array("labels")).tolist() == [950, 50]
+
+
+def test_whole_numbers_do_not_each_become_a_cluster():
+    rows = np.rint(gaussians("", np.array([[0], [12]]), 1000).rows)
+    assert len(clustered(rows).array("centers")) == 2
+
+
+@pytest.mark.parametrize("shape", [(60, 2), (600, 1), (600, 2), (600, 8)])
+def test_noise_is_refused_and_each_listed_bandwidth_goes_ahead(shape):
+    rows = np.random.default_rng(1).random(shape)
+    listed = re.findall(r"(\d+) clusters? .*--bandwidth (\S+)", refusal(rows))
+    assert listed
+    for clusters, bandwidth in listed:
+        plan = preview(rows, MeanShiftSpec(bandwidth=float(bandwidth)))
+        assert [each.clusters for each in plan.candidates] == [int(clusters)]
+
+
+def test_a_bandwidth_that_gives_arbitrary_modes_goes_ahead_with_a_warning():
+    assert not preview(THREE.rows, MeanShiftSpec(bandwidth=2)).warnings
+    assert "not stable" in preview(THREE.rows, MeanShiftSpec(bandwidth=0.4)).warnings[0]
+    assert "narrow" in preview(THREE.rows, MeanShiftSpec(bandwidth=0.14)).warnings[0]
+
+
+def test_the_hint_picks_among_answers_that_all_hold():
+    rows = gaussians("", np.array([[0, 0], [10, 0], [0, 60], [10, 60]]), 400).rows
+    plan = preview(rows, MeanShiftSpec())
+    assert (plan.clusters, [each.clusters for each in plan.candidates if each.stable]) == (
+        4,
+        [2, 4],
+    )
+    assert preview(rows, MeanShiftSpec(clusters=2)).clusters == 2
+    assert "no bandwidth gives 300 clusters" in refusal(rows, clusters=300)
+
+
+@pytest.mark.parametrize(
+    ("load", "components", "least"), [(load_wine, None, 0.85), (load_breast_cancer, 3, 0.7)]
+)
+def test_a_wide_table_is_projected_only_if_it_has_no_answer_otherwise(load, components, least):
+    rows, truth = load(return_X_y=True)
+    rows = (rows - rows.mean(axis=0)) / rows.std(axis=0)
+    plan = preview(rows, MeanShiftSpec())
+    assert plan.spec.components == components
+    assert bool(plan.warnings) == bool(components)
+    assert adjusted_rand_score(truth, twin(rows, plan.spec).array("labels")) > least
+
+
+def test_centers_among_components_come_back_in_all_columns_and_label_new_rows():
+    blobs = gaussians("", np.random.default_rng(0).normal(scale=3, size=(3, 40)), 600)
+    result = clustered(blobs.rows[:300], components=2)
+    assert result.terms_as(MeanShiftSummary).components == 2
+    assert blobs.right(nearest_center(blobs.rows, result.array("centers"))) == 600
+
+
+def test_submitting_the_previewed_spec_gives_the_previewed_circuit():
+    rows = separated_blobs(3).rows
+    plan = preview(rows, MeanShiftSpec())
+    assert plan == preview(rows, MeanShiftSpec())
+    assert choose(rows, plan.spec).fit == choose(rows, MeanShiftSpec()).fit
+
+
+@pytest.mark.parametrize("kernel", ["chebyshev", "paper"])
+def test_too_narrow_a_bandwidth_is_refused_with_one_that_fits(kernel):
+    least = re.search(r"Use --bandwidth (\S+)", refusal(THREE.rows, bandwidth=1e-3, kernel=kernel))
+    assert preview(THREE.rows, MeanShiftSpec(bandwidth=float(least[1]), kernel=kernel)).depth == 8
+
+
+def test_too_wide_a_table_is_refused_with_components_that_fit():
+    rows = gaussians("", np.random.default_rng(0).normal(scale=2, size=(3, 784)), 300).rows
+    components = int(re.search(r"--components (\d+)", refusal(rows))[1])
+    assert preview(rows, MeanShiftSpec(components=components)).clusters == 3
+
+
+def test_far_too_many_rows_are_refused_before_they_are_read():
+    assert "fewer rows" in refusal(np.broadcast_to(np.nan, (10**9, 4)))
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "cause"),
+    [
+        (np.array([[1.0], [np.nan]]), {}, "Row 1, column 0"),
+        (np.empty((0, 2)), {}, "no rows"),
+        (np.ones(5), {}, "rows and columns"),
+        *((THREE.rows, {"bandwidth": each}, "--bandwidth") for each in (0, -1, np.nan, np.inf)),
+        (THREE.rows, {"components": 0}, "--components"),
+        (THREE.rows, {"clusters": 0}, "--clusters"),
+        (THREE.rows, {"seed": -1}, "--seed"),
+        (THREE.rows, {"kernel": "flat"}, "--kernel"),
+    ],
+)
+def test_bad_input_is_refused_by_name(rows, options, cause):
+    assert cause in refusal(rows, **options)
+
+
+def test_large_is_shared_evenly_among_tasks_whose_sums_cannot_overflow():
+    rows = large().rows
+    _, scene, fit, _ = choose(rows, MeanShiftSpec())
+    workload = Workload(scene, fit.circuit)
+    layout = workload.layout(fit.circuit.dusts)
+    shares = workload.shares(layout)
+    assert [block for share in shares for block in share] == list(range(layout.blocks(len(rows))))
+    assert len(shares) % 2 == 0
+    assert max(map(len, shares)) * layout.turns * workload.peak <= VALUE_LIMIT
+    assert preview(rows, MeanShiftSpec(bandwidth=fit.bandwidth)).recommended == "assisted"
+
+
+@settings(max_examples=25)
+@given(st.integers(1, 4000), st.integers(1, 20), st.integers(0, 2**32))
+def test_no_row_is_beyond_the_kernels_reach_of_the_sample(rows, columns, seed):
+    values = np.random.default_rng(seed).standard_t(2, (rows, columns))
+    scene = Scene.of(values, None, seed)
+    assert cdist(scene.sample, scene.points).max() < 1
+    assert scene.weights.mean() == pytest.approx(1)
+    assert scene.frame.rows(scene.points) == pytest.approx(
+        np.delete(values, scene.outliers, axis=0)
+    )
