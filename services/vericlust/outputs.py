@@ -4,6 +4,7 @@ import os
 import signal
 import tempfile
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -60,22 +61,22 @@ def write_outputs(folder: Path, result: Result) -> list[str]:
 
 
 def released_arrays(folder: Path) -> dict[str, Array]:
-    """What a job may release, from saved files, bit for bit. Raises InputError."""
+    """`labels`, `centers` and any `outliers`, bit for bit as released. Raises InputError."""
+    read = partial(pl.read_csv, infer_schema=False, glob=False)
     try:
-        table = pl.read_csv(folder.absolute() / "labels.csv", infer_schema=False, glob=False)
+        table = read(folder.absolute() / "labels.csv")
         if not table["row"].cast(pl.Int64).equals(pl.int_range(len(table), eager=True)):
             raise InputError("labels.csv does not list the rows in order")
-        labels = table["cluster"].drop_nulls().cast(pl.Int32).to_numpy()
-        flags = table.drop_nulls("cluster").get_column(
-            "outlier", default=pl.Series(dtype=pl.String)
-        )
-        table = pl.read_csv(folder.absolute() / "centers.csv", infer_schema=False, glob=False)
-        centers = table.cast(pl.Float64).to_numpy(order="c")
+        kept = table.drop_nulls("cluster")
+        centers = read(folder.absolute() / "centers.csv").cast(pl.Float64).to_numpy(order="c")
         if (folder / "scaling.json").exists():
             centers = _scaled_centers((folder / "scaling.json").read_bytes(), centers)
+        arrays = {"labels": kept["cluster"].cast(pl.Int32).to_numpy(), "centers": centers}
     except (OSError, ValueError, pl.exceptions.PolarsError) as error:
         raise InputError(f"{folder}: {str(error).splitlines()[0]}") from error
-    return {"labels": labels, "centers": centers, "outliers": np.flatnonzero(flags == "1")}
+    if "outlier" in kept.columns:
+        arrays["outliers"] = np.flatnonzero(kept["outlier"].eq_missing("1"))
+    return arrays
 
 
 def _scaled_centers(text: bytes, shown: Array) -> Array:

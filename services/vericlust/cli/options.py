@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import sys
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import wraps
@@ -74,7 +75,8 @@ def print_json(value: object) -> None:
 
 def tell(message: str) -> None:
     """Say something to the person at the terminal, apart from the command's output."""
-    typer.echo(printable(message), err=True)
+    # typer.echo would write past the stream that keeps lines above the progress spinner.
+    print(printable(message), file=sys.stderr)
 
 
 def printable(text: str) -> str:

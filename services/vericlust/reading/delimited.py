@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,7 +26,7 @@ _SEPARATORS = "\t;,|"
 _SPACES = " "  # As a separator, this stands for any run of spaces and tabs.
 _MAX_CELL_CHARACTERS = 2**26  # Under the wrong separator, a whole line is one cell.
 _HEAD_CHARACTERS = 2**20
-_is_plain_number = re.compile(r"([-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?)?$").match
+_is_plain_number = re.compile(r"([-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?)?$").match
 
 
 def read_delimited(source: Path | bytes, dialect: Dialect, keep_text: str | None) -> Sheet:
@@ -52,6 +53,9 @@ def read_delimited(source: Path | bytes, dialect: Dialect, keep_text: str | None
             source = b"\n".join(b" ".join(line.split()) for line in raw.read().splitlines())
         line_end = "\n"
 
+    usual: Mark = "," if separator == ";" else "."
+    mark = dialect.decimal or decimal_mark((cell for row in body for cell in row), usual)
+
     def read(numeric: Sequence[bool]) -> pl.DataFrame:
         return pl.read_csv(
             source,
@@ -61,12 +65,12 @@ def read_delimited(source: Path | bytes, dialect: Dialect, keep_text: str | None
             skip_lines=layout.start,
             schema={str(at): pl.Float64 if flag else pl.String for at, flag in enumerate(numeric)},
             missing_columns="insert",
+            decimal_comma=mark == ",",
             glob=False,
         )
 
-    usual: Mark = "," if separator == ";" else "."
-    mark = dialect.decimal or decimal_mark((cell for row in body for cell in row), usual)
-    if mark != ",":
+    # Even under `decimal_comma`, polars would read the thousands point of 1.234 as a decimal mark.
+    if mark != "," or not _has_point(source, after=len("".join(layout.names or []))):
         # Parsing numbers while reading is much the faster way, but cannot say which cell is wrong,
         # and panics at a lone quotation mark.
         with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
@@ -83,6 +87,12 @@ def _open_text(source: Path | bytes, encoding: str = "utf-8-sig") -> io.TextIOWr
     return io.TextIOWrapper(open_bytes(source), encoding)
 
 
+def _has_point(source: Path | bytes, after: int) -> bool:
+    with open_bytes(source) as stream:
+        stream.seek(after)
+        return any(b"." in chunk for chunk in iter(partial(stream.read, 2**20), b""))
+
+
 def _split(lines: Iterable[str], separator: str) -> "Reader":
     if separator == _SPACES:
         lines = (" ".join(line.split()) for line in lines)
@@ -91,26 +101,22 @@ def _split(lines: Iterable[str], separator: str) -> "Reader":
 
 
 def _find_separator(lines: Sequence[str]) -> str:
-    """The one that cuts the lines into equally many cells, and most of those into numbers."""
+    """The one that finds most numbers in lines that it cuts into equally many cells."""
     filled = [line for line in lines if line.strip(_SEPARATORS + " \n")]
     last_lines = filled[len(filled) // 2 :][-20:]  # Below any title and header.
-
-    def score(separator: str) -> tuple[bool, float]:
+    # Only tabs can mark an empty cell, and the line "a,b" shows that commas are no decimal marks.
+    spaced = not any("\t" in line or ("," in line and " " not in line) for line in filled)
+    scores = {}
+    for separator in _SPACES + _SEPARATORS:  # Of two that score the same, the earlier wins.
         rows = [[cell.strip() for cell in row] for row in _split(last_lines, separator)]
         width = usual_width(rows)
         cells = [cell for row in rows if len(row) == width for cell in row]
-        if width < 2:
-            return False, 0.0
         numbers = sum(map(is_number, cells))
         # Text is full of spaces, so they beat another separator only by leaving no word at all.
-        # They never beat tabs, which alone can mark an empty cell.
-        strong = separator != _SPACES or (numbers == len(cells) and "\t" not in "".join(lines))
-        return strong, (numbers + 0.1) / width
-
-    best = max(_SEPARATORS + _SPACES, key=score)
-    if score(best)[1] >= 1 or (best != _SPACES and score(best)[0]):
-        return best
-    return "\t"  # One column.
+        strong = separator != _SPACES or (spaced and numbers == len(cells))
+        if width > 1 and (strong or numbers):
+            scores[separator] = (strong, numbers)
+    return max(scores, key=scores.__getitem__, default="\t")  # Any will do for one column.
 
 
 def _fit_header(layout: Layout, head: Sequence[Row], separator: str) -> Layout:

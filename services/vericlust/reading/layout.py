@@ -34,8 +34,7 @@ class Layout:
     start: int
     """The position of the first row of data."""
     width: int
-    title: str
-    """The last line above the table that is neither empty nor a comment, if there is one."""
+    notes: list[str]
 
 
 def usual_width(head: Sequence[Row]) -> int:
@@ -73,7 +72,12 @@ def find_layout(head: Sequence[Row], dialect: Dialect) -> Layout:
     else:
         top, start, names = header, header + 1, rows[header]
     titles = [" ".join(filter(None, row)) for at, row in rows.items() if at < top]
-    return Layout(names, start, width, titles[-1] if titles else "")
+    notes = [f"Skipped {title[:60]!r} above the table." for title in titles[-1:]]
+    if header is not None and header == first and not dialect.header:
+        notes.append(
+            f"Took the numbers on line {start} for column names; if not, pass --no-header."
+        )
+    return Layout(names, start, width, notes)
 
 
 def _fullest(rows: dict[int, Row], width: int) -> int:
@@ -90,10 +94,10 @@ def _is_comment(row: Row) -> bool:
 
 
 def _commented_names(row: Row, width: int) -> Row | None:
-    """The header that `numpy.savetxt` writes."""
+    """The header that `numpy.savetxt` writes, or one whose first column is called "#"."""
     if not row or not _is_comment(row):
         return None
-    names = row[1:] if row[0] == "#" else [row[0][2:], *row[1:]]
+    names = row[-width:] if row[0] == "#" and len(row) <= width + 1 else [row[0][2:], *row[1:]]
     return names if len(names) == width and all(names) else None
 
 

@@ -46,7 +46,7 @@ class Sheet:
         lines = keep.arg_true() + layout.start + 1
         if lines.is_empty():
             raise InputError("it has a header but no rows")
-        notes = [f"Skipped {layout.title[:60]!r} above the table."] if layout.title else []
+        notes = list(layout.notes)
         if gaps := lines[-1] - lines[0] + 1 - len(lines):
             notes.append(f"Skipped {counted(gaps, 'empty line')} between the rows.")
         frame = cells if keep.all() else cells.filter(keep)

@@ -64,7 +64,8 @@ def test_saved_files_give_back_the_arrays_that_the_receipt_hashes(cli, command):
     receipt = Receipt.from_json(Path("out/receipt.json").read_bytes())
     receipt.verify(receipt.keys)
     arrays = outputs.released_arrays(Path("out"))
-    assert {name: Blob(arrays[name]).ref for name in ("labels", "centers")} == receipt.released
+    assert {name: Blob(array).ref for name, array in arrays.items()} == receipt.released
+    assert cli("receipt out").status == 0
 
 
 @pytest.mark.parametrize(

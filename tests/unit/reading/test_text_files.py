@@ -1,5 +1,6 @@
 import gzip
 import io
+import re
 import sys
 
 import numpy as np
@@ -32,6 +33,7 @@ SAVED = {
     "aligned with spaces": "  " + CLEAN.replace(",", "   ").replace("\n", " \n "),
     "semicolons": CLEAN.replace(",", ";"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', CLEAN),
     "thousands points": CLEAN.replace(",", ";").replace(".", ",").replace("1082", "1.082"),
     "thousands commas": CLEAN.replace("1082.25", '"1,082.25"'),
     "byte-order mark": "\ufeff" + CLEAN,
@@ -89,6 +91,9 @@ def test_every_number_comes_back_exactly(tmp_path_factory, rows, dialect, header
         (",0,1\n0,0.5,2.5\n1,1.5,7.0\n", ["0", "1"], [0.5, 2.5]),
         (",a,b\n0,5,2\n1,1,7\n", ["a", "b"], [5, 2]),
         ("# a b\n4 2\n3 9\n", ["a", "b"], [4, 2]),
+        ("#,a\n1,7\n2,9\n", ["a"], [7]),
+        ("p;q;r;s;t;a;b\nu;v;w;x;y;1,5;2,5\n", ["a", "b"], [1.5, 2.5]),
+        ("a,text\n7,1 2 3 4\n9,5 6 7 8\n", ["a"], [7]),
         ("a,a\n4,2\n3,9\n", ["a", "a (2)"], [4, 2]),
         ("*,^a$\n4,2\n3,9\n", ["*", "^a$ "], [4, 2]),
     ],
@@ -156,7 +161,12 @@ def test_a_decimal_comma_far_down_is_noticed(read, first):
     assert table.rows[-1].tolist() == [1, 2.5]
 
 
-def test_a_skipped_title_is_named(read):
+def test_a_thousands_point_far_down_is_no_decimal_mark(read):
+    assert read("a;b\n" + "1,5;2\n" * 300 + "1;2.500\n").rows[-1].tolist() == [1, 2500]
+
+
+def test_guesses_about_the_first_lines_are_named(read):
+    assert "line 1 for column names" in read("0,1\n0.5,2.5\n1.5,3.5\n").notes[0]
     assert "Skipped 'Survey 2024' above" in read(SAVED["title"]).notes[0]
 
 
