@@ -6,11 +6,14 @@ from typing import Annotated
 import typer
 
 from vericlust.cli.options import Json, option, print_json, tell
+from vericlust_common.errors import InputError
+
+_RESULTS = Path("results")
 
 
 def experiment(
     file: Annotated[Path, typer.Argument(metavar="FILE.toml", help="The grid to sweep.")],
-    out: Annotated[Path, option("Write FILE.csv and FILE.png here.", metavar="DIR")] = Path(),
+    out: Annotated[Path, option("Write FILE.csv and FILE.png here.", metavar="DIR")] = _RESULTS,
     data: Annotated[
         Path | None,
         option(
@@ -26,9 +29,13 @@ def experiment(
     from vericlust.outputs import require_writable
 
     grid = read_grid(file)
+    folder = data or file.parent
     require_writable(out)
+    inputs = {(folder / name).resolve() for each in grid.data for name in each.files}
+    if (table := (out / f"{file.stem}.csv").resolve()) in inputs:
+        raise InputError(f"--out would overwrite the input {table}; name another folder")
     records = []
-    for record in sweep(grid, data or file.parent):
+    for record in sweep(grid, folder):
         records.append(record)
         tell(" ".join(f"{name}={value}" for name, value in record.items()))
     written = [str(path) for path in write_results(grid, records, out, file.stem)]

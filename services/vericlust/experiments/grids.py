@@ -11,13 +11,15 @@ from vericlust_common.kmeans.spec import KMeansSpec
 
 _Count = Annotated[int, msgspec.Meta(ge=1, le=10**7)]
 _Share = Annotated[float, msgspec.Meta(gt=0, lt=1)]
+_Name = Annotated[str, msgspec.Meta(pattern=r"^\w", max_length=100)]
+"""It opens a cell of the table, where a leading `=` would make a formula."""
 _NOT_EMPTY = msgspec.Meta(min_length=1)
 
 
 class Data(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The rows of `files`, joined, or else generated ones."""
 
-    name: str
+    name: _Name
     k: _Count
     files: list[str] = []
     rows: _Count = 2000
@@ -39,7 +41,7 @@ class _Grid(
 class DetectionGrid(_Grid, frozen=True, kw_only=True, tag="detection"):
     cheats: Annotated[list[str], _NOT_EMPTY]
     """As a worker takes them, or "honest"."""
-    checks: Annotated[dict[str, dict[str, Any]], _NOT_EMPTY]
+    checks: Annotated[dict[_Name, dict[str, Any]], _NOT_EMPTY]
     """Job parameters under a name, which is also the check's unless they name another."""
 
     def spec(self, name: str, k: int, seed: int) -> KMeansSpec:

@@ -100,6 +100,8 @@ def test_a_researchers_own_cheat_is_loaded_by_name(run):
         ("theta = 5", "theta = 0", "theta must be"),
         ('check = "traps"', 'check = "glance"', "'short' cannot be used"),
         ("rows = 600", 'files = ["gone.csv"]', "--data"),
+        ("rows = 600", 'files = ["out/grid.csv"]', "would overwrite the input"),
+        ('"blobs"', '"=1+1"', "name"),
         ("rows = 600", "rows = 3", "only 3 rows"),
     ],
 )
