@@ -38,7 +38,7 @@ class Message(msgspec.Struct, frozen=True, kw_only=True, tag_field="type", tag=s
 class Shipment(Manifest, frozen=True):
     """A parcel under way. Small blobs ride along, keyed by hash; the rest are in Redis."""
 
-    inline: dict[Sha256, bytes] = {}
+    inline: dict[Sha256, bytes] = msgspec.field(default_factory=dict)
 
 
 class Party(msgspec.Struct, frozen=True, kw_only=True):

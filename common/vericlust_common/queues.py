@@ -34,6 +34,8 @@ def celery_app(endpoint: Endpoint, login: str, password: str) -> Celery:
         broker_transport_options={
             "priority_steps": [0],  # One key for each queue.
             "ack_emulation": False,  # No shared "unacked" keys, and no redelivery.
+            # A connection that has gone silent is replaced this long after a poll is due back.
+            "health_check_interval": 4,
             "socket_timeout": SOCKET_TIMEOUT,
             "socket_connect_timeout": SOCKET_TIMEOUT,
         },

@@ -62,7 +62,7 @@ class Client:
                 submit = wire.Submit(
                     request=depot.send(request),
                     options=options,
-                    attachment=job.attachment and depot.send(job.attachment),
+                    attachment=depot.send(job.attachment) if job.attachment else None,
                 )
                 return self._connection.ask_once(identifier, submit, wire.News)
             except BaseException:
@@ -126,7 +126,7 @@ class Client:
         depot = self._connection.downloads(request)
         try:
             result, attachment = (
-                shipment and depot.receive(shipment).held()
+                depot.receive(shipment).held() if shipment else None
                 for shipment in (delivery.result, delivery.attachment)
             )
         finally:

@@ -87,7 +87,7 @@ class Connection:
         return reply
 
     def _exchange(self, request: str, question: Question) -> Response | None:
-        packed = self._link.pack(Request(id=request, sent=time.time(), body=question))
+        packed: Any = self._link.pack(Request(id=request, sent=time.time(), body=question))
         outbox = keyspace.outbox(self._link.login)
         self.redis.lpush(outbox, packed)
         for _ in range(_RESEND_SECONDS // _POLL_SECONDS):

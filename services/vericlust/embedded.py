@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from numbers import Integral
 
 from vericlust.jobs import Job, Outcome, checked_options
 from vericlust_common import handlers, keyspace, signing
@@ -99,9 +100,9 @@ class Embedded:
     def __init__(
         self, pools: Mapping[str, Behaviour] | None = None, threads: int | None = None
     ) -> None:
-        if threads is not None and threads < 1:
-            raise InputError(f"the number of threads must be at least 1, not {threads}")
-        self._threads = threads or usable_cores()
+        if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
+            raise InputError(f"threads must be a whole number from 1, not {threads!r}")
+        self._threads = int(threads or usable_cores())
         self._owner_key, verifier_key = signing.new_key(), signing.new_key()
         self.keys = PublicKeys(*map(signing.public_key, (self._owner_key, verifier_key)))
         issue = partial(Credential.issue, redis=Endpoint(address="embedded"), keys=self.keys)

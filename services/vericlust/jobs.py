@@ -33,6 +33,9 @@ class Job:
         weights = None if self.weights is None else np.asarray(self.weights, np.float64)
         # numpy's scalars are what users often have at hand, and msgpack does not know them.
         terms = msgspec.to_builtins(self.spec, enc_hook=_plain_number)
+        for name, value in terms.items():
+            if isinstance(value, int) and abs(value) >= 2**63:
+                raise InputError(f"{name} is too large: {value}")
         return Parcel.of(terms, rows=rows, start=start, weights=weights)
 
 

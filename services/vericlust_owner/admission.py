@@ -32,6 +32,6 @@ def admit(
         options=options,
         request=request.manifest,
         admitted=admitted.manifest,
-        attachment=attachment and attachment.manifest,
+        attachment=attachment.manifest if attachment else None,
     )
     return submission, admitted

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from queue import SimpleQueue
 
-from redis import Redis, RedisError
+from redis import OutOfMemoryError, Redis, RedisError
 
 from vericlust_common import keyspace
 from vericlust_common.links import Link
@@ -142,8 +142,10 @@ class RedisCourier:
             with self._transport.room.turn:
                 state = self._transport.room.measure()
                 refuse_if_too_large(needed, state)
-                if needed <= state.room:
-                    return [depot.send(task) for task in tasks]
+                # A client can take the room between the measuring and the upload.
+                with suppress(OutOfMemoryError):
+                    if needed <= state.room:
+                        return [depot.send(task) for task in tasks]
             # Holding on to earlier uploads while waiting could deadlock two attempts.
             self._discard_inputs()
             if self._interrupted.wait(random.uniform(0.2, 0.6)):

@@ -214,8 +214,10 @@ class Desk:
 def _refusal(error: Exception) -> Refusal:
     if isinstance(error, TransitError | RedisError):
         return Refusal(cause="resend", message=str(error))
-    cause = "input" if isinstance(error, InputError) else "unfinished"
-    return Refusal(cause=cause, message=str(error)[:10_000])
+    message = str(error)[:10_000]
+    return Refusal(
+        cause="input" if isinstance(error, InputError) else "unfinished", message=message
+    )
 
 
 def _brief(status: JobStatus) -> JobStatus:

@@ -122,7 +122,7 @@ class Lifecycle:
         )
 
     def _give_verdict(self, submission: Submission, report: Report) -> None:
-        result = report.result and report.result.manifest
+        result = report.result.manifest if report.result else None
         receipt = Receipt(
             job=submission.job,
             kind=submission.kind,

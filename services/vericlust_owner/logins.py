@@ -46,7 +46,7 @@ def synchronize(redis: Redis, entries: Iterable[PartyEntry]) -> None:
             redis.acl_deluser(login)
             delete_keys(redis, f"{login}:*")
         else:
-            redis.execute_command("ACL SETUSER", login, *rules(entry.party))
+            redis.execute_command("ACL SETUSER", login, *rules(entry.party))  # type: ignore[no-untyped-call]
 
 
 def delete_keys(redis: Redis, pattern: str) -> None:

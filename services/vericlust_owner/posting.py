@@ -22,7 +22,7 @@ class _CeleryMessage(msgspec.Struct):
     headers: _Headers
 
 
-def queued_orders(redis: Redis, login: str) -> dict[str, bytes]:
+def queued_orders(redis: Redis, login: str) -> dict[str, Any]:
     """The raw messages that no worker has taken yet, by ticket."""
     messages: Any = redis.lrange(keyspace.queue(login), 0, -1)
     found = {}

@@ -26,7 +26,10 @@ class Caller:
         key = keyspace.inbound(self.link.login, self.request)
         packed = self.link.pack(Response(id=self.request, body=body))
         with suppress(RedisError):
-            self.redis.pipeline().lpush(key, packed).expire(key, _RESPONSE_SECONDS).execute()
+            pipeline = self.redis.pipeline(transaction=False)
+            pipeline.lpush(key, packed)
+            pipeline.expire(key, _RESPONSE_SECONDS)
+            pipeline.execute()
 
     def uploads(self) -> Depot:
         return Depot(self.redis, self.link, keyspace.outbound(self.link.login, self.request))

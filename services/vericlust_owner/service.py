@@ -128,10 +128,14 @@ class Owner:
         self._store.sweep(lambda job: self._ledger.job(job) is not None)
         self._apply_parties()
         self._commit()
+        self._wait_for_redis()
+
+    def _wait_for_redis(self) -> None:
         waiting = False
         while not self._stopping.is_set():
             try:
-                return self._upkeep.start()
+                self._upkeep.start()
+                return
             except AuthenticationError as error:
                 raise InputError(
                     f"the Redis at {self._credential.redis.url} refuses the owner's login; "

@@ -20,7 +20,7 @@ def take_in(caller: Caller, submit: Submit, folder: Folder) -> Submission:
     try:
         try:
             request = store(submit.request)
-            attachment = submit.attachment and store(submit.attachment)
+            attachment = store(submit.attachment) if submit.attachment else None
         finally:
             depot.discard(submit.request, submit.attachment)
         submission, admitted = admit(
@@ -38,7 +38,7 @@ def hand_out(caller: Caller, entry: JobEntry, folder: Folder) -> Delivery:
     depot = caller.downloads()
     try:
         result, attachment = (
-            manifest and depot.send(folder.load(manifest))
+            depot.send(folder.load(manifest)) if manifest else None
             for manifest in (entry.ending.result, entry.submission.attachment)
         )
     except Exception:

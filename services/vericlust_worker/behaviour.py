@@ -76,9 +76,13 @@ def _parse(text: str, mischief: Mischief) -> _Choice:
 def _find(name: str, mischief: Mischief) -> _Choice:
     if ":" in name:
         try:
-            return _Choice(resolve_name(name))
-        except (ImportError, AttributeError, ValueError) as error:
-            raise InputError(f"cannot load the cheat {name!r}: {error}") from error
+            inspect.signature(cheat := resolve_name(name))
+        except (ImportError, AttributeError, TypeError, ValueError) as error:
+            raise InputError(
+                f"cannot load the cheat {name!r} ({error}); "
+                "write name:option=value, or module:function for a module on PYTHONPATH"
+            ) from error
+        return _Choice(cheat)
     known = {key: _Choice(cheat, wraps_honest=True) for key, cheat in mischief.by_name().items()}
     for kind in typing.get_args(Kind):
         if name.lower() not in known:
@@ -90,7 +94,7 @@ def _find(name: str, mischief: Mischief) -> _Choice:
 
 def _parse_options(name: str, cheat: Cheat, text: str) -> dict[str, Any]:
     accepted = list(inspect.signature(cheat).parameters)[2:]
-    types = typing.get_type_hints(cheat)
+    types = typing.get_type_hints(cheat, include_extras=True)
     options = {}
     for pair in filter(None, text.split(",")):
         key, _, value = (part.strip() for part in pair.partition("="))

@@ -4,6 +4,7 @@ import time
 from contextlib import contextmanager
 
 import numpy as np
+import psutil
 
 from vericlust import Client, Job, KMeansSpec
 from vericlust.deployment.creation import Blueprint, any_free_port, create_deployment
@@ -44,3 +45,11 @@ def wait_for_event(client, job, action):
 
 def history(status):
     return [(attempt.pool, attempt.state) for attempt in status.attempts]
+
+
+def is_alive(process):
+    """An orphan that has died stays a zombie in a container whose first process does not reap."""
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

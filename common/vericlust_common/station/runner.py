@@ -30,7 +30,7 @@ from vericlust_common.station.settings import StationSettings
 A = TypeVar("A")
 R = TypeVar("R")
 
-_WITHDRAWN = 75
+WITHDRAWN_STATUS = 75
 _RETRY_SECONDS = 0.5
 _PATIENCE_SECONDS = 120
 _TICK_SECONDS = 0.1
@@ -117,7 +117,7 @@ class Runner:
         if not self._redis.exists(self._ticket_key(running.order)) and self._running is running:
             # Native code cannot be interrupted. Celery starts another process in this one's place.
             logs.warning("order.withdrawn", job=running.order.job)
-            os._exit(_WITHDRAWN)
+            os._exit(WITHDRAWN_STATUS)
         self._push(self._heartbeat(running.order))
         running.last_beat = time.monotonic()
 

@@ -1,8 +1,10 @@
 """A station's main process: it runs Celery, announces itself, and drains when told to stop."""
 
+import logging
 import os
 import signal
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +19,12 @@ from vericlust_common import keyspace, logs
 from vericlust_common.errors import InputError, UnfinishedError
 from vericlust_common.messages import Farewell, Message, Presence
 from vericlust_common.queues import celery_app, celery_queue
-from vericlust_common.station import tasks
+from vericlust_common.station import tasks, transport
+from vericlust_common.station.runner import WITHDRAWN_STATUS
 from vericlust_common.station.settings import StationSettings
 
-PRESENCE_SECONDS = 1.0
+_PRESENCE_SECONDS = 0.5
+_FIRST_CONTACT_SECONDS = 0.2
 # Pyfhel never returns memory, so a process that has grown past this is replaced between orders.
 _MAX_IDLE_KILOBYTES = 2**20
 
@@ -46,14 +50,18 @@ class Station:
         self._link = settings.credential.link()
         self._draining = threading.Event()
         self._out_of_time = threading.Event()
+        self._presence = threading.Thread(target=self._announce_for_ever, daemon=True)
+        self._problem = ""
 
     def serve(self) -> None:
         """Run until SIGTERM or SIGINT. Raises UnfinishedError if Celery gives up."""
         logs.configure(self._settings.name)
+        _hide_routine_noise()
         credential, capacity = self._settings.credential, self._capacity
         app = celery_app(credential.redis, credential.login, credential.password)
         queue = keyspace.queue(credential.login)
         app.conf.update(
+            broker_transport=f"{transport.__name__}:Transport",
             task_queues=[celery_queue(queue)],
             task_default_queue=queue,
             include=[tasks.__name__],
@@ -69,11 +77,14 @@ class Station:
             without_gossip=True,
             without_heartbeat=True,
         )
-        self._presence = threading.Thread(target=self._announce_for_ever, daemon=True)
         threading.Thread(target=self._drain_when_told, daemon=True).start()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._on_signal)
         logs.info("station.started", login=credential.login, slots=capacity.slots)
+        # Celery would retry too, but with ever longer pauses.
+        while not self._reach_redis(self._redis.ping):
+            if self._draining.wait(_FIRST_CONTACT_SECONDS):
+                return
         controller.start()
         self._say_farewell()
         if not self._draining.is_set():
@@ -88,21 +99,28 @@ class Station:
         celery_state.should_stop = 0
 
     def _announce_for_ever(self) -> None:
-        last_problem = ""
         while not self._draining.is_set():
-            try:
-                # With no owner to read them, announcements would only pile up.
-                if self._redis.exists(keyspace.OWNER_ALIVE):
-                    self._announce(self._capacity.slots)
-                if self._health_file:
-                    self._health_file.touch()
-                last_problem = ""
-            except RedisError as error:
-                if str(error) != last_problem:
-                    refused = isinstance(error, AuthenticationError)
-                    action = "login.refused" if refused else "redis.unavailable"
-                    logs.warning(action, detail=(last_problem := str(error)))
-            self._draining.wait(PRESENCE_SECONDS)
+            if self._reach_redis(self._announce_slots) and self._health_file:
+                self._health_file.touch()
+            self._draining.wait(_PRESENCE_SECONDS)
+
+    def _announce_slots(self) -> None:
+        # With no owner to read them, announcements would only pile up.
+        if self._redis.exists(keyspace.OWNER_ALIVE):
+            self._announce(self._capacity.slots)
+
+    def _reach_redis(self, action: Callable[[], object]) -> bool:
+        """Say whether the action worked, and log a problem once, not at every try."""
+        try:
+            action()
+        except RedisError as error:
+            if str(error) != self._problem:
+                self._problem = str(error)
+                refused = isinstance(error, AuthenticationError)
+                logs.warning("login.refused" if refused else "redis.unavailable", detail=str(error))
+            return False
+        self._problem = ""
+        return True
 
     def _drain_when_told(self) -> None:
         self._draining.wait()
@@ -127,3 +145,11 @@ class Station:
 
     def _push(self, message: Message) -> None:
         self._redis.lpush(keyspace.outbox(self._link.login), self._link.pack(message))
+
+
+def _hide_routine_noise() -> None:
+    """Celery and billiard report a withdrawn order, and a handed-back one, as faults."""
+    routine = f"exitcode {WITHDRAWN_STATUS}"
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(lambda record: routine not in record.getMessage())
+    os.environ.setdefault("PYTHONWARNINGS", "ignore::UserWarning:billiard.semaphore_tracker")

@@ -1,28 +1,40 @@
 """`vericlust receipt`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 import typer
 
-from vericlust.cli.options import Json, OptionalDeployment, option, print_json, printable
+from vericlust.cli.data import DataOptions
+from vericlust.cli.options import Json, OptionalDeployment, grouped, option, print_json, printable
 from vericlust.deployment import layout
-from vericlust.wording import counted
+from vericlust.wording import counted, listed
 from vericlust_common.credentials import Credential
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.parcels import Blob
 from vericlust_common.receipts import PublicKeys, Receipt
 
+_FILE_OF = {"labels": "labels.csv", "outliers": "labels.csv", "centers": "centers.csv"}
 _UNTRUSTED = (
     "The keys came from the receipt itself, so this shows that it is whole, not who signed it."
 )
 
 
+@dataclass(frozen=True)
+class _ComparedData(DataOptions):
+    data: Annotated[
+        str, option("Also compare this data, read with the job's own options.", metavar="FILE")
+    ] = ""
+
+
+@grouped
 def receipt(
     path: Annotated[
         Path, typer.Argument(metavar="RECEIPT", help="receipt.json, or the folder that holds it.")
     ],
+    source: _ComparedData,
     keys: Annotated[
         Path | None, option("The deployment's public-keys.json.", metavar="FILE")
     ] = None,
@@ -36,11 +48,17 @@ def receipt(
     file = path / "receipt.json" if path.is_dir() else path
     document = Receipt.from_json(_read(file))
     trusted = _trusted_keys(keys, deployment)
-    problem, compared = "", False
+    rows = source.read().rows if source.data else None
+    problem, compared = "", []
     try:
         document.verify(trusted or document.keys)
-        if compared := bool(document.released) and file.with_name("labels.csv").exists():
+        if document.released and file.with_name("labels.csv").exists():
             _compare_files(document, file.parent)
+            compared += ["labels.csv", "centers.csv"]
+        if rows is not None:
+            if Blob(rows).ref != document.inputs.get("rows"):
+                raise MalformedError(f"the job ran on other rows than those of {source.name}")
+            compared.append(source.name)
     except InputError as error:
         problem = str(error)
     if as_json:
@@ -51,7 +69,7 @@ def receipt(
                 "job": document.job,
                 "verdict": "rejected" if problem else document.verdict,
                 "trusted_keys": trusted is not None,
-                "files_compared": compared,
+                "compared": compared,
             }
         )
     elif problem:
@@ -84,18 +102,20 @@ def _trusted_keys(keys: Path | None, deployment: Path | None) -> PublicKeys | No
 def _compare_files(document: Receipt, folder: Path) -> None:
     from vericlust.outputs import released_arrays
 
-    for name, array in released_arrays(folder).items():
-        if Blob(array).ref != document.released.get(name):
-            raise MalformedError(f"{name}.csv does not hold the {name} that were released")
+    saved = {name: Blob(array).ref for name, array in released_arrays(folder).items()}
+    for name, file in _FILE_OF.items():
+        released = document.released.get(name)
+        if saved.get(name) != (released if released and released.size else None):
+            raise MalformedError(f"{file} does not hold the {name} that were released")
 
 
-def _describe(document: Receipt, trusted: bool, compared: bool) -> list[str]:
+def _describe(document: Receipt, trusted: bool, compared: list[str]) -> list[str]:
     attempts = counted(len(document.attempts), "attempt")
     lines = [f"Valid: job {document.job} was {document.verdict}, after {attempts}."]
     for finding in document.findings[-1:]:
         lines += [f"  {text}" for text in (finding.statement, finding.caveat) if text]
     if compared:
-        lines.append("labels.csv and centers.csv hold what was released.")
+        lines.append(f"Its hashes match {listed(compared)}.")
     if not trusted:
         lines.append(_UNTRUSTED)
         if document.isolated:

@@ -126,4 +126,5 @@ def _describe(event: Event) -> str:
         "worker": event.worker,
     }
     fields = " ".join(f"{name}={value}" for name, value in subject.items() if value)
-    return f"{event.number}  {local_time(event.time)}  {event.action}  {fields}  {event.detail}".rstrip()
+    parts = [str(event.number), local_time(event.time), event.action, fields, event.detail]
+    return "  ".join(filter(None, parts))

@@ -1,0 +1,88 @@
+# vericlust init DIR
+# docker compose --env-file DIR/compose.env up --build --scale worker-a=3 --scale verifier=2
+name: vericlust
+
+x-service: &service
+  image: vericlust
+  pull_policy: never
+  user: ${VERICLUST_USER:?pass --env-file DIR/compose.env}
+  init: true
+  restart: unless-stopped
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  stop_grace_period: 30s
+  environment:
+    VERICLUST_REDIS: redis://redis:${VERICLUST_PORT}
+  depends_on:
+    redis: {condition: service_healthy}
+  healthcheck:
+    test: [CMD-SHELL, "find /tmp/healthy -newermt '15 seconds ago' | grep -q ."]
+    interval: 5s
+    start_period: 60s
+
+services:
+  redis:
+    <<: *service
+    build: {context: ., dockerfile: infra/Dockerfile}
+    command: [redis-server, redis.conf, --bind, "${VERICLUST_BIND:-0.0.0.0}"]
+    working_dir: /var/lib/redis
+    environment: {}
+    depends_on: {}
+    volumes: ["${VERICLUST_DIR}/redis:/var/lib/redis"]
+    ports: ["${VERICLUST_PUBLISH:-127.0.0.1}:${VERICLUST_PORT}:${VERICLUST_PORT}"]
+    networks: [trusted, pool-a, pool-b]
+    healthcheck:
+      test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/${VERICLUST_PORT}"]
+      interval: 2s
+
+  owner:
+    <<: *service
+    command: [vericlust, owner, /run/secrets/owner.toml, --state, /var/lib/vericlust/state,
+              --health-file, /tmp/healthy]
+    secrets: [owner.toml, settings.toml]
+    volumes: ["ledger:/var/lib/vericlust", "owner-kernels:/var/cache/vericlust"]
+    networks: [trusted]
+
+  verifier:
+    <<: *service
+    command: [vericlust, verifier, /run/secrets/verifier.toml, --slots, "1",
+              --health-file, /tmp/healthy]
+    secrets: [verifier.toml]
+    volumes: ["verifier-kernels:/var/cache/vericlust"]
+    networks: [trusted]
+
+  # Compiled kernels are code, so no pool shares their cache with anyone else.
+  worker-a:
+    <<: *service
+    command: [vericlust, worker, /run/secrets/a.toml, --slots, "1", --health-file, /tmp/healthy]
+    secrets: [a.toml]
+    volumes: ["a-kernels:/var/cache/vericlust"]
+    networks: [pool-a]
+
+  worker-b:
+    <<: *service
+    command: [vericlust, worker, /run/secrets/b.toml, --slots, "1", --health-file, /tmp/healthy]
+    secrets: [b.toml]
+    volumes: ["b-kernels:/var/cache/vericlust"]
+    networks: [pool-b]
+
+secrets:
+  owner.toml: {file: "${VERICLUST_DIR}/owner.toml"}
+  settings.toml: {file: "${VERICLUST_DIR}/settings.toml"}
+  verifier.toml: {file: "${VERICLUST_DIR}/verifier.toml"}
+  a.toml: {file: "${VERICLUST_DIR}/pools/a.toml"}
+  b.toml: {file: "${VERICLUST_DIR}/pools/b.toml"}
+
+volumes:
+  ledger:
+  owner-kernels:
+  verifier-kernels:
+  a-kernels:
+  b-kernels:
+
+networks:
+  trusted:
+  pool-a:
+  pool-b:

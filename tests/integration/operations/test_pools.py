@@ -1,0 +1,164 @@
+"""Workers that come, go and stall, on one deployment whose pool starts with none."""
+
+import json
+import signal
+import urllib.request
+
+import numpy as np
+import psutil
+import pytest
+
+from tests.integration.support import (
+    eventually,
+    history,
+    is_alive,
+    running_stack,
+    small_job,
+    wait_for_event,
+)
+from vericlust import InputError, Job, JobOptions, KMeansSpec, UnfinishedError
+from vericlust.cli import main
+from vericlust.deployment.creation import any_free_port
+from vericlust_common.records import PoolState
+
+
+@pytest.fixture(scope="module")
+def deployment(tmp_path_factory):
+    with running_stack(tmp_path_factory.mktemp("d"), {"a": None}, redis_megabytes=64) as running:
+        yield running
+
+
+@pytest.fixture
+def client(deployment):
+    return deployment[1]
+
+
+@pytest.fixture
+def start_worker(deployment, client):
+    stack, started = deployment[0], []
+
+    def start(*options, pool="a"):
+        started.append(stack.start_worker(pool, "--slots", "1", *options, name=f"w{len(started)}"))
+        stack.wait_until_ready()
+        return started[-1]
+
+    yield start
+    for job in client.jobs():
+        client.cancel(job.job)
+    for worker in started:
+        worker.terminate()
+    for worker in started:
+        worker.wait(60)
+    eventually(lambda: not any(pool.workers for pool in client.pools()))
+
+
+def start_running(client, **options):
+    job = client.submit(small_job(), JobOptions(**options))
+    wait_for_event(client, job, "task.started")
+    return job
+
+
+def test_a_job_waits_for_a_worker_until_its_deadline(client):
+    job = client.submit(small_job(), JobOptions(deadline=2))
+    with pytest.raises(UnfinishedError, match="still queued"):
+        client.result(job, timeout=0.1)
+    with pytest.raises(UnfinishedError, match="deadline"):
+        client.result(job)
+    assert [event.action for event in client.events(job)][1:] == ["job.waiting", "job.failed"]
+
+
+def test_a_job_that_can_never_fit_in_redis_is_refused_at_once(client):
+    with pytest.raises(InputError, match="maxmemory"):
+        client.submit(Job(KMeansSpec(k=2), np.zeros((8_000_000, 1))))
+
+
+def test_jobs_that_fit_only_one_at_a_time_take_turns(client, start_worker):
+    start_worker("--slots", "3")
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(60_000, 50)) + 9 * rng.integers(2, size=(60_000, 1))
+    jobs = [client.submit(Job(KMeansSpec(k=2, seed=seed), rows)) for seed in range(3)]
+    assert [history(client.wait(job)) for job in jobs] == [[("a", "accepted")]] * 3
+
+
+def test_sigterm_lets_a_running_job_finish(client, start_worker):
+    worker = start_worker("--cheat", "slow:seconds=2")
+    job = start_running(client)
+    worker.terminate()
+    assert history(client.wait(job)) == [("a", "accepted")]
+    assert worker.process.wait(60) == 0
+
+
+def test_after_the_grace_period_the_job_is_handed_back_at_no_cost(client, start_worker):
+    worker = start_worker("--cheat", "hang", "--grace", "1")
+    job = start_running(client, max_attempts=1)
+    children = psutil.Process(worker.process.pid).children()
+    worker.terminate()
+    assert worker.process.wait(60) == 0
+    eventually(lambda: not any(map(is_alive, children)))
+    start_worker()
+    assert history(client.wait(job)) == [("a", "returned"), ("a", "accepted")]
+
+
+def test_short_jobs_pass_a_long_one_and_cancelling_frees_its_slot(client, start_worker):
+    start_worker("--cheat", "hang")
+    stuck = start_running(client)
+    honest = start_worker()
+    assert all(client.result(client.submit(small_job(seed))).accepted for seed in range(4))
+    honest.terminate()
+    honest.wait(60)
+    assert client.cancel(stuck).state == "cancelled"
+    assert client.status(start_running(client)).state == "running"
+
+
+def test_a_worker_autoscales_with_its_load(client, start_worker):
+    worker = start_worker("--slots", "3", "--min-slots", "1", "--cheat", "hang")
+    main_process = psutil.Process(worker.process.pid)
+    idle = len(main_process.children())
+    for _ in range(3):
+        start_running(client)
+    assert len(main_process.children()) == idle + 2
+
+
+def test_a_pool_can_be_added_quarantined_readmitted_and_ejected(
+    deployment, client, start_worker, capsys
+):
+    def pool(*arguments):
+        assert (
+            main(["pool", *arguments, "--deployment", str(deployment[0].layout.root), "--json"])
+            == 0
+        )
+        return json.loads(capsys.readouterr().out)
+
+    pool("add", "spot")
+    start_worker(pool="spot")
+    pool("quarantine", "spot")
+    job = client.submit(small_job())
+    with pytest.raises(UnfinishedError, match="still queued"):
+        client.wait(job, timeout=1)
+    pool("readmit", "spot")
+    assert history(client.wait(job)) == [("spot", "accepted")]
+    listed = pool("list")["pools"][1]
+    assert (listed["workers"], listed["slots"], listed["accepted"]) == (["w0"], 1, 1)
+    pool("eject", "spot")
+    with pytest.raises(InputError, match="add it again"):
+        client.set_pool_state("spot", PoolState.ACTIVE)
+
+
+def test_the_owner_restarts_on_its_ledger_with_metrics_and_json_logs(
+    deployment, client, start_worker
+):
+    stack, port = deployment[0], any_free_port()
+    job = client.submit(small_job())
+    assert main(["owner", str(stack.layout.root)]) == 2
+    owner = stack.services["owner"]
+    owner.process.send_signal(signal.SIGINT)
+    assert owner.process.wait(60) == 0
+    assert main(["jobs", "--deployment", str(stack.layout.root)]) == 3
+    stack.start_owner("--metrics-port", str(port))
+    start_worker()
+    assert client.result(job).accepted
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    metrics = opener.open(f"http://127.0.0.1:{port}/metrics").read().decode()
+    assert 'vericlust_events_total{action="attempt.accepted",pool="a"} 1.0' in metrics
+    logged = [json.loads(line) for line in owner.log.read_text().splitlines()]
+    assert ("job.accepted", job) in [(line["action"], line.get("job")) for line in logged]

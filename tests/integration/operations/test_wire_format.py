@@ -1,0 +1,46 @@
+"""docs/wire-format.md is enough: its example runs, and uses nothing of vericlust."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.integration.support import small_job
+from vericlust_common.credentials import Credential
+
+PAGE = Path(__file__).parents[3] / "docs/wire-format.md"
+
+
+def test_the_documented_program_submits_a_job_and_reads_its_verdict(honest_deployment, tmp_path):
+    _, client = honest_deployment
+    client.add_submitter("robot", tmp_path / "robot.toml")
+    (program,) = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
+    imported = set(re.findall(r"^(?:import|from) (\w+)", program, re.MULTILINE))
+    assert imported - sys.stdlib_module_names == {"redis", "msgpack", "cryptography"}
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == {"verdict": "accepted", "labels": [0, 0, 0, 1, 1, 2]}
+
+
+def test_a_consumer_group_resumes_where_it_stopped(honest_deployment, tmp_path):
+    _, client = honest_deployment
+    client.add_submitter("follower", tmp_path / "follower.toml")
+    credential = Credential.load(tmp_path / "follower.toml", "submitter")
+    credential.connect().xgroup_create("events", "billing", id="0", mkstream=True)
+
+    def read_through(job):
+        redis, seen = credential.connect(), []
+        while not seen or (seen[-1].get(b"job"), seen[-1][b"action"]) != (
+            job.encode(),
+            b"job.accepted",
+        ):
+            for _, entries in redis.xreadgroup("billing", "one", {"events": ">"}, 1, block=1000):
+                redis.xack("events", "billing", entries[0][0])
+                seen.append(entries[0][1])
+        return [int(fields[b"number"]) for fields in seen]
+
+    numbers = read_through(client.submit(small_job())) + read_through(client.submit(small_job(1)))
+    assert numbers == [event.number for event in client.events()]

@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vericlust_common import signing
+from vericlust_common.credentials import Credential, Endpoint
+from vericlust_common.kinds import Context, Done, Send
+from vericlust_common.parcels import Parcel
+from vericlust_common.receipts import PublicKeys
+from vericlust_common.records import AttemptState, JobOptions, JobState, PoolState
+from vericlust_owner.attempt import Report, conduct
+from vericlust_owner.entries import Submission
+from vericlust_owner.ledger import Ledger
+from vericlust_owner.lifecycle import MAX_RETURNED_ATTEMPTS, Lifecycle
+
+PARCEL = Parcel.of({}, rows=np.zeros((2, 1)))
+
+
+def open_books(pools="abc"):
+    events, ledger, key = [], Ledger(), signing.new_key()
+    keys = PublicKeys(signing.public_key(key), b"")
+    for name in pools:
+        ledger.put_party(Credential.issue("pool", name, Endpoint(address=""), keys).party())
+    return Lifecycle(ledger, key, keys, True, events.append), events
+
+
+def submit(lifecycle, job="job"):
+    manifest = PARCEL.manifest
+    submission = Submission(
+        job=job,
+        client="c",
+        kind="kmeans",
+        time=0,
+        options=JobOptions(),
+        request=manifest,
+        admitted=manifest,
+    )
+    lifecycle.submit(submission)
+    return submission
+
+
+def play(lifecycle, submission, state, reason=""):
+    attempt = lifecycle.begin(submission.job, lifecycle.ledger.active_pools()[0])
+    result = PARCEL if state == "accepted" else None
+    lifecycle.settle(submission, attempt, Report(AttemptState(state), reason, result))
+    return lifecycle.ledger.job(submission.job)
+
+
+@given(st.lists(st.sampled_from(["rejected", "lost", "returned"]), max_size=12))
+def test_a_job_ends_once_and_as_its_attempts_dictate(misses):
+    lifecycle, events = open_books()
+    submission, played = submit(lifecycle), []
+    for state in [*misses, "accepted"]:
+        played.append(state)
+        if (entry := play(lifecycle, submission, state)).state.final:
+            break
+    expected = "accepted"
+    if played.count("rejected") == 3:
+        expected = "rejected"
+    if played.count("lost") == 3:
+        expected = "failed"
+    assert entry.state == expected
+    assert (entry.ending.result is not None) == (expected == "accepted")
+    endings = [each.action for each in events[1:] if each.action.startswith("job.")]
+    assert endings == [f"job.{expected}"]
+    assert len(lifecycle.ledger.active_pools()) == 3 - played.count("rejected")
+
+
+def test_a_pool_cannot_hand_a_job_back_for_ever():
+    lifecycle, _ = open_books()
+    submission = submit(lifecycle)
+    states = [play(lifecycle, submission, "returned").state for _ in range(MAX_RETURNED_ATTEMPTS)]
+    assert states[-2:] == [JobState.QUEUED, JobState.FAILED]
+
+
+def test_losing_the_last_pool_ends_a_rejected_job_and_keeps_an_untried_one():
+    lifecycle, _ = open_books("ab")
+    play(lifecycle, submit(lifecycle, "tried"), "rejected")
+    submit(lifecycle, "untried")
+    lifecycle.set_state("pool:b", PoolState.QUARANTINED, "")
+    assert lifecycle.ledger.job("tried").state is JobState.REJECTED
+    assert lifecycle.ledger.job("untried").state is JobState.QUEUED
+
+
+def test_a_restart_queues_running_jobs_again_at_no_cost():
+    lifecycle, _ = open_books()
+    lifecycle.begin(submit(lifecycle).job, "a")
+    lifecycle.recover()
+    assert lifecycle.ledger.job("job").state is JobState.QUEUED
+    assert [each.state for each in lifecycle.ledger.attempts("job")] == ["returned"]
+
+
+def test_a_pool_cannot_put_control_codes_into_the_history():
+    lifecycle, events = open_books()
+    play(lifecycle, submit(lifecycle), "lost", "\x1b[2Jgone\n")
+    assert events[-1].detail == " [2Jgone "
+
+
+def test_a_kind_cannot_release_what_was_not_checked():
+    class Unchecked:
+        def plan(self, kind, job, context):
+            return Send(None, [job], 0)
+
+        def advance(self, reply):
+            return Done(PARCEL)
+
+        def compute(self, tasks, result_bytes):
+            return []
+
+    with pytest.raises(RuntimeError, match="not checked"):
+        conduct("kmeans", PARCEL, Context(b""), Unchecked(), Unchecked())
