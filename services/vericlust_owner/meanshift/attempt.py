@@ -81,20 +81,49 @@ class _Attempt:
         return release.parcel(self._spec, exchanges, labels)
 
     def _shift(self, request: Request) -> _Steps[Answer]:
-        vault, workload, on_sample = self._vault, self._workload, request.on_sample
+        vault, on_sample, climbs = self._vault, request.on_sample, len(request.steps)
         count, columns = request.dusts.shape
-        climbs = len(request.steps)
         layout, shares = self._shares(count, on_sample)
-        rotations = [step for step, _ in workload.sample.fold if climbs]
+        tasks = self._shift_tasks(request, layout, shares)
+        results = yield Send(None, tasks, vault.result_bytes((climbs + 1) * columns + 1))
+
+        sums = np.array([vault.read_sums(result, layout)[:count] for result in results])
+        moved = np.empty((len(results), climbs, count, columns))
+        for task, climb in np.ndindex(len(results), climbs):
+            moved[task, climb] = vault.read_dusts(results[task], climb, layout)[:count]
+        claim = ShiftClaim(
+            profile=self._circuit.profile,
+            kernel=self._circuit.kernel,
+            peak=self._workload.peak,
+            shares=[(share.start * layout.height, share.stop * layout.height) for share in shares],
+            layout=layout,
+        )
+        blobs: dict[str, Blob | Array | None] = {
+            "dusts": request.dusts,
+            "points": self._sample if on_sample else self._points,
+            "weights": self._weights if on_sample else None,
+            "sums": sums,
+        }
+        if climbs:
+            blobs |= {"sample": self._sample, "sample_weights": self._weights}
+            blobs |= {"steps": request.steps, "moved": moved}
+        yield Check(None, Parcel.of(claim, **blobs))
+        return moved[:, -1].mean(axis=0) if climbs else request.dusts, sums.sum(axis=0)
+
+    def _shift_tasks(self, request: Request, layout: Layout, shares: list[range]) -> list[Parcel]:
+        vault, workload, climbs = self._vault, self._workload, len(request.steps)
         common = {
             "relinearize": vault.relinearization_key,
-            **vault.rotation_keys(*rotations, *[layout.copies] * (layout.turns > 1)),
             "dusts": vault.dusts(request.dusts, layout),
-            **vault.climbs(request.steps),
-            **{f"sample-{number}": blob for number, blob in enumerate(vault.sample) if climbs},
             **vault.sweep_constants,
         }
-        tasks = [
+        if layout.turns > 1:
+            common |= vault.rotation_keys(layout.copies)
+        if climbs:
+            common |= vault.rotation_keys(*(step for step, _ in workload.sample.fold))
+            common |= {f"sample-{number}": blob for number, blob in enumerate(vault.sample)}
+            common |= vault.climbs(request.steps)
+        return [
             Parcel.of(
                 ShiftTask(
                     profile=self._circuit.profile,
@@ -105,31 +134,10 @@ class _Attempt:
                     blocks=list(share),
                 ),
                 **common,
-                **self._blocks(layout, share, on_sample),
+                **self._blocks(layout, share, request.on_sample),
             )
             for share in shares
         ]
-        results = yield Send(None, tasks, vault.result_bytes((climbs + 1) * columns + 1))
-
-        sums = np.array([vault.read_sums(result, layout)[:count] for result in results])
-        moved = np.empty((len(results), climbs, count, columns))
-        for task, climb in np.ndindex(len(results), climbs):
-            moved[task, climb] = vault.read_dusts(results[task], climb, layout)[:count]
-        claim = ShiftClaim(
-            profile=self._circuit.profile,
-            kernel=self._circuit.kernel,
-            peak=workload.peak,
-            shares=[(share.start * layout.height, share.stop * layout.height) for share in shares],
-            layout=layout,
-        )
-        blobs: dict[str, Blob | Array] = {"dusts": request.dusts, "sums": sums}
-        blobs |= {"points": self._sample, "weights": self._weights} if on_sample else {}
-        blobs |= {} if on_sample else {"points": self._points}
-        if climbs:
-            blobs |= {"sample": self._sample, "sample_weights": self._weights}
-            blobs |= {"steps": request.steps, "moved": moved}
-        yield Check(None, Parcel.of(claim, **blobs))
-        return moved[:, -1].mean(axis=0) if climbs else request.dusts, sums.sum(axis=0)
 
     def _label(self, modes: Array) -> _Steps[Array]:
         vault, profile, on_sample = self._vault, self._circuit.profile, not self._scene.sampled

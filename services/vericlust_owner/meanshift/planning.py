@@ -10,13 +10,14 @@ from vericlust_common.kmeans.validation import check_values
 from vericlust_common.meanshift.spec import MeanShiftSpec, Mode
 from vericlust_common.parcels import Array
 from vericlust_owner.meanshift.fitting import SETTLED, UPLOAD_LIMIT, Fit, fit
-from vericlust_owner.meanshift.scene import MOST_DUSTS, Scene
+from vericlust_owner.meanshift.probe import Probe
+from vericlust_owner.meanshift.scene import Scene
 from vericlust_owner.meanshift.survey import (
-    MOST_PEAKS,
     Candidate,
     NoStableAnswerError,
     Plateau,
-    Survey,
+    plateau_at,
+    survey,
 )
 
 _UNIT_SECONDS = 0.015
@@ -81,7 +82,9 @@ def preview(rows: Array, spec: MeanShiftSpec) -> Preview:
     """Raises InputError as `choose` does."""
     choices = choose(rows, spec)
     scene, chosen, circuit = choices.scene, choices.fit, choices.fit.circuit
-    first, *others = choices.plateaus or [Survey(scene, spec.seed).at(circuit.kernel.bandwidth)]
+    first, *others = choices.plateaus or [
+        plateau_at(Probe(scene, spec.seed), circuit.kernel.bandwidth)
+    ]
     candidates = [first.candidate(chosen.bandwidth), *(each.candidate() for each in others)]
     warnings = []
     if choices.spec.components != spec.components:
@@ -89,8 +92,7 @@ def preview(rows: Array, spec: MeanShiftSpec) -> Preview:
             f"All {rows.shape[1]} columns give no stable answer, so this plan clusters their "
             f"first {choices.spec.components} principal components."
         )
-    scattered = first.middle.peaks > max(first.clusters, len(scene.dusts) * MOST_PEAKS / MOST_DUSTS)
-    if scattered or first.middle.peaks > MOST_PEAKS:
+    if first.scattered:
         warnings.append("This bandwidth is so narrow that most dusts find a mode of their own.")
     elif first.clusters > 1 and not first.stable:
         warnings.append("The clusters at this bandwidth are not stable, and may be arbitrary.")
@@ -135,7 +137,7 @@ def _scene(rows: Array, spec: MeanShiftSpec) -> Scene:
 
 
 def _search(scene: Scene, spec: MeanShiftSpec) -> Choices:
-    plateaus = Survey(scene, spec.seed).choose(spec.clusters)
+    plateaus = survey(Probe(scene, spec.seed), spec.clusters)
     # Fitting again to the winner alone gives the circuit that its bandwidth gives when submitted.
     chosen = fit(scene, spec, [fit(scene, spec, plateaus[0].bandwidths).bandwidth])
     if chosen.disagreement > _ARBITRARY and not spec.assisted:

@@ -26,7 +26,7 @@ class Vault:
         self._slots = circuit.profile.slots
         self._columns = scene.points.shape[1]
         self._rotation_keys: dict[int, Blob] = {}
-        self._row_blocks: dict[tuple[Layout, int], dict[str, Blob]] = {}
+        self._row_blocks: dict[tuple[Layout, int, bool], dict[str, Blob]] = {}
         self.stretch = circuit.kernel.stretch(workload.peak)
 
     def result_bytes(self, ciphertexts: int) -> int:
@@ -62,7 +62,7 @@ class Vault:
 
     def block(self, layout: Layout, number: int, *, on_sample: bool) -> dict[str, Blob]:
         """A block's rows and, unless each slot counts once, its weights."""
-        key = layout, -1 - number if on_sample else number
+        key = layout, number, on_sample
         if key not in self._row_blocks:
             if on_sample:
                 rows, weights = self.sample[number], self._scene.weights[layout.block(number)]

@@ -18,8 +18,12 @@ MARGIN = 20.0
 
 
 class Expected(NamedTuple):
-    sums: Array
+    values: Array
     tolerances: Array
+
+    def admits(self, found: Array) -> bool:
+        """False for NaN too."""
+        return bool((np.abs(found - self.values) <= self.tolerances).all())
 
 
 def expected_sums(
@@ -45,6 +49,21 @@ def expected_sums(
     weight = np.sqrt(reuses * weight_variance + rounding)
     tolerances = MARGIN * np.column_stack([*[shift] * dusts.shape[1], weight])
     return Expected(kernel_sums(kernel, dusts, points, weights), tolerances)
+
+
+def expected_climb(
+    terms: ShiftClaim, dusts: Array, steps: Array, sample: Array, weights: Array
+) -> Expected:
+    """Where one round on the sample takes the dusts."""
+    blocks = math.ceil(len(sample) * terms.layout.dusts / terms.layout.slots)
+    sums, tolerances = expected_sums(terms, dusts, sample, weights, reuses=blocks)
+    # The step is encrypted with the rows' weights, whose own noise it therefore does not scale.
+    terms_felt = np.abs(sums[:, -1:]) / weights.min()
+    floor = 2 * terms.profile.noise * np.sqrt(1 + terms_felt * terms.peak**2)
+    return Expected(
+        dusts + steps[:, None] * sums[:, :-1],
+        steps[:, None] * tolerances[:, :-1] + MARGIN * floor / terms.kernel.stretch(terms.peak),
+    )
 
 
 def stated(tolerance: float) -> float:

@@ -99,6 +99,10 @@ def test_a_bandwidth_that_gives_arbitrary_modes_goes_ahead_with_a_warning():
     assert "narrow" in preview(THREE.rows, MeanShiftSpec(bandwidth=0.14)).warnings[0]
 
 
+def test_a_given_bandwidth_on_a_few_plain_rows_draws_no_warning():
+    assert not preview(np.repeat([[4.0], [8.0]], 3, axis=0), MeanShiftSpec(bandwidth=1)).warnings
+
+
 def test_the_hint_picks_among_answers_that_all_hold():
     rows = gaussians("", np.array([[0, 0], [10, 0], [0, 60], [10, 60]]), 400).rows
     plan = preview(rows, MeanShiftSpec())
