@@ -1,15 +1,18 @@
 """Finding and reading scenarios: the shipped ones, and users' own files."""
 
+import re
+import typing
 from difflib import get_close_matches
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from vericlust.drills.scenario import Scenario
+from vericlust.drills.scenario import Action, EventName, Scenario
 from vericlust_common.credentials import read_toml
 from vericlust_common.errors import InputError
 
 FOLDER = Path(__file__).with_name("scenarios")
+_CHOICES = {"do": Action, "on": EventName, "until": EventName, "action": EventName}
 
 
 def shipped() -> list[Scenario]:
@@ -31,4 +34,11 @@ def _shipped_files() -> dict[str, Path]:
 
 
 def _read(path: Path) -> Scenario:
-    return replace(read_toml(path, Scenario, "a drill's scenario"), name=path.stem)
+    try:
+        return replace(read_toml(path, Scenario, "a drill's scenario"), name=path.stem)
+    except InputError as error:
+        # msgspec says that a value is not among the choices, but not what they are.
+        field = re.search(r"Invalid enum value .*\.(\w+)`$", str(error))
+        if choices := field and typing.get_args(_CHOICES.get(field[1])):
+            raise InputError(f"{error}; choose from {', '.join(choices)}") from error
+        raise

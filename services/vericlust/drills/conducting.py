@@ -25,7 +25,7 @@ from vericlust.running import run
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.ckks import require_pyfhel
 
-_MAX_THREADS = 2000
+_MAX_THREADS = 2000  # More than the clients and faults that a scenario may have.
 _REHEARSAL_ROWS = 20_000
 _SAMPLE_SECONDS = 1.0
 # After the last job: the least time for a late second ending to show, and the most for cleaning.
@@ -81,7 +81,7 @@ class _Drill:
             client=client,
             history=history,
             record=record,
-            faults_over=lambda: all(each.over.is_set() for each in self._strikers),
+            faults_over=self._faults_over,
             stop=self._stop,
         )
 
@@ -102,6 +102,14 @@ class _Drill:
         if not cancelled.is_set():
             self._wind_down()
         return self._record
+
+    def _faults_over(self) -> bool:
+        """A cheat counts as a fault that is over once it has shown, whether caught or not."""
+        return all(striker.over.is_set() for striker in self._strikers) and all(
+            pool.name in self._history.caught or self._record.wrong_results(pool.name)
+            for pool in self._scenario.pools
+            if pool.lies
+        )
 
     def _chores(self) -> Iterator[tuple[Callable[..., None], *tuple[object, ...]]]:
         yield (self._keep_recording,)

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 from redis import AuthenticationError, OutOfMemoryError, Redis, RedisError
 
+from vericlust.deployment.stack import Service
 from vericlust.drills.history import POLL_SECONDS, wait_for
 from vericlust.drills.record import Strike
 from vericlust.drills.rig import Rig
@@ -32,6 +33,10 @@ class Blow:
     time_is_up: Callable[[], bool]
     drill_over: threading.Event
 
+    def running_victims(self) -> list[Service]:
+        services = (self.rig.stack.services[name] for name in self.strike.services)
+        return [service for service in services if service.running]
+
     def is_over(self) -> bool:
         return self.drill_over.is_set() or self.time_is_up()
 
@@ -44,26 +49,24 @@ class Blow:
 
 def _stop(blow: Blow) -> None:
     """Kill a service with its children, as when its machine dies, or ask it to finish."""
-    services = {name: blow.rig.stack.services[name] for name in blow.strike.services}
-    running = {name: service for name, service in services.items() if service.running}
-    blow.rig.dismissed.update(running)
+    running = blow.running_victims()
+    blow.rig.dismissed.update(service.process.pid for service in running if service.process)
     blow.strike.effect = len(running)
-    for service in running.values():
+    for service in running:
         if blow.fault.do == "kill":
             service.kill()
         else:
             service.terminate()
-    wait_for(lambda: not any(each.running for each in running.values()), blow.drill_over)
+    wait_for(lambda: not any(each.running for each in running), blow.drill_over)
     if blow.fault.heals:
         blow.hold()
-        for service in running.values():
+        for service in running:
             service.start()
-        blow.rig.dismissed.difference_update(running)
 
 
 def _freeze(blow: Blow) -> None:
-    services = [blow.rig.stack.services[name] for name in blow.strike.services]
-    blow.strike.effect = sum(service.running for service in services)
+    services = blow.running_victims()
+    blow.strike.effect = len(services)
     for service in services:
         service.signal_all(signal.SIGSTOP)
     blow.hold()

@@ -17,6 +17,8 @@ class History:
         self.events = events
         self.endings: dict[str, str] = {}
         """The first ending of each job that has one."""
+        self.caught: set[str] = set()
+        """The pools that have had a result rejected."""
         self._client = client
 
     def catch_up(self) -> bool:
@@ -26,6 +28,8 @@ class History:
                 self.events.append(event)
                 if event.action in JOB_ENDINGS:
                     self.endings.setdefault(event.job, event.action)
+                elif event.action == "attempt.rejected":
+                    self.caught.add(event.pool)
             return True
         return False
 

@@ -52,6 +52,7 @@ class Summary:
 
 def write_report(record: Record, summary: Summary, out: Path) -> Path:
     """Write NAME.json and NAME.html, and return the page's path."""
+    out.mkdir(parents=True, exist_ok=True)
     document = {"format": REPORT_FORMAT, **msgspec.to_builtins(summary), "record": record}
     (out / f"{summary.name}.json").write_bytes(msgspec.json.encode(document) + b"\n")
     page = out / f"{summary.name}.html"
@@ -76,6 +77,9 @@ def _story(record: Record) -> Iterator[tuple[float, str, str]]:
         headline = f"{fault.do} {listed(strike.services) or fault.target}"
         lasted = fault.heals and strike.ended and f"for {duration(strike.ended - strike.began)}"
         yield strike.began - record.began, headline, lasted or ""
+    for entry in record.wrong_results():
+        released = record.endings[entry.job][0].time - record.began
+        yield released, f"job {entry.number} released, though wrong", entry.flaw
     for event in record.events:
         if template := _HEADLINES.get(event.action):
             headline = template.format(job=record.numbers.get(event.job), pool=event.pool)

@@ -53,8 +53,8 @@ class Rig:
     def __init__(self, scenario: Scenario, stack: Stack, proxies: dict[str, Proxy]) -> None:
         self.stack = stack
         self.proxies = proxies
-        self.dismissed: set[str] = set()
-        """The services that a fault has stopped."""
+        self.dismissed: set[int] = set()
+        """The pids of the services that a fault has stopped."""
         self._scenario = scenario
         self._stations = scenario.stations()
         password = secrets.token_hex()
@@ -100,8 +100,9 @@ class Rig:
         return {
             name: service.last_words()
             for name, service in list(self.stack.services.items())
-            if not service.running
-            and name not in self.dismissed
+            if (process := service.process)
+            and process.poll() is not None
+            and process.pid not in self.dismissed
             and self._stations.get(name) not in self._scenario.flooders
         }
 

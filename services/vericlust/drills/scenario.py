@@ -85,7 +85,7 @@ class Batch(_Table, frozen=True, kw_only=True):
 
     count: Annotated[int, msgspec.Meta(ge=1, le=10**6)] = 1
     outlast_faults: bool = False
-    """Keep jobs coming until every fault is over, and only then begin to count."""
+    """Keep jobs coming until every fault is over and every cheat has shown; then count."""
     at_once: _Few = 4
     per_second: Annotated[float, msgspec.Meta(ge=0.001)] | None = None
     rows: Annotated[int, msgspec.Meta(ge=20)] = 2000
@@ -121,9 +121,11 @@ class Fault(_Table, frozen=True, kw_only=True):
     until: EventName | None = None
     every: _Period | None = None
     share: _Share = 1.0
-    """Of the messages that a link duplicates or corrupts."""
+    """Of the downloads or messages that a link harms."""
 
     def __post_init__(self) -> None:
+        if self.share < 1 and self.do not in ("throttle", "duplicate", "corrupt"):
+            raise ValueError("only throttle, duplicate and corrupt take a `share`")
         if self.do == "join" and (self.every or self.heals):
             raise ValueError("a worker joins once and stays; add a fault that terminates it")
         if self.every and not (self.heals or self.do == "wipe"):
@@ -183,6 +185,8 @@ class Scenario(_Table, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if len(self.stations()) > MAX_STATIONS:
             raise ValueError(f"a drill can run at most {MAX_STATIONS} workers and verifiers")
+        if set(self.stations().values()) == {VERIFIER}:
+            raise ValueError("no pool ever has a worker")
         pools = [pool.name for pool in self.pools]
         names = [name.lower() for name in (*pools, *self.stations())]
         if twice := {name for name in names if names.count(name) > 1}:

@@ -1,0 +1,89 @@
+import json
+import typing
+
+import pytest
+
+from vericlust.cli import main
+from vericlust.drills import catalog
+from vericlust.drills.scenario import Action
+from vericlust_worker.kmeans import CHEATS
+from vericlust_worker.mischief import Mischief
+
+POOL, JOBS = '[[pools]]\nname = "a"\n', "[[jobs]]\n"
+VALID = POOL + JOBS
+FAULT = VALID + "[[faults]]\n"
+
+
+def test_the_shipped_scenarios_use_every_fault_and_every_k_means_cheat():
+    scenarios = [each for each in catalog.shipped() if each.in_all]
+    habits = {habit for each in scenarios for pool in each.pools for habit in pool.habits}
+    assert habits >= {*CHEATS, *Mischief().by_name()}
+    actions = {fault.do for each in scenarios for fault in each.faults}
+    assert actions == set(typing.get_args(Action))
+
+
+def test_the_list_sets_apart_what_all_does_not_run(capsys):
+    assert main(["drill", "--list", "--json"]) == 0
+    scenarios = json.loads(capsys.readouterr().out)["scenarios"]
+    apart = {each["name"] for each in scenarios if not each["in_all"]}
+    assert apart == {"soak", "soak-calm", "traps-outwitted"}
+    assert all(each["description"] for each in scenarios)
+
+
+def test_a_file_saved_on_windows_is_read_and_named_after_itself(tmp_path):
+    path = tmp_path / "My Drill.TOML"
+    path.write_text(VALID, encoding="utf-8-sig", newline="\r\n")
+    assert catalog.find(str(path)).name == "My Drill"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "`pools`"),
+        ("pools = [", "is not a drill's scenario"),
+        ("format = 2\n" + VALID, "format"),
+        ("time_limit = nan\n" + VALID, "time_limit"),
+        (POOL + "worker = 2\n" + JOBS, "unknown field `worker`"),
+        (POOL + 'cheats = ["lazy"]\n' + JOBS, "there is no cheat 'lazy'"),
+        (POOL + "workers = 64\n" + JOBS, "at most 64"),
+        (POOL + "workers = 0\n" + JOBS, "no pool ever has a worker"),
+        (POOL + VALID, "'a' names two pools"),
+        (VALID.replace('"a"', '"redis"'), "cannot be named 'redis'"),
+        (VALID.replace('"a"', '"../a"'), "pools[0].name"),
+        (VALID + "rows = 1_000_000_000", "at most 50,000,000 values"),
+        (VALID + 'spec = { kind = "kmeans", k = 5000 }', "only 2,000 rows"),
+        (VALID + 'spec = { kind = "kmeans", k = 2, check = "steps" }', "give max_iter"),
+        (VALID + 'spec = { kind = "kmeans", k = 2, algorithm = "kmedians" }', "only means"),
+        (FAULT + 'do = "melt"\ntarget = "a"', "'melt'"),
+        (FAULT + 'do = "kill"\ntarget = "b"', "its targets are redis, owner, verifier, a, a-1"),
+        (FAULT + 'do = "wipe"\ntarget = "a"', "its targets are redis"),
+        (FAULT + 'do = "kill"\ntarget = "a"\non = "task.begun"', "task.started"),
+        (FAULT + 'do = "kill"\ntarget = "a"\nevery = 5', "needs `for` or `until`"),
+        (FAULT + 'do = "kill"\ntarget = "a"\nshare = 0.5', "`share`"),
+        (FAULT + 'do = "kill"\ntarget = "a"\nafter_previous = true', "no previous"),
+        (VALID + '[[expect.events]]\naction = "job.failed"\npool = "b"', "not a pool"),
+    ],
+)
+def test_a_bad_scenario_gets_one_message_that_names_the_cause(text, cause, tmp_path, capsys):
+    (tmp_path / "bad.toml").write_text(text)
+    assert main(["drill", str(tmp_path / "bad.toml"), "--out", str(tmp_path / "out")]) == 2
+    (message,) = capsys.readouterr().err.splitlines()
+    assert "bad.toml" in message
+    assert cause in message
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "name a scenario"),
+        (["soak", "--all"], "name a scenario"),
+        (["worker-kiled"], "did you mean worker-killed?"),
+        (["absent.toml"], "cannot read absent.toml"),
+        (["traps", "TRAPS"], "the same name"),
+        (["traps", "--out", __file__], "not a folder"),
+    ],
+)
+def test_bad_usage_names_the_cause(arguments, cause, capsys):
+    assert main(["drill", *arguments]) == 2
+    assert cause in capsys.readouterr().err
