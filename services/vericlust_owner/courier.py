@@ -18,9 +18,9 @@ from vericlust_common.messages import Answer, Order, Shipment
 from vericlust_common.parcels import Parcel
 from vericlust_common.records import Attempt, AttemptState, Event
 from vericlust_common.shipping import SMALL_UPLOAD_BYTES, Depot, TransitError, refuse_if_too_large
+from vericlust_owner import posting
 from vericlust_owner.attempt import AttemptEnded, enforce_result_size
 from vericlust_owner.entries import Submission
-from vericlust_owner.posting import Post
 from vericlust_owner.room import Room
 from vericlust_owner.switchboard import Switchboard
 from vericlust_owner.tickets import Miss, Ticket
@@ -35,7 +35,6 @@ class Transport:
 
     redis: Redis
     switchboard: Switchboard
-    post: Post
     room: Room
     record: Callable[[Event], None]
     """Safe to call from any thread."""
@@ -102,7 +101,7 @@ class RedisCourier:
                 self._transport.switchboard.tickets.open.pop(ticket.order.ticket, None)
         with suppress(RedisError):
             for ticket in self._unanswered:
-                self._transport.post.withdraw(ticket.login, ticket.order.ticket)
+                posting.withdraw(self._transport.redis, ticket.login, ticket.order.ticket)
             self._discard_inputs()
 
     def _exchange(
@@ -174,7 +173,7 @@ class RedisCourier:
         self._count_slots(link)
         with switchboard.lock:
             switchboard.tickets.add(ticket)
-        self._transport.post.send(link, order)
+        posting.send(self._transport.redis, link, order)
 
     def _count_slots(self, link: Link) -> None:
         if link.login != keyspace.VERIFIER:
@@ -191,10 +190,10 @@ class RedisCourier:
     def _collect(
         self, link: Link, ticket: Ticket, outcome: Answer | Miss
     ) -> tuple[Answer, Parcel] | Miss:
-        """Copy a result out of the pool's reach, and close its ticket in Redis."""
+        """Copy a result out of the pool's reach. The janitor deletes its ticket's key."""
         redis = self._transport.redis
         if isinstance(outcome, Miss):
-            self._transport.post.withdraw(link.login, ticket.order.ticket)
+            posting.withdraw(redis, link.login, ticket.order.ticket)
             return outcome
         enforce_result_size(outcome, ticket.result_bytes)
         depot = Depot(redis, link, keyspace.outbound(link.login, ticket.order.ticket))
@@ -204,7 +203,6 @@ class RedisCourier:
             return ticket.loss(f"its result did not arrive whole: {error}")
         finally:
             depot.discard(outcome.result)
-            redis.unlink(keyspace.inbound(link.login, ticket.order.ticket))
 
     def _discard_inputs(self) -> None:
         for depot in self._depots.values():

@@ -22,11 +22,13 @@ from vericlust_owner.store import Store
 _ISOLATED_KINDS = ("meanshift",)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Running:
     submission: Submission
     attempt: Attempt
     courier: RedisCourier
+    stopped: bool = False
+    """Its job has ended in the ledger, and only its thread is still winding down."""
 
 
 class Dispatcher:
@@ -62,6 +64,7 @@ class Dispatcher:
     def stop_job(self, job: str, state: JobState, reason: str) -> None:
         self._lifecycle.stop(job, state, reason)
         if running := self.running.get(job):
+            running.stopped = True
             running.courier.interrupt(reason)
 
     def set_state(self, login: str, state: PoolState, reason: str) -> None:
@@ -162,9 +165,7 @@ class Dispatcher:
     def _settle(self, running: Running, report: Report) -> None:
         job, pool = running.submission.job, running.attempt.pool
         del self.running[job]
-        entry = self._ledger.job(job)
-        if entry is None or entry.state.final:
-            # The job was stopped meanwhile, and has no result to keep.
+        if running.stopped:
             self._store.folder(job).keep_only()
             return
         self._lifecycle.settle(running.submission, running.attempt, report)

@@ -25,7 +25,6 @@ from vericlust_owner.ledger import Ledger
 from vericlust_owner.lifecycle import Lifecycle
 from vericlust_owner.loop import Loop
 from vericlust_owner.metrics import Metrics
-from vericlust_owner.posting import Post
 from vericlust_owner.replies import Caller
 from vericlust_owner.room import Room
 from vericlust_owner.settings import OwnerSettings
@@ -76,7 +75,6 @@ class Owner:
         transport = Transport(
             redis=redis,
             switchboard=self._switchboard,
-            post=Post(redis, credential),
             room=room,
             record=self._record_soon,
             on_slot_free=loop.wake,
@@ -192,7 +190,8 @@ class Owner:
         self._loop.call(self._record_unless_ended, event)
 
     def _record_unless_ended(self, event: Event) -> None:
-        if (entry := self._ledger.job(event.job)) and not entry.state.final:
+        running = self._dispatcher.running.get(event.job)
+        if running and not running.stopped:
             self._lifecycle.record(event)
 
     def _eject_soon(self, login: str, reason: str) -> None:

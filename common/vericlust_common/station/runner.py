@@ -63,10 +63,9 @@ class Runner:
             logs.warning("order.dropped", detail=str(error))
             return
         try:
-            if not self._redis.exists(self._ticket_key(order)):
+            if not self._beat(order):
                 logs.warning("order.dropped", job=order.job, detail="its ticket is closed")
                 return
-            self._push(self._heartbeat(order))
             self._running = _Running(order)
             self._answer(order)
         except Exception as error:
@@ -111,21 +110,22 @@ class Runner:
             running = self._running
             if running and time.monotonic() - running.last_beat >= running.order.beat_seconds:
                 with suppress(RedisError):
-                    self._beat(running)
+                    self._renew(running)
 
-    def _beat(self, running: _Running) -> None:
-        if not self._redis.exists(self._ticket_key(running.order)) and self._running is running:
+    def _renew(self, running: _Running) -> None:
+        if not self._beat(running.order) and self._running is running:
             # Native code cannot be interrupted. Celery starts another process in this one's place.
             logs.warning("order.withdrawn", job=running.order.job)
             os._exit(WITHDRAWN_STATUS)
-        self._push(self._heartbeat(running.order))
         running.last_beat = time.monotonic()
 
-    def _heartbeat(self, order: Order) -> Heartbeat:
-        return Heartbeat(ticket=order.ticket, worker=self._name, count=next(self._beats))
-
-    def _ticket_key(self, order: Order) -> str:
-        return keyspace.inbound(self._login, order.ticket)
+    def _beat(self, order: Order) -> bool:
+        """Send a heartbeat, and return whether the order still stands."""
+        heartbeat = Heartbeat(ticket=order.ticket, worker=self._name, count=next(self._beats))
+        pipeline = self._redis.pipeline(transaction=False)
+        pipeline.lpush(keyspace.outbox(self._login), self._link.pack(heartbeat))
+        pipeline.exists(keyspace.inbound(self._login, order.ticket))
+        return bool(pipeline.execute()[-1])
 
     def _push(self, message: Message) -> None:
         self._redis.lpush(keyspace.outbox(self._login), self._link.pack(message))

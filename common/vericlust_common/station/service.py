@@ -11,15 +11,13 @@ from pathlib import Path
 from types import FrameType
 
 import billiard
-import msgspec
 from celery.worker import state as celery_state
 from redis import AuthenticationError, RedisError
 
 from vericlust_common import keyspace, logs
 from vericlust_common.errors import InputError, UnfinishedError
 from vericlust_common.messages import Farewell, Message, Presence
-from vericlust_common.queues import celery_app, celery_queue
-from vericlust_common.station import tasks, transport
+from vericlust_common.station.celery_settings import celery_app
 from vericlust_common.station.runner import WITHDRAWN_STATUS
 from vericlust_common.station.settings import StationSettings
 
@@ -58,16 +56,7 @@ class Station:
         logs.configure(self._settings.name)
         _hide_routine_noise()
         credential, capacity = self._settings.credential, self._capacity
-        app = celery_app(credential.redis, credential.login, credential.password)
-        queue = keyspace.queue(credential.login)
-        app.conf.update(
-            broker_transport=f"{transport.__name__}:Transport",
-            task_queues=[celery_queue(queue)],
-            task_default_queue=queue,
-            include=[tasks.__name__],
-            station_settings=msgspec.msgpack.encode(self._settings),
-        )
-        controller = app.WorkController(
+        controller = celery_app(self._settings).WorkController(
             hostname=self._settings.name,
             concurrency=capacity.slots,
             autoscale=capacity.min_slots is not None and (capacity.slots, capacity.min_slots),

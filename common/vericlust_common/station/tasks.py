@@ -6,8 +6,8 @@ from typing import Any
 from celery import current_app, shared_task, signals
 
 from vericlust_common import logs
+from vericlust_common.celery_messages import TASK_NAME
 from vericlust_common.parcels import decode
-from vericlust_common.queues import TASK_NAME
 from vericlust_common.station.runner import Runner
 from vericlust_common.station.settings import StationSettings
 

@@ -1,0 +1,126 @@
+"""What Redis, Celery and the ledger cost, and how a pool scales."""
+
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import bare_celery, datasets
+from benchmarks.rows import Row
+from benchmarks.timing import best_seconds, show
+from vericlust import Client, Job, KMeansSpec, run
+from vericlust.deployment.creation import Blueprint, any_free_port, create_deployment
+from vericlust.deployment.stack import Stack
+
+_TINY = Job(KMeansSpec(k=3), np.random.default_rng(0).normal(size=(100, 2)))
+_TINY_JOBS, _WARM_UP, _BACKLOG = 1000, 100, 10_000
+_SLOTS, _SUBMITTERS = 2, 4
+
+
+def measure(data: Path | None) -> Iterator[Row]:
+    with _deployment() as (stack, client):
+        yield _through_redis(client, data)
+        yield _two_workers(stack, client)
+    with _deployment(_SLOTS) as (stack, client):
+        yield from _tiny_jobs(stack, client)
+
+
+@contextmanager
+def _deployment(slots: int = 1) -> Iterator[tuple[Stack, Client]]:
+    with tempfile.TemporaryDirectory() as name:
+        create_deployment(Path(name), Blueprint(pools=["a"], port=any_free_port()))
+        with Stack(Path(name)) as stack, Client(name) as client:
+            stack.start_redis()
+            stack.start_owner()
+            stack.start_verifier("--slots", str(slots))
+            stack.start_worker("a", "--slots", str(slots))
+            stack.wait_until_ready()
+            yield stack, client
+
+
+def _through_redis(client: Client, data: Path | None) -> Row:
+    name, rows = datasets.lidar(data)
+    job = Job(KMeansSpec(k=100), rows)
+    embedded = best_seconds(lambda: run(job, threads=1), at_least=4)
+    deployed = best_seconds(lambda: client.result(client.submit(job)), at_least=4)
+    return Row(
+        measure="Time through Redis, over embedded",
+        case=f"{name}, k=100",
+        figure=deployed / embedded,
+        target=1.5,
+        bound="at most",
+        detail=f"{show(deployed)}; embedded {show(embedded)}",
+    )
+
+
+def _two_workers(stack: Stack, client: Client) -> Row:
+    rows = np.random.default_rng(0).random((60_000, 12))
+    batch = [Job(KMeansSpec(k=60, seed=seed), rows) for seed in range(16)]
+    _seconds_for(client, batch[:2])
+    one = _seconds_for(client, batch)
+    stack.start_worker("a", "--slots", "1", name="second")
+    stack.wait_until_ready()
+    _seconds_for(client, batch[:2])
+    two = _seconds_for(client, batch)
+    return Row(
+        measure="Two single-thread workers over one",
+        case=f"{len(batch)} k-means jobs",
+        figure=one / two,
+        target=1.7,
+        detail=f"{show(two)}; one worker {show(one)}",
+    )
+
+
+def _tiny_jobs(stack: Stack, client: Client) -> Iterator[Row]:
+    with bare_celery.running(_SLOTS):
+        bare = bare_celery.jobs_per_second(2 * _TINY_JOBS)
+    _seconds_for(client, [_TINY] * _WARM_UP)
+    rates = {"empty queue": _TINY_JOBS / _seconds_for(client, [_TINY] * _TINY_JOBS)}
+    rates[f"{_BACKLOG:,} queued"] = _rate_behind_a_backlog(stack, client)
+    for case, rate in rates.items():
+        yield Row(
+            measure="Rate of tiny jobs, share of a bare two-hop Celery no-op",
+            case=case,
+            figure=100 * rate / bare,
+            unit="%",
+            target=25,
+            detail=f"{rate:.0f} jobs/s; Celery {bare:.0f}/s",
+        )
+
+
+def _rate_behind_a_backlog(stack: Stack, client: Client) -> float:
+    """As many jobs are submitted as finish, so each costs the same work as on an empty queue."""
+    worker = stack.services["worker-a"]
+    worker.terminate()
+    worker.wait(60)
+    _submit(client, [_TINY] * (_BACKLOG + _WARM_UP))
+    warm = client.pools()[0].accepted + _WARM_UP
+    worker.start()
+    _wait_for(client, warm)
+    return _TINY_JOBS / _seconds_for(client, [_TINY] * _TINY_JOBS)
+
+
+def _submit(client: Client, jobs: Sequence[Job]) -> list[str]:
+    with ThreadPoolExecutor(_SUBMITTERS) as threads:
+        return list(threads.map(client.submit, jobs))
+
+
+def _seconds_for(client: Client, jobs: Sequence[Job]) -> float:
+    """From the first submission until as many jobs have been accepted."""
+    goal = client.pools()[0].accepted + len(jobs)
+    started = time.perf_counter()
+    _submit(client, jobs)
+    _wait_for(client, goal)
+    return time.perf_counter() - started
+
+
+def _wait_for(client: Client, accepted: int) -> None:
+    deadline = time.monotonic() + 600
+    while client.pools()[0].accepted < accepted:
+        if time.monotonic() > deadline:
+            raise TimeoutError("the jobs did not finish")
+        time.sleep(0.03)
