@@ -49,6 +49,15 @@ def test_assign_gives_the_lowest_of_the_nearest_centers(job):
     assert np.array_equal(lloyd.assign(job.rows, job.start), expected)
 
 
+def test_centers_at_the_same_true_distance_are_told_apart_by_summing_left_to_right():
+    random = np.random.default_rng(0)
+    centers = random.permuted(np.tile(random.normal(size=40), (30, 1)), axis=1)
+    rows = random.normal(size=(200, 1)) * np.ones(40)
+    expected = squared_distances(rows, centers).argmin(axis=1)
+    assert len(set(expected)) > 1
+    assert np.array_equal(lloyd.assign(rows, centers), expected)
+
+
 def test_assign_copes_with_rows_far_beyond_the_centers():
     rows, centers = column(1e100, -1e100, 3, 1e9, -1e-300), column(1e-9, 3e-9, 2e-9)
     expected = squared_distances(rows, centers).argmin(axis=1)
