@@ -33,7 +33,10 @@ def judge(record: Record) -> list[Finding]:
 
 
 def _unless(name: str, failures: Sequence[str], otherwise: str) -> Finding:
-    return Finding(name, not failures, listed(failures, 3) or otherwise)
+    if not failures:
+        return Finding(name, True, otherwise)
+    others = f"; and {len(failures) - 2:,} more" * (len(failures) > 2)
+    return Finding(name, False, "; ".join(failures[:2]) + others)
 
 
 def _none_lost(record: Record) -> Finding:

@@ -22,6 +22,7 @@ class PoolFigures:
     rejected: int
     lost: int
     returned: int
+    interrupted: int
     wrong_released: int
     detection_rate: float | None
     """Of a cheating pool's results that were rejected or found wrong, the share rejected."""
@@ -41,6 +42,8 @@ class Figures:
     """Of accepted attempts, as the pools report it."""
     check_median: float | None
     slowest_rerun: float | None
+    memory_growth: dict[str, float | None]
+    """In megabytes, if the scenario has an expectation of it."""
     pools: list[PoolFigures]
 
 
@@ -65,6 +68,7 @@ def measure(record: Record) -> Figures:
         compute_median=_quantile([each.compute_seconds for each in accepted], 0.5),
         check_median=_quantile([each.check_seconds for each in accepted], 0.5),
         slowest_rerun=max(filter(None, rerun_delays(record)), default=None),
+        memory_growth=memory_growth(record) if record.memory else {},
         pools=pools,
     )
 
@@ -74,7 +78,7 @@ def rerun_delays(record: Record) -> list[float | None]:
     delays = []
     for strike in record.strikes:
         for span in record.under_way(strike):
-            if span.outcome in ("lost", "open") and not span.answered:
+            if not span.answered and span.outcome != "rejected":
                 again = rerun_of(record, span)
                 delays.append(again.began - strike.began if again else None)
     return delays
@@ -110,7 +114,7 @@ def memory_growth(record: Record) -> dict[str, float | None]:
     for (service, _), samples in lives(record).items():
         if samples[-1].time - samples[0].time >= TELLING_LIFE_SECONDS:
             sizes, half = [sample.megabytes for sample in samples], len(samples) // 2
-            growths[service].append(max(0.0, max(sizes[half:]) - max(sizes[:half])))
+            growths[service].append(round(max(sizes) - max(sizes[:half]), 2))
     return {service: max(each, default=None) for service, each in growths.items()}
 
 
@@ -131,6 +135,7 @@ def _pool_figures(record: Record, pool: Pool) -> PoolFigures:
         rejected=rejected,
         lost=record.count("attempt.lost", pool.name),
         returned=record.count("attempt.returned", pool.name),
+        interrupted=record.count("attempt.interrupted", pool.name),
         wrong_released=missed,
         detection_rate=rejected / (rejected + missed) if pool.lies and rejected + missed else None,
     )

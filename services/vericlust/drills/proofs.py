@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from vericlust.deployment.stack import OWNER, REDIS
 from vericlust.drills.record import Record, Strike
 from vericlust.drills.scenario import Action, Fault, Pool
 from vericlust.wording import counted, duration
@@ -71,9 +72,8 @@ def _struck(record: Record, fault: Fault, strikes: list[Strike]) -> Proof:
 
 
 def _interrupted(record: Record, fault: Fault, strike: Strike) -> int:
-    """An answer that was already on its way shows that a kill came too late."""
-    fatal = fault.do == "kill"
-    return sum(
-        not (fatal and span.answered and span.opening.worker in strike.services)
-        for span in record.under_way(strike)
-    )
+    if {OWNER, REDIS} & set(strike.services):
+        return record.attempts_running(strike.began)
+    # An answer that was already on its way shows that a kill came too late.
+    spans = record.under_way(strike) if strike.services else []
+    return sum(not (fault.do == "kill" and span.answered) for span in spans)

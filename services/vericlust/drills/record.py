@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from vericlust.drills.scenario import Scenario
-from vericlust_common.records import Attempt, Event
+from vericlust_common.records import Attempt, AttemptState, Event, JobState
 
-JOB_ENDINGS = ("job.accepted", "job.rejected", "job.failed", "job.cancelled")
-ATTEMPT_ENDINGS = ("attempt.accepted", "attempt.rejected", "attempt.lost", "attempt.returned")
+JOB_ENDINGS = {f"job.{state}" for state in JobState if state.final}
+ATTEMPT_ENDINGS = {f"attempt.{state}" for state in AttemptState} - {"attempt.running"}
 
 
 @dataclass(kw_only=True)
@@ -124,6 +124,10 @@ class Record:
             for each in self.jobs
             if each.flaw and (not pool or (each.accepted and each.accepted.pool == pool))
         ]
+
+    def attempts_running(self, time: float) -> int:
+        earlier = [event.action for event in self.events if event.time <= time]
+        return earlier.count("attempt.started") - sum(each in ATTEMPT_ENDINGS for each in earlier)
 
     def under_way(self, strike: Strike) -> list[Span]:
         """The work that a strike found: its victims', or anyone's if it hit no station."""

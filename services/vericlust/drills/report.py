@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 
@@ -15,15 +15,25 @@ from vericlust.reports import pages
 from vericlust.wording import duration, listed
 
 REPORT_FORMAT = 1
+_GRAVE, _FAULT, _SETBACK, _ROUTINE = range(4)
 _HEADLINES = {
-    "attempt.rejected": "job {job} rejected from {pool}",
-    "attempt.lost": "job {job} lost on {pool}",
-    "attempt.returned": "job {job} taken back from {pool}",
-    "check.lost": "the check of job {job} lost",
-    "job.failed": "job {job} failed",
-    "job.rejected": "job {job} rejected for good",
-    "pool.ejected": "{pool} ejected",
+    "job.failed": (_GRAVE, "job {job} failed"),
+    "job.rejected": (_GRAVE, "job {job} rejected for good"),
+    "pool.ejected": (_GRAVE, "{pool} ejected"),
+    "attempt.rejected": (_SETBACK, "job {job} rejected from {pool}"),
+    "attempt.lost": (_SETBACK, "job {job} lost on {pool}"),
+    "check.lost": (_SETBACK, "the check of job {job} lost"),
+    "attempt.returned": (_SETBACK, "job {job} returned by {pool}"),
+    "attempt.interrupted": (_ROUTINE, "job {job} interrupted on {pool}"),
 }
+
+
+class _Line(NamedTuple):
+    rank: int
+    """A long story keeps only its weightiest lines."""
+    second: float
+    headline: str
+    detail: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,17 +80,17 @@ def write_report(record: Record, summary: Summary, out: Path) -> Path:
     return page
 
 
-def _story(record: Record) -> Iterator[tuple[float, str, str]]:
-    """Each fault, and each event that is not routine: its second, headline and detail."""
+def _story(record: Record) -> Iterator[_Line]:
     for strike in record.strikes:
         fault = record.scenario.faults[strike.fault]
         headline = f"{fault.do} {listed(strike.services) or fault.target}"
         lasted = fault.heals and strike.ended and f"for {duration(strike.ended - strike.began)}"
-        yield strike.began - record.began, headline, lasted or ""
+        yield _Line(_FAULT, strike.began - record.began, headline, lasted or "")
     for entry in record.wrong_results():
         released = record.endings[entry.job][0].time - record.began
-        yield released, f"job {entry.number} released, though wrong", entry.flaw
+        yield _Line(_GRAVE, released, f"job {entry.number} released, though wrong", entry.flaw)
     for event in record.events:
-        if template := _HEADLINES.get(event.action):
+        if event.action in _HEADLINES:
+            rank, template = _HEADLINES[event.action]
             headline = template.format(job=record.numbers.get(event.job), pool=event.pool)
-            yield event.time - record.began, headline, event.detail
+            yield _Line(rank, event.time - record.began, headline, event.detail)

@@ -32,9 +32,10 @@ Action = Literal[
 ]
 EventName = Literal[
     "job.submitted", "job.waiting", "job.accepted", "job.rejected", "job.failed",
-    "attempt.started", "attempt.accepted", "attempt.rejected", "attempt.lost", "attempt.returned",
-    "task.started", "task.finished", "task.lost", "task.returned",
-    "check.started", "check.finished", "check.lost", "check.returned",
+    "attempt.started", "attempt.accepted", "attempt.rejected",
+    "attempt.lost", "attempt.returned", "attempt.interrupted",
+    "task.started", "task.finished", "task.lost", "task.returned", "task.interrupted",
+    "check.started", "check.finished", "check.lost", "check.returned", "check.interrupted",
     "pool.quarantined", "pool.readmitted", "pool.ejected", "pool.resting",
 ]  # fmt: skip
 

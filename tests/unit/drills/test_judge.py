@@ -29,7 +29,7 @@ def killed_mid_task(**scenario):
     return strike(script, script.now + 0.5).say("task.lost", "attempt.lost")
 
 
-@given(st.lists(st.sampled_from(["rejected", "lost", "returned"]), max_size=6))
+@given(st.lists(st.sampled_from(["rejected", "lost", "returned", "interrupted"]), max_size=6))
 def test_retries_of_any_kind_break_no_expectation(setbacks):
     script = Script(**LAZY).submit().reject()
     for setback in setbacks:
@@ -120,6 +120,15 @@ def test_a_kill_counts_only_if_it_cut_work_short():
     after_the_answer_left = strike(finished(**KILL), at=3.5)
     for script in (never, while_idle, after_the_answer_left):
         assert list(script.failures()) == ["“kill a” really struck"]
+
+
+def test_killing_the_owner_counts_only_while_an_attempt_runs():
+    def failures(at):
+        script = finished(faults=[{"do": "kill", "target": "owner"}])
+        return list(strike(script, at, services=["owner"]).failures())
+
+    assert failures(2.5) == []
+    assert failures(1.5) == failures(7.5) == ["“kill owner” really struck"]
 
 
 def test_a_full_redis_counts_only_if_it_refused_a_write():
