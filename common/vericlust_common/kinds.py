@@ -16,6 +16,7 @@ A kind named K is three packages:
 `advance` or `check` means that the pool's result has the wrong form, and rejects it.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -27,6 +28,7 @@ from vericlust_common.parcels import Parcel
 
 Kind = Literal["kmeans", "meanshift"]
 Figures = dict[str, int | float | str]
+MAX_STATEMENT_CHARACTERS = 1000
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,16 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     caveat: str = ""
     """What the check did not establish."""
     figures: Figures = {}
+
+    def __post_init__(self) -> None:
+        # A cheat can cause any value and put its own words into an error. Neither may spoil the
+        # receipt, which is JSON and must fit in one message.
+        figures = {
+            name: str(value) if isinstance(value, float) and not math.isfinite(value) else value
+            for name, value in self.figures.items()
+        }
+        msgspec.structs.force_setattr(self, "figures", figures)
+        msgspec.structs.force_setattr(self, "statement", self.statement[:MAX_STATEMENT_CHARACTERS])
 
 
 @dataclass(frozen=True)

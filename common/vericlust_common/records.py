@@ -30,7 +30,9 @@ class AttemptState(StrEnum):
     LOST = "lost"
     """A crash or a timeout. It uses up an attempt, and is no proof of cheating."""
     RETURNED = "returned"
-    """Handed back or interrupted through no fault of the pool. It uses up nothing."""
+    """The pool handed it back, or never took it. That uses up no attempt."""
+    INTERRUPTED = "interrupted"
+    """Stopped by the owner or by a fault of Redis, which says nothing about the pool."""
 
 
 class PoolState(StrEnum):

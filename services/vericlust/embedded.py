@@ -72,7 +72,7 @@ class _Courier:
 
     def _exchange(self, station: _Station, stage: str, task: Parcel) -> tuple[Answer, Parcel]:
         if _is_overdue(self.submission):
-            raise AttemptEnded(AttemptState.RETURNED, "the deadline passed")
+            raise AttemptEnded(AttemptState.INTERRUPTED, "the deadline passed")
         job, number, pool = self.submission.job, self.attempt.number, self.attempt.pool
         order = Order(
             ticket=keyspace.new_id(),

@@ -12,6 +12,9 @@ from vericlust_common.parcels import Parcel
 from vericlust_common.receipts import Verdict
 from vericlust_common.records import AttemptState
 
+# A claim may repeat a result's terms and references, and must still fit in one message.
+_DESCRIPTION_BYTES, _REFERENCE_BYTES = 640 * 2**10, 200
+
 
 class AttemptEnded(Exception):
     """Cuts an attempt short without a verdict."""
@@ -23,7 +26,7 @@ class AttemptEnded(Exception):
 
 @dataclass
 class Report:
-    state: AttemptState = AttemptState.RETURNED
+    state: AttemptState = AttemptState.INTERRUPTED
     reason: str = ""
     result: Parcel | None = None
     verdicts: list[Verdict] = field(default_factory=list)
@@ -113,3 +116,5 @@ def enforce_result_size(answer: Answer, result_bytes: int) -> None:
     if answer.result.size > result_bytes:
         reason = f"The result holds {answer.result.size:,} bytes; the limit is {result_bytes:,}."
         raise AttemptEnded(AttemptState.REJECTED, reason)
+    if len(answer.result.terms) + _REFERENCE_BYTES * len(answer.result.blobs) > _DESCRIPTION_BYTES:
+        raise AttemptEnded(AttemptState.REJECTED, "The description of the result is too large.")

@@ -92,7 +92,7 @@ class RedisCourier:
         """End the attempt at its next wait. Safe to call from any thread."""
         self._interruption = reason
         self._interrupted.set()
-        self._mailbox.put((None, Miss(AttemptState.RETURNED, reason)))
+        self._mailbox.put((None, Miss(AttemptState.INTERRUPTED, reason)))
 
     def close(self) -> None:
         """Leave nothing of this attempt in Redis. The janitor gets what an outage keeps."""
@@ -121,7 +121,7 @@ class RedisCourier:
                 if isinstance(reply, Miss):
                     misses[index] += 1
                     self._transport.record(stage_event(ticket, reply.state, reply.reason))
-                    if not reply.retry or ticket.excused or misses[index] >= tries:
+                    if not reply.retry or misses[index] >= tries:
                         raise AttemptEnded(reply.state, reply.reason)
                     self._post(link, index, shipments[index], result_bytes)
                 else:
@@ -129,7 +129,8 @@ class RedisCourier:
                     self._transport.record(stage_event(ticket, "finished"))
                     self._count_slots(link)
         except RedisError as error:
-            raise AttemptEnded(AttemptState.RETURNED, f"Redis failed: {error}") from error
+            self._transport.switchboard.pause()
+            raise AttemptEnded(AttemptState.INTERRUPTED, f"Redis failed: {error}") from error
         return [replies[index] for index in range(len(tasks))]
 
     def _upload(self, link: Link, tasks: Sequence[Parcel], result_bytes: int) -> list[Shipment]:
@@ -148,7 +149,7 @@ class RedisCourier:
             # Holding on to earlier uploads while waiting could deadlock two attempts.
             self._discard_inputs()
             if self._interrupted.wait(random.uniform(0.2, 0.6)):
-                raise AttemptEnded(AttemptState.RETURNED, self._interruption)
+                raise AttemptEnded(AttemptState.INTERRUPTED, self._interruption)
         return [depot.send(task) for task in tasks]
 
     def _post(self, link: Link, index: int, task: Shipment, result_bytes: int) -> None:
@@ -184,7 +185,7 @@ class RedisCourier:
     def _next_outcome(self) -> tuple[Ticket, Answer | Miss]:
         ticket, outcome = self._mailbox.get()
         if ticket is None:
-            raise AttemptEnded(AttemptState.RETURNED, self._interruption)
+            raise AttemptEnded(AttemptState.INTERRUPTED, self._interruption)
         return ticket, outcome
 
     def _collect(

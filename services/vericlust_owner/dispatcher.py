@@ -107,11 +107,17 @@ class Dispatcher:
         busy = self._busy()
         with self._transport.switchboard.lock:
             tickets = self._transport.switchboard.tickets
-            return [
-                Candidate(pool, slots, busy[pool], self._rests.resting(pool))
+            offered = {
+                pool: slots
                 for pool in self._ledger.active_pools()
                 if (slots := tickets.slots(keyspace.login("pool", pool), kind))
-            ]
+            }
+        # A pool that claims endless slots must not get to hold every attempt.
+        share = max(1, self._settings.max_running // max(1, len(offered)))
+        return [
+            Candidate(pool, min(slots, share), busy[pool], self._rests.resting(pool))
+            for pool, slots in offered.items()
+        ]
 
     def _busy(self) -> Counter[str]:
         busy: Counter[str] = Counter()
@@ -169,7 +175,7 @@ class Dispatcher:
             self._store.folder(job).keep_only()
             return
         self._lifecycle.settle(running.submission, running.attempt, report)
-        if not report.bad_input and self._rests.note(pool, report.state):
+        if self._rests.note(pool, report.state):
             detail = f"for {self._settings.rest_seconds:g} s, after repeated losses"
             self._lifecycle.record(Event(action="pool.resting", pool=pool, detail=detail))
         self._recall_from_inactive_pools()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import msgspec
 
 from vericlust_common import keyspace
-from vericlust_common.kinds import Kind
+from vericlust_common.kinds import MAX_STATEMENT_CHARACTERS, Kind
 from vericlust_common.receipts import PublicKeys, Receipt
 from vericlust_common.records import Attempt, AttemptState, Event, JobState, PoolState
 from vericlust_owner.attempt import Report
@@ -17,7 +17,6 @@ from vericlust_owner.ledger import Ledger
 
 # Handing a job back is free, so something must stop a pool from doing it for ever.
 MAX_RETURNED_ATTEMPTS = 50
-MAX_REASON_CHARACTERS = 2000
 
 
 @dataclass(frozen=True, repr=False)
@@ -156,4 +155,6 @@ def party_event(login: str, what: str, reason: str = "") -> Event:
 
 def _tamed(reason: str) -> str:
     """A reason can quote a pool, which must not get to write control codes to a terminal."""
-    return "".join(each if each.isprintable() else " " for each in reason[:MAX_REASON_CHARACTERS])
+    return "".join(
+        each if each.isprintable() else " " for each in reason[:MAX_STATEMENT_CHARACTERS]
+    )

@@ -26,7 +26,7 @@ def choose_pool(candidates: Sequence[Candidate], attempts: Sequence[Attempt]) ->
     A job goes only where a slot is free, so it never queues behind a long one. It would rather
     wait for a busy pool than go back to one that has failed it, or to one that is resting.
     """
-    tries = Counter(attempt.pool for attempt in attempts)
+    tries = Counter(each.pool for each in attempts if each.state is not AttemptState.INTERRUPTED)
 
     def reluctance(candidate: Candidate) -> tuple[int, bool]:
         return tries[candidate.pool], candidate.resting
@@ -49,6 +49,8 @@ class Rests:
 
     def note(self, pool: str, state: AttemptState) -> bool:
         """Return whether this attempt sends the pool to rest."""
+        if state is AttemptState.INTERRUPTED:
+            return False
         missed = state in (AttemptState.LOST, AttemptState.RETURNED)
         self._losses[pool] = self._losses[pool] + 1 if missed else 0
         if self._losses[pool] < LOSSES_BEFORE_REST or self.resting(pool):

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from redis import Redis, RedisError
 
 from vericlust_common import keyspace
+from vericlust_common.errors import InputError
 from vericlust_common.links import Link
-from vericlust_common.messages import Reply, Response
+from vericlust_common.messages import Refusal, Reply, Response
 from vericlust_common.shipping import CLIENT_BLOB_SECONDS, Depot
 
 _RESPONSE_SECONDS = 60
@@ -24,7 +25,11 @@ class Caller:
     def reply(self, body: Reply) -> None:
         """A response that Redis loses is made up for when the client asks again."""
         key = keyspace.inbound(self.link.login, self.request)
-        packed = self.link.pack(Response(id=self.request, body=body))
+        try:
+            packed = self.link.pack(Response(id=self.request, body=body))
+        except InputError as error:
+            refusal = Refusal(cause="unfinished", message=f"the owner cannot respond: {error}")
+            packed = self.link.pack(Response(id=self.request, body=refusal))
         with suppress(RedisError):
             pipeline = self.redis.pipeline(transaction=False)
             pipeline.lpush(key, packed)

@@ -39,7 +39,6 @@ class Switchboard:
         self.lock = threading.Lock()
         """Guards `tickets`."""
         self.paused = threading.Event()
-        """Set while Redis refuses writes, when workers cannot send heartbeats either."""
         self._redis = redis
         self._listeners = listeners
         self._chatter = Allowance(_BURST, _PER_SECOND)
@@ -57,11 +56,13 @@ class Switchboard:
                     # A long gap means that the owner was frozen, not that workers were silent.
                     self._tick(min(elapsed, 4 * _TICK_SECONDS))
             except RedisError:
-                self.excuse_all()
+                self.pause()
                 time.sleep(_TICK_SECONDS)
                 last_tick = time.monotonic()
 
-    def excuse_all(self) -> None:
+    def pause(self) -> None:
+        """Redis has failed. Until the upkeep finds it well, no lease runs and no attempt starts."""
+        self.paused.set()
         with self.lock:
             self.tickets.excuse_all()
 

@@ -18,6 +18,8 @@ from vericlust_common.messages import (
 )
 from vericlust_common.records import AttemptState
 
+MAX_WORKERS = 500
+
 
 @dataclass(frozen=True)
 class Miss:
@@ -44,10 +46,10 @@ class Ticket:
     excused: bool = False
     """Redis failed while it was out, so a loss is not held against the pool."""
 
-    def loss(self, reason: str) -> Miss:
+    def loss(self, reason: str, state: AttemptState = AttemptState.LOST) -> Miss:
         if self.excused:
-            return Miss(AttemptState.RETURNED, "Redis failed while the order was out")
-        return Miss(AttemptState.LOST, reason)
+            return Miss(AttemptState.INTERRUPTED, "Redis failed while the order was out", False)
+        return Miss(state, reason)
 
 
 @dataclass
@@ -75,7 +77,10 @@ class Tickets:
     def receive(self, login: str, message: StationMessage) -> None:
         """Take in a message whose signature holds. Raises MalformedError if it is stale."""
         if isinstance(message, Presence):
-            self._present.setdefault(login, {})[message.worker] = (message, self.now)
+            present = self._present.setdefault(login, {})
+            if message.worker not in present and len(present) >= MAX_WORKERS:
+                raise MalformedError(f"a pool can have at most {MAX_WORKERS} workers")
+            present[message.worker] = (message, self.now)
         elif isinstance(message, Farewell):
             self._present.get(login, {}).pop(message.worker, None)
             for ticket in list(self.open.values()):
@@ -136,7 +141,7 @@ class Tickets:
                 return Miss(AttemptState.RETURNED, "no worker took the order", retry=False)
         elif self.now - ticket.heard > self.lease_seconds:
             if not ticket.worker:
-                return Miss(AttemptState.RETURNED, "the order never reached a worker")
+                return ticket.loss("the order never reached a worker", AttemptState.RETURNED)
             return ticket.loss(f"its worker was silent for {self.lease_seconds:g} s")
         return None
 

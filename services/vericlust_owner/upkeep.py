@@ -30,6 +30,7 @@ class Upkeep:
     state: OwnerState = field(default_factory=lambda: OwnerState(0, 0))
     _parties: list[PartyEntry] = field(default_factory=list)
     _logins_stale: bool = True
+    _unavailable: bool = False
     _left: threading.Event = field(default_factory=threading.Event)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -50,9 +51,9 @@ class Upkeep:
             try:
                 self._round()
             except RedisError as error:
-                if not self.switchboard.paused.is_set():
+                if not self._unavailable:
                     logs.warning("redis.unavailable", detail=str(error))
-                self.switchboard.paused.set()
+                self._unavailable = True
                 self._note_disturbance()
 
     def leave(self) -> None:
@@ -62,19 +63,21 @@ class Upkeep:
 
     def _round(self) -> None:
         # A full Redis refuses SET, but allows this and the janitor's work.
-        if not self.redis.expire(keyspace.OWNER_ALIVE, _ALIVE_SECONDS):
+        wiped = not self.redis.expire(keyspace.OWNER_ALIVE, _ALIVE_SECONDS)
+        if wiped or self.switchboard.paused.is_set():
             self._note_disturbance()
         self._write_logins()
         self.janitor.sweep()
         self.state = self.room.measure()
         self.redis.set(keyspace.OWNER_ALIVE, msgspec.msgpack.encode(self.state), ex=_ALIVE_SECONDS)
-        if self.switchboard.paused.is_set():
-            self.switchboard.paused.clear()
+        self.switchboard.paused.clear()
+        if self._unavailable:
+            self._unavailable = False
             logs.info("redis.available")
 
     def _note_disturbance(self) -> None:
         self._logins_stale = True
-        self.switchboard.excuse_all()
+        self.switchboard.pause()
         self.on_disturbance()
 
     def _write_logins(self) -> None:

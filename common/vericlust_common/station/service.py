@@ -21,7 +21,7 @@ from vericlust_common.station.celery_settings import celery_app
 from vericlust_common.station.runner import WITHDRAWN_STATUS
 from vericlust_common.station.settings import StationSettings
 
-_PRESENCE_SECONDS = 0.5
+_PRESENCE_SECONDS = 1.0
 _FIRST_CONTACT_SECONDS = 0.2
 # Pyfhel never returns memory, so a process that has grown past this is replaced between orders.
 _MAX_IDLE_KILOBYTES = 2**20

@@ -11,6 +11,8 @@ _LINES = {
     "attempt.started": "Attempt {attempt}: sent to the pool {pool}.",
     "attempt.rejected": "Attempt {attempt}: the result of {pool} was rejected. {detail}",
     "attempt.lost": "Attempt {attempt} was lost: {detail}",
+    "attempt.interrupted": "Attempt {attempt} was interrupted: {detail}",
+    "job.waiting": "Waiting: {detail}.",
     "attempt.returned": "Attempt {attempt} was handed back: {detail}",
 }
 _STAGES = {

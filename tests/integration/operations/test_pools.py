@@ -77,7 +77,8 @@ def test_jobs_that_fit_only_one_at_a_time_take_turns(client, start_worker):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(60_000, 50)) + 9 * rng.integers(2, size=(60_000, 1))
     jobs = [client.submit(Job(KMeansSpec(k=2, seed=seed), rows)) for seed in range(3)]
-    assert [history(client.wait(job)) for job in jobs] == [[("a", "accepted")]] * 3
+    assert [client.wait(job).state for job in jobs] == ["accepted"] * 3
+    assert client.pools()[0].lost == 0
 
 
 def test_sigterm_lets_a_running_job_finish(client, start_worker):

@@ -18,8 +18,19 @@ def rotate_labels(task, rng, *, by: int = 1):
     return Parcel(honest.terms, Parcel.of(None, **blobs).blobs)
 
 
+def pad_terms(task, rng):
+    return Parcel(bytes(1_040_000), Behaviour().compute("kmeans", task).blobs)
+
+
 @pytest.mark.parametrize(
-    "cheat", ["stop-early", "malformed", "oversized:megabytes=1", f"{__name__}:rotate_labels:by=2"]
+    "cheat",
+    [
+        "stop-early",
+        "malformed",
+        "oversized:megabytes=1",
+        f"{__name__}:rotate_labels:by=2",
+        f"{__name__}:pad_terms",
+    ],
 )
 def test_a_cheat_is_caught_and_the_job_finishes_elsewhere(cheat):
     outcome = Embedded({"bad": Behaviour([cheat]), "good": Behaviour()}).run(small_job())

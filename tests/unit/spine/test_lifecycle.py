@@ -47,7 +47,7 @@ def play(lifecycle, submission, state, reason=""):
     return lifecycle.ledger.job(submission.job)
 
 
-@given(st.lists(st.sampled_from(["rejected", "lost", "returned"]), max_size=12))
+@given(st.lists(st.sampled_from(["rejected", "lost", "returned", "interrupted"]), max_size=12))
 def test_a_job_ends_once_and_as_its_attempts_dictate(misses):
     lifecycle, events = open_books()
     submission, played = submit(lifecycle), []
@@ -74,6 +74,13 @@ def test_a_pool_cannot_hand_a_job_back_for_ever():
     assert states[-2:] == [JobState.QUEUED, JobState.FAILED]
 
 
+def test_no_number_of_outages_fails_a_job():
+    lifecycle, _ = open_books()
+    submission = submit(lifecycle)
+    for _ in range(2 * MAX_RETURNED_ATTEMPTS):
+        assert play(lifecycle, submission, "interrupted").state is JobState.QUEUED
+
+
 def test_losing_the_last_pool_ends_a_rejected_job_and_keeps_an_untried_one():
     lifecycle, _ = open_books("ab")
     play(lifecycle, submit(lifecycle, "tried"), "rejected")
@@ -88,7 +95,7 @@ def test_a_restart_queues_running_jobs_again_at_no_cost():
     lifecycle.begin(submit(lifecycle).job, "a")
     lifecycle.recover()
     assert lifecycle.ledger.job("job").state is JobState.QUEUED
-    assert [each.state for each in lifecycle.ledger.attempts("job")] == ["returned"]
+    assert [each.state for each in lifecycle.ledger.attempts("job")] == ["interrupted"]
 
 
 def test_a_pool_cannot_put_control_codes_into_the_history():

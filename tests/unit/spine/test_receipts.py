@@ -10,6 +10,7 @@ from vericlust.cli import main
 from vericlust.embedded import Embedded
 from vericlust_common import signing
 from vericlust_common.errors import MalformedError
+from vericlust_common.kinds import Finding
 from vericlust_common.parcels import Blob
 from vericlust_common.receipts import PublicKeys
 from vericlust_worker.behaviour import Behaviour
@@ -60,6 +61,13 @@ def test_the_owner_alone_cannot_make_a_rejected_result_accepted(outcome):
     )
     with pytest.raises(MalformedError, match="did not accept"):
         forged.signed(key).verify(keys)
+
+
+def test_a_finding_survives_json_whatever_a_cheat_made_of_it():
+    finding = Finding(accepted=False, check="c", statement="x" * 10**6, figures={"gap": np.inf})
+    text = msgspec.json.encode(finding)
+    assert msgspec.json.decode(text, type=Finding) == finding
+    assert len(text) < 2000
 
 
 @pytest.fixture

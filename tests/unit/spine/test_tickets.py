@@ -127,7 +127,7 @@ def test_a_loss_during_an_outage_is_not_held_against_the_pool(tickets):
     tickets.receive(POOL, beat(ticket, 0))
     tickets.excuse_all()
     tickets.advance(9, [])
-    assert outcome(ticket).state == "returned"
+    assert outcome(ticket).state == "interrupted"
 
 
 @pytest.mark.parametrize(
