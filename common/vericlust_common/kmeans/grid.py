@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 LIMBS = 3
 
+_DEPTHS = np.arange(1, LIMBS + 1, dtype=np.intc)[:, None]
 _SMALLEST_TOP = 1e-200
 """Keeps the finest step a normal float64."""
 
@@ -17,4 +18,4 @@ def steps(tops: NDArray[np.float64], rows: int) -> NDArray[np.float64]:
     """By limb and column, the steps on which `rows` values no larger than `tops` add exactly."""
     limb_bits = 53 - max(rows.bit_length(), 2)
     _, exponents = np.frexp(np.maximum(tops, _SMALLEST_TOP))
-    return np.ldexp([[2.0 ** (-limb_bits * (limb + 1))] for limb in range(LIMBS)], exponents)
+    return np.ldexp(1.0, exponents - limb_bits * _DEPTHS)

@@ -107,7 +107,8 @@ def _prepare(
         return box
 
     corners = np.concatenate(team.map(measure, spans))
-    diagonal = np.ptp(np.concatenate([corners, centers]), axis=0)
+    points = np.concatenate([corners, centers])
+    diagonal = points.max(axis=0) - points.min(axis=0)
     origin = screening.typical_row(rows)
     targets = screening.make_targets(centers, origin, float(np.sqrt(diagonal @ diagonal)))
     narrow = screening.make_narrow(*rows.shape)

@@ -11,7 +11,7 @@ from .kernels import moments
 from .kernels.arrays import (
     Doubles,
     Rows,
-    aligned_zeros,
+    aligned,
     as_centers,
     as_labels,
     as_rows,
@@ -48,11 +48,16 @@ def cluster_means(
     """Take each mean about a row of its cluster, so that a large offset costs no accuracy."""
     rows = as_rows(rows)
     weights, width = as_weights(weights, rows), rows.shape[1]
-    columns = aligned_zeros((k + 1, 4, round_up(width, DOUBLES)), np.float64)
-    tally = moments.Tally(np.zeros(k + 1, np.int64), np.zeros(k + 1), columns)
+    tally = moments.Tally(
+        counts=np.zeros(k + 1, np.int64),
+        weights=np.zeros(k + 1),
+        columns=aligned((k + 1, 2, round_up(width, DOUBLES)), np.float64),
+        ranges=aligned((k + 1, 2, DOUBLES), np.float64),
+    )
     moments.add_up(rows, as_labels(labels, rows, k), weights, tally)
 
-    origins, sums, lows, highs = columns[:, :, :width].transpose(1, 0, 2)
+    origins, sums = tally.columns[:, :, :width].transpose(1, 0, 2)
+    lows, highs = tally.ranges[:, :, np.arange(width) % DOUBLES].transpose(1, 0, 2)
     occupied = tally.weights > 0
     masses = np.where(occupied, tally.weights, 1.0)
     offsets = sums / masses[:, None]

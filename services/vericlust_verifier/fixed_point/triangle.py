@@ -16,7 +16,7 @@ from vericlust_common.kmeans.kernels.arrays import (
     Indices,
     Integer,
     Rows,
-    aligned_zeros,
+    aligned,
     round_up,
 )
 from vericlust_common.kmeans.kernels.compiling import helper, kernel
@@ -56,7 +56,7 @@ def tabulate(centers: Doubles, radii: Doubles, adjacent: Adjacency | None) -> Ta
     k, width = centers.shape
     table = Table(
         centers=centers,
-        bisectors=aligned_zeros((k, _BLOCKS, width + 1, _BLOCK), np.float64),
+        bisectors=aligned((k, _BLOCKS, width + 1, _BLOCK), np.float64),
         clear_within=np.empty((k, _BLOCKS)),
     )
     listed = np.empty(_BLOCKS * _BLOCK + 1, np.uint32), np.empty(_BLOCKS * _BLOCK + 1)

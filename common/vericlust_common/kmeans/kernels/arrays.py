@@ -1,6 +1,7 @@
 """Arrays in the few forms that the kernels are compiled for."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -70,9 +71,11 @@ def round_up(count: int, step: int) -> int:
     return -(-count // step) * step
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: type[np.floating[Any]]) -> NDArray[Any]:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    block = np.zeros(math.prod(shape) + _CACHE_LINE, dtype)
+def aligned(
+    shape: tuple[int, ...], dtype: type[np.floating[Any]], allocate: Callable[..., Any] = np.zeros
+) -> NDArray[Any]:
+    """An array that starts on a cache line, so that no vector straddles two."""
+    block = allocate(math.prod(shape) + _CACHE_LINE, dtype)
     return np.ndarray(shape, dtype, block, -block.ctypes.data % _CACHE_LINE)
 
 

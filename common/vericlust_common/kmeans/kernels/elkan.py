@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import simd
-from .arrays import Indices, Integer, Singles, aligned_zeros, round_up
+from .arrays import Indices, Integer, Singles, aligned, round_up
 from .compiling import helper, inlined, kernel
 from .hamerly import (
     ROUND_UP,
@@ -54,12 +54,12 @@ class Elkan(Hamerly):
         super().__init__(state, shards)
         rows, padded = len(state.rows), round_up(len(state.targets.exact), SINGLES)
         self._bounds = Bounds(
-            lower=aligned_zeros((rows, padded), np.float32),
+            lower=aligned((rows, padded), np.float32, np.empty),
             upper=np.empty(rows, np.float32),
             paths=np.zeros(padded, np.float32),
             slack=2.0**-20,
             centers=np.arange(padded, dtype=np.uint32),
-            scores=aligned_zeros((shards, PANEL, padded), np.float32),
+            scores=aligned((shards, PANEL, padded), np.float32),
         )
 
     def sweep(self, shard: Shard) -> int:

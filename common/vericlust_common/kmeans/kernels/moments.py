@@ -10,7 +10,8 @@ from .arrays import Doubles, Indices, Integer, Rows
 from .compiling import inlined, kernel
 from .simd import AHEAD, DOUBLES
 
-ORIGIN, SUM, LOW, HIGH = range(4)
+ORIGIN, SUM = range(2)
+LOW, HIGH = range(2)
 
 
 class Tally(NamedTuple):
@@ -19,7 +20,9 @@ class Tally(NamedTuple):
     counts: NDArray[np.int64]
     weights: Doubles
     columns: Doubles
-    """The ORIGIN, which is a row of the cluster, and the SUM, LOW and HIGH of offsets to it."""
+    """The ORIGIN, which is a row of the cluster, and the SUM of offsets to it."""
+    ranges: Doubles
+    """Their LOW and HIGH. Columns DOUBLES apart share theirs, which saves stores."""
 
 
 @kernel
@@ -44,16 +47,17 @@ def _add_row(rows: Rows, row: Integer, labels: Indices, weights: Doubles, tally:
         for column in range(rows.shape[1]):
             columns[cluster, ORIGIN, column] = rows[row, column]
     tally.weights[cluster] += weight
+    low = simd.load(tally.ranges, (cluster, LOW, 0), DOUBLES)
+    high = simd.load(tally.ranges, (cluster, HIGH, 0), DOUBLES)
     for column in range(0, rows.shape[1], DOUBLES):
         simd.prefetch(rows, (row, column + AHEAD))
         values = simd.as_double(simd.load_row(rows, (row, column), DOUBLES, 0))
         offsets = values - simd.load(columns, (cluster, ORIGIN, column), DOUBLES)
         at = cluster, SUM, column
         simd.store(columns, at, offsets * weight + simd.load(columns, at, DOUBLES))
-        at = cluster, LOW, column
-        simd.store(columns, at, simd.minimum(offsets, simd.load(columns, at, DOUBLES)))
-        at = cluster, HIGH, column
-        simd.store(columns, at, simd.maximum(offsets, simd.load(columns, at, DOUBLES)))
+        low, high = simd.minimum(offsets, low), simd.maximum(offsets, high)
+    simd.store(tally.ranges, (cluster, LOW, 0), low)
+    simd.store(tally.ranges, (cluster, HIGH, 0), high)
 
 
 @kernel

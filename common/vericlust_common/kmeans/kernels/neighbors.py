@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import simd
-from .arrays import Doubles, Indices, Integer, Singles, aligned_zeros, round_up
+from .arrays import Doubles, Indices, Integer, Singles, aligned, round_up
 from .compiling import helper, kernel
 from .hamerly import (
     ROUND_UP,
@@ -70,7 +70,7 @@ class Neighbors(Hamerly):
             fresh_radii=np.zeros(k),
             renew_at=np.zeros(k),
             seen=np.zeros((shards, k + 16), np.float32),
-            columns=aligned_zeros((width, round_up(k, _STRIDE)), np.float64),
+            columns=aligned((width, round_up(k, _STRIDE)), np.float64),
         )
         self._near.columns[:, k:] = np.inf
         longest = min(self.stretch, len(state.rows) // shards + 1)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import simd
-from .arrays import Doubles, Indices, Integer, Rows, Singles, aligned_zeros, round_up
+from .arrays import Doubles, Indices, Integer, Rows, Singles, aligned, round_up
 from .compiling import helper, inlined, kernel
 from .products import GROUP, PANEL, Panel, Targets, multiply
 from .simd import AHEAD, DOUBLES, SINGLES
@@ -46,7 +46,7 @@ def make_targets(centers: Doubles, origin: Doubles, diameter: float) -> Targets:
 def make_panel(targets: Targets) -> Panel:
     k, width = targets.exact.shape
     depth, height = round_up(width, SINGLES), round_up(k + GROUP, SINGLES)
-    floats = aligned_zeros((depth + height + 3, PANEL), np.float32)
+    floats = aligned((depth + height + 3, PANEL), np.float32, np.empty)
     rows, nearest = np.zeros(PANEL + SINGLES, np.uint32), np.zeros(PANEL, np.uint32)
     closest = np.empty((2, PANEL))
     return Panel(rows, nearest, floats[:depth], floats[depth:-3], floats[-3:], closest)
@@ -54,12 +54,12 @@ def make_panel(targets: Targets) -> Panel:
 
 def make_narrow(rows: int, width: int) -> Singles:
     """Room for scaled rows, with spare ones because `transpose` reads past a row's end."""
-    return aligned_zeros((rows + SINGLES, width), np.float32)
+    return aligned((rows + SINGLES, width), np.float32, np.empty)
 
 
 def typical_row(rows: Rows) -> Doubles:
     """A point in the bulk of the rows, whatever the outliers. It affects only speed."""
-    sample = np.sort(rows[:: len(rows) // 32 + 1], axis=0)
+    sample = np.sort(rows[:: len(rows) // 15 + 1], axis=0)
     return np.array(sample[len(sample) // 2], np.float64)
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from vericlust_common.kmeans import grid
 
 from . import simd
-from .arrays import Doubles, Indices, Integer, Rows, aligned_zeros, round_up
+from .arrays import Doubles, Indices, Integer, Rows, aligned, round_up
 from .compiling import helper, inlined, kernel
 from .products import Targets
 from .screening import aim
@@ -41,7 +41,7 @@ def make_sums(tops: Doubles, weights: Doubles, shape: tuple[int, int, int]) -> S
         padded *= weights.max()
     return Sums(
         shifts=grid.steps(padded, rows) * (1.5 * 2.0**52),
-        limbs=aligned_zeros((shares, k, grid.LIMBS, len(padded)), np.float64),
+        limbs=aligned((shares, k, grid.LIMBS, len(padded)), np.float64),
         touched=np.zeros((shares, k), np.bool_),
         moves=np.zeros(k),
     )
