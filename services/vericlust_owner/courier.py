@@ -23,7 +23,7 @@ from vericlust_owner.attempt import AttemptEnded, enforce_result_size
 from vericlust_owner.entries import Submission
 from vericlust_owner.room import Room
 from vericlust_owner.switchboard import Switchboard
-from vericlust_owner.tickets import Miss, Ticket
+from vericlust_owner.tickets import REDIS_FAILED, Miss, Ticket
 
 # How often one task of several, or a check, is sent before its attempt is given up.
 _TRIES = 3
@@ -115,17 +115,17 @@ class RedisCourier:
                 self._post(link, index, shipment, result_bytes)
             while self._unanswered:
                 ticket, outcome = self._next_outcome()
-                index = self._unanswered[ticket]
-                reply = self._collect(link, ticket, outcome)
-                del self._unanswered[ticket]
+                reply = (
+                    outcome if isinstance(outcome, Miss) else self._collect(link, ticket, outcome)
+                )
                 if isinstance(reply, Miss):
-                    misses[index] += 1
-                    self._transport.record(stage_event(ticket, reply.state, reply.reason))
-                    if not reply.retry or misses[index] >= tries:
-                        raise AttemptEnded(reply.state, reply.reason)
+                    miss = self._withdraw(ticket, reply)
+                    misses[index := self._unanswered.pop(ticket)] += 1
+                    if not miss.retry or misses[index] >= tries:
+                        raise AttemptEnded(miss.state, miss.reason)
                     self._post(link, index, shipments[index], result_bytes)
                 else:
-                    replies[index] = reply
+                    replies[self._unanswered.pop(ticket)] = reply
                     self._transport.record(stage_event(ticket, "finished"))
                     self._count_slots(link)
         except RedisError as error:
@@ -188,22 +188,24 @@ class RedisCourier:
             raise AttemptEnded(AttemptState.INTERRUPTED, self._interruption)
         return ticket, outcome
 
-    def _collect(
-        self, link: Link, ticket: Ticket, outcome: Answer | Miss
-    ) -> tuple[Answer, Parcel] | Miss:
+    def _collect(self, link: Link, ticket: Ticket, answer: Answer) -> tuple[Answer, Parcel] | Miss:
         """Copy a result out of the pool's reach. The janitor deletes its ticket's key."""
-        redis = self._transport.redis
-        if isinstance(outcome, Miss):
-            posting.withdraw(redis, link.login, ticket.order.ticket)
-            return outcome
-        enforce_result_size(outcome, ticket.result_bytes)
-        depot = Depot(redis, link, keyspace.outbound(link.login, ticket.order.ticket))
+        enforce_result_size(answer, ticket.result_bytes)
+        prefix = keyspace.outbound(link.login, ticket.order.ticket)
+        depot = Depot(self._transport.redis, link, prefix)
         try:
-            return outcome, depot.receive(outcome.result).held()
+            return answer, depot.receive(answer.result).held()
         except TransitError as error:
             return ticket.loss(f"its result did not arrive whole: {error}")
         finally:
-            depot.discard(outcome.result)
+            depot.discard(answer.result)
+
+    def _withdraw(self, ticket: Ticket, miss: Miss) -> Miss:
+        """A station can notice that Redis was wiped before the owner does."""
+        stood = posting.withdraw(self._transport.redis, ticket.login, ticket.order.ticket)
+        miss = miss if stood else REDIS_FAILED
+        self._transport.record(stage_event(ticket, miss.state, miss.reason))
+        return miss
 
     def _discard_inputs(self) -> None:
         for depot in self._depots.values():

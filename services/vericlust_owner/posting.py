@@ -25,7 +25,9 @@ def queued_orders(redis: Redis, login: str) -> dict[str, Any]:
     return {ticket: entry for entry in entries if (ticket := ticket_of(entry))}
 
 
-def withdraw(redis: Redis, login: str, ticket: str) -> None:
-    redis.unlink(keyspace.inbound(login, ticket))
+def withdraw(redis: Redis, login: str, ticket: str) -> bool:
+    """Return whether Redis still had the ticket, which only the owner can delete."""
+    stood = redis.unlink(keyspace.inbound(login, ticket))
     if entry := queued_orders(redis, login).get(ticket):
         redis.lrem(keyspace.queue(login), 0, entry)
+    return bool(stood)

@@ -31,6 +31,9 @@ class Miss:
     """False when sending the order to the same party again cannot help."""
 
 
+REDIS_FAILED = Miss(AttemptState.INTERRUPTED, "Redis failed while the order was out", retry=False)
+
+
 @dataclass(eq=False, kw_only=True)
 class Ticket:
     login: str
@@ -47,9 +50,7 @@ class Ticket:
     """Redis failed while it was out, so a loss is not held against the pool."""
 
     def loss(self, reason: str, state: AttemptState = AttemptState.LOST) -> Miss:
-        if self.excused:
-            return Miss(AttemptState.INTERRUPTED, "Redis failed while the order was out", False)
-        return Miss(state, reason)
+        return REDIS_FAILED if self.excused else Miss(state, reason)
 
 
 @dataclass

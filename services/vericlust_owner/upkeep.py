@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 from redis import Redis, RedisError
@@ -31,6 +32,7 @@ class Upkeep:
     _parties: list[PartyEntry] = field(default_factory=list)
     _logins_stale: bool = True
     _unavailable: bool = False
+    _run_id: object = None
     _left: threading.Event = field(default_factory=threading.Event)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -64,7 +66,10 @@ class Upkeep:
     def _round(self) -> None:
         # A full Redis refuses SET, but allows this and the janitor's work.
         wiped = not self.redis.expire(keyspace.OWNER_ALIVE, _ALIVE_SECONDS)
-        if wiped or self.switchboard.paused.is_set():
+        # A quick restart from a snapshot keeps the keys, but loses the logins.
+        server: Any = self.redis.info("server")
+        restarted, self._run_id = server["run_id"] != self._run_id, server["run_id"]
+        if wiped or restarted or self.switchboard.paused.is_set():
             self._note_disturbance()
         self._write_logins()
         self.janitor.sweep()

@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from vericlust_common.station.runner import WITHDRAWN_STATUS
 from vericlust_common.station.settings import StationSettings
 
 _PRESENCE_SECONDS = 1.0
+_LOOK_SECONDS = 2.0
 _FIRST_CONTACT_SECONDS = 0.2
 # Pyfhel never returns memory, so a process that has grown past this is replaced between orders.
 _MAX_IDLE_KILOBYTES = 2**20
@@ -116,7 +118,11 @@ class Station:
         logs.info("station.draining", grace_seconds=self._capacity.grace_seconds)
         with suppress(RedisError):
             self._announce(0)
-        self._out_of_time.wait(self._capacity.grace_seconds)
+        deadline = time.monotonic() + self._capacity.grace_seconds
+        # An idle Celery has exited by itself after one look, unless it is stuck reconnecting.
+        while not self._out_of_time.wait(min(_LOOK_SECONDS, deadline - time.monotonic())):
+            if time.monotonic() >= deadline or not celery_state.reserved_requests:
+                break
         # Celery would wait for running orders for ever; the farewell hands them back.
         for child in billiard.active_children():
             with suppress(ProcessLookupError):
