@@ -9,7 +9,7 @@ from vericlust.wording import listed
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.messages import Name
-from vericlust_common.records import JobOptions
+from vericlust_common.records import Event, JobOptions
 from vericlust_owner.kmeans.parameters import settled
 from vericlust_owner.settings import OwnerSettings
 from vericlust_worker.behaviour import Behaviour
@@ -176,7 +176,7 @@ class Scenario(_Table, frozen=True, kw_only=True):
     time_limit: _Period = 180.0
     prune: bool = False
     verifiers: _Few = 1
-    redis_megabytes: Annotated[int, msgspec.Meta(ge=16, le=65_536)] = 1024
+    redis_megabytes: Annotated[int, msgspec.Meta(ge=16, le=4096)] = 1024
     owner: OwnerSettings = OwnerSettings()
     pools: Annotated[list[Pool], msgspec.Meta(min_length=1, max_length=MAX_STATIONS)]
     jobs: Annotated[list[Batch], msgspec.Meta(min_length=1, max_length=20)]
@@ -213,6 +213,15 @@ class Scenario(_Table, frozen=True, kw_only=True):
             for party, count in counts.items()
             for number in range(count + joining.count(party))
         }
+
+    def concerns(self, target: str, event: Event) -> bool:
+        """Whether a fault with this target heeds the event."""
+        if target in (REDIS, OWNER, VERIFIER, ANY) or not event.pool:
+            return True
+        party = self.stations().get(target)
+        if party is None:
+            return event.pool == target
+        return event.worker == target if event.worker else party in (event.pool, VERIFIER)
 
     @property
     def flooders(self) -> set[str]:

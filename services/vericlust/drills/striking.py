@@ -7,12 +7,12 @@ import time
 from collections.abc import Callable, Iterator
 from itertools import repeat
 
-from vericlust.deployment.stack import OWNER, REDIS, VERIFIER
+from vericlust.deployment.stack import OWNER, REDIS
 from vericlust.drills.faults import DEALERS, Blow
 from vericlust.drills.history import History, wait_for
 from vericlust.drills.record import Record, Strike
 from vericlust.drills.rig import Rig
-from vericlust.drills.scenario import ANY, Fault
+from vericlust.drills.scenario import ANY
 from vericlust_common.records import Event
 
 
@@ -74,8 +74,9 @@ class Striker:
         return strike
 
     def _watch(self, action: str | None) -> Callable[[], bool]:
+        scenario, target = self._record.scenario, self._fault.target
         return self._history.watch(
-            lambda event: event.action == action and _concerns(self._fault, event)
+            lambda event: event.action == action and scenario.concerns(target, event)
         )
 
     def _new_work(self, strike: Strike) -> Callable[[], bool]:
@@ -92,9 +93,3 @@ class Striker:
             return event.action.endswith(".finished") and work in begun
 
         return self._history.watch(is_new_work)
-
-
-def _concerns(fault: Fault, event: Event) -> bool:
-    """A fault of a pool, a worker or one verifier heeds only the events that name it."""
-    everyone = fault.target in (REDIS, OWNER, VERIFIER, ANY)
-    return everyone or fault.target in (event.pool, event.worker)

@@ -5,7 +5,8 @@ import pytest
 
 from vericlust.cli import main
 from vericlust.drills import catalog
-from vericlust.drills.scenario import Action
+from vericlust.drills.scenario import Action, Batch, Pool, Scenario
+from vericlust_common.records import Event
 from vericlust_worker.kmeans import CHEATS
 from vericlust_worker.mischief import Mischief
 
@@ -28,6 +29,23 @@ def test_the_list_sets_apart_what_all_does_not_run(capsys):
     apart = {each["name"] for each in scenarios if not each["in_all"]}
     assert apart == {"soak", "soak-calm", "traps-outwitted"}
     assert all(each["description"] for each in scenarios)
+
+
+@pytest.mark.parametrize(
+    ("pool", "worker", "heeded_by"),
+    [
+        ("", "", "a a-1 a-2 b verifier-1"),
+        ("a", "", "a a-1 a-2 verifier-1"),
+        ("a", "a-2", "a a-2"),
+        ("b", "verifier-1", "b verifier-1"),
+    ],
+)
+def test_a_fault_ignores_events_that_name_another_pool_or_worker(pool, worker, heeded_by):
+    scenario = Scenario(pools=[Pool(name="a", workers=2), Pool(name="b")], jobs=[Batch()])
+    event = Event(action="any", pool=pool, worker=worker)
+    targets = ["a", "a-1", "a-2", "b", "verifier-1", "redis"]
+    heeding = [target for target in targets if scenario.concerns(target, event)]
+    assert heeding == [*heeded_by.split(), "redis"]
 
 
 def test_a_file_saved_on_windows_is_read_and_named_after_itself(tmp_path):
