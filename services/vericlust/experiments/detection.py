@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from vericlust.experiments.grids import DetectionGrid
-from vericlust.experiments.samples import Source
+from vericlust.experiments.samples import Sample, Source
 from vericlust.experiments.trials import Record, Trial, rate, seeded, timed
 from vericlust_common.errors import InputError
+from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.parcels import Parcel
 from vericlust_owner.kmeans.parameters import settled
 from vericlust_worker.behaviour import Behaviour
@@ -29,6 +30,7 @@ def measure(grid: DetectionGrid, source: Source) -> Iterator[Record]:
                 "cheat": cheat,
                 **rate(tally["rejected"], tally["trials"]),
                 "released_altered": tally["altered"],
+                "released_wrong": tally["wrong"],
                 "refused": grid.trials - tally["trials"],
                 "compute_ms": round(tally["compute_us"] / max(tally["trials"], 1) / 1000, 3),
                 "check_ms": round(tally["check_us"] / max(tally["trials"], 1) / 1000, 3),
@@ -58,11 +60,13 @@ def _tally(grid: DetectionGrid, source: Source, check: str) -> dict[str, Counter
             rng = seeded(grid.seed, source.name, number, check, cheat)
             released, check_ms = timed(trial.settle, results, rng)
             honest = released if cheat == HONEST else honest
+            altered = released if released and not _same(released, honest) else None
             if number >= 0:
                 tallies[cheat].update(
                     trials=1,
                     rejected=int(released is None),
-                    altered=int(released is not None and not _same(released, honest)),
+                    altered=int(altered is not None),
+                    wrong=int(altered is not None and not _is_fixed_point(altered, sample, spec)),
                     compute_us=round(1000 * compute_ms),
                     check_us=round(1000 * check_ms),
                 )
@@ -81,3 +85,22 @@ def _same(released: Parcel, honest: Parcel | None) -> bool:
         return False
     centers = honest.array("centers")
     return bool(np.abs(released.array("centers") - centers).max() <= 1e-12 * np.abs(centers).max())
+
+
+def _is_fixed_point(released: Parcel, sample: Sample, spec: KMeansSpec) -> bool:
+    """By plain arithmetic, so that no check is its own judge. It can vouch only for means."""
+    from scipy.spatial.distance import cdist
+
+    if spec.algorithm != "kmeans":
+        return False
+    rows, labels, centers = sample.rows.read(), released.array("labels"), released.array("centers")
+    weights = np.ones(len(rows)) if sample.weights is None else sample.weights
+    rounding = 1e-12 * np.abs(centers).max()
+    for cluster in np.unique(labels):
+        members, shares = rows[labels == cluster].astype(np.float64), weights[labels == cluster]
+        distances = cdist(members, centers)
+        if (distances[:, cluster] > distances.min(axis=1) + rounding).any():
+            return False
+        if np.abs(shares @ (members - centers[cluster])).max() > rounding * shares.sum():
+            return False
+    return True

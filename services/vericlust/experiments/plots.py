@@ -28,14 +28,14 @@ def detection(records: Sequence[Record]) -> Figure:
         for record in _where(records, data=name):
             row, column = cheats.index(record["cheat"]), checks.index(record["check"])
             rates[row, column] = record["rate"]
-            text = f"{record['rate']:.0%}{'*' if record['released_altered'] else ''}"
+            text = f"{record['rate']:.0%}{'*' if record['released_wrong'] else ''}"
             color = "white" if record["rate"] > 0.6 else "black"
             axes.text(column, row, text, ha="center", va="center", color=color, fontsize=9)
         axes.imshow(rates, cmap="Blues", vmin=0, vmax=1.15, aspect="auto")
         axes.set_title(name)
         axes.set_xticks(range(len(checks)), checks, rotation=30, ha="right")
         axes.set_yticks(range(len(cheats)), cheats)
-    figure.suptitle("Results rejected (* an altered one was released)")
+    figure.suptitle("Results rejected (* a wrong one was released)")
     return figure
 
 

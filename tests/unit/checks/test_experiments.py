@@ -29,6 +29,12 @@ def swap_first_label(task, rng):
     return opened.answer(run)
 
 
+def start_elsewhere(task, rng):
+    """Reaches a true local optimum, but not the job's."""
+    opened = Task.open(task)
+    return opened.answer(opened.objective.fit(opened.start[::-1]))
+
+
 @pytest.fixture
 def run(tmp_path, capsys):
     def run(text, *options):
@@ -45,7 +51,7 @@ def test_a_sweep_writes_its_table_and_plot_with_the_cells_where_a_check_misses(r
     records = run(DETECTION)
     cells = {(each["check"], each["cheat"]): each for each in records}
     assert [each["rejected"] for each in records if each["check"] == "exact"] == [0, 6, 6, 6, 6]
-    assert cells["short", "find-traps"]["released_altered"] == 6
+    assert cells["short", "find-traps"]["released_wrong"] == 6
     with (tmp_path / "out/grid.csv").open() as stream:
         table = list(csv.DictReader(stream))
     assert [float(line["rate_low"]) for line in table] == [each["rate_low"] for each in records]
@@ -88,6 +94,12 @@ def test_a_researchers_own_cheat_is_loaded_by_name(run):
     cheat = "tests.unit.checks.test_experiments:swap_first_label"
     (record,) = run(f'trials = 3\ncheats = ["{cheat}"]\n{DATA}checks = {{ exact = {{}} }}')
     assert record["rejected"] == 3
+
+
+def test_another_local_optimum_counts_as_altered_and_not_as_wrong(run):
+    cheat = "tests.unit.checks.test_experiments:start_elsewhere"
+    (record,) = run(f'trials = 3\ncheats = ["{cheat}"]\n{DATA}checks = {{ exact = {{}} }}')
+    assert (record["released_altered"], record["released_wrong"]) == (3, 0)
 
 
 @pytest.mark.parametrize(
