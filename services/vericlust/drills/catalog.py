@@ -35,10 +35,11 @@ def _shipped_files() -> dict[str, Path]:
 
 def _read(path: Path) -> Scenario:
     try:
-        return replace(read_toml(path, Scenario, "a drill's scenario"), name=path.stem)
+        scenario = read_toml(path, Scenario, "a drill's scenario")
     except InputError as error:
         # msgspec says that a value is not among the choices, but not what they are.
         field = re.search(r"Invalid enum value .*\.(\w+)`$", str(error))
         if choices := field and typing.get_args(_CHOICES.get(field[1])):
             raise InputError(f"{error}; choose from {', '.join(choices)}") from error
         raise
+    return replace(scenario, name=scenario.name or path.stem)

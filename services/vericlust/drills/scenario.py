@@ -108,6 +108,8 @@ class Batch(_Table, frozen=True, kw_only=True):
             raise ValueError("a drill's own check knows only means, from a single start")
         if self.spec.k > self.rows:
             raise ValueError(f"k is {self.spec.k:,}, and there are only {self.rows:,} rows")
+        if self.spec.k * self.rows > MAX_CELLS:
+            raise ValueError(f"rows times k can be at most {MAX_CELLS:,} in a drill")
 
 
 class Fault(_Table, frozen=True, kw_only=True):
@@ -168,8 +170,8 @@ class Expectations(_Table, frozen=True, kw_only=True):
 
 class Scenario(_Table, frozen=True, kw_only=True):
     format: Literal[1] = 1
-    name: str = ""
-    """Set from the name of the file."""
+    name: Name = ""
+    """Of its reports. By default, that of its file."""
     description: str = ""
     in_all: bool = True
     seed: _Tally = 0

@@ -20,7 +20,7 @@ def test_a_report_opens_with_what_failed_and_keeps_text_as_text(tmp_path):
     page = page_of(script, tmp_path)
     banner = page[page.index("<header") : page.index("</header>")]
     assert "Failed: paper" in banner
-    assert "Expected no wrong result" in banner
+    assert "Not met: no wrong result" in banner
     assert "<script" not in page
     assert re.findall(r'(?:src|href)="([^"]*)', page) == ["data:,"]
     document = json.loads((tmp_path / "paper.json").read_text("utf-8"))

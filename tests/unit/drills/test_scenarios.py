@@ -60,6 +60,8 @@ def test_a_file_saved_on_windows_is_read_and_named_after_itself(tmp_path):
         ("", "`pools`"),
         ("pools = [", "is not a drill's scenario"),
         ("format = 2\n" + VALID, "format"),
+        ('name = "../up"\n' + VALID, "$.name"),
+        (VALID + 'rows = 10_000_000\nspec = { kind = "kmeans", k = 9 }', "rows times k"),
         ("time_limit = nan\n" + VALID, "time_limit"),
         (POOL + "worker = 2\n" + JOBS, "unknown field `worker`"),
         (POOL + 'cheats = ["lazy"]\n' + JOBS, "there is no cheat 'lazy'"),
