@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
@@ -17,7 +17,7 @@ from vericlust_common.parcels import CHUNK_BYTES, Array, Blob, BlobRef, Parcel, 
 if TYPE_CHECKING:
     from redis import Redis
 
-# A round trip costs more than carrying this much inside the message.
+# A round trip or a file costs more than carrying this much inside a message or the ledger.
 INLINE_BLOB_BYTES = 32 * 2**10
 INLINE_TOTAL_BYTES = 96 * 2**10
 # An upload up to this size does not ask first whether Redis has room.
@@ -39,6 +39,19 @@ def refuse_if_too_large(size: int, owner: OwnerState) -> None:
         )
 
 
+def ship(parcel: Parcel, put_away: Callable[[Blob], object]) -> Shipment:
+    """Describe a parcel with its small blobs inline, and hand each other blob to `put_away`."""
+    inline: dict[str, bytes] = {}
+    room = INLINE_TOTAL_BYTES
+    for blob in parcel.blobs.values():
+        if blob.ref.size <= min(room, INLINE_BLOB_BYTES):
+            inline[blob.ref.sha256] = b"".join(blob.chunks())
+            room -= blob.ref.size
+        else:
+            put_away(blob)
+    return Shipment(parcel.terms, parcel.manifest.blobs, inline)
+
+
 class Depot:
     """The blobs under one key prefix, as one end of a link sees them."""
 
@@ -56,18 +69,11 @@ class Depot:
 
     def send(self, parcel: Parcel) -> Shipment:
         """Upload what is not there yet, and return what goes into the message."""
-        inline: dict[str, bytes] = {}
-        room = INLINE_TOTAL_BYTES
-        for blob in parcel.blobs.values():
-            ref = blob.ref
-            if ref.size <= min(room, INLINE_BLOB_BYTES):
-                inline[ref.sha256] = b"".join(blob.chunks())
-                room -= ref.size
-            elif ref.sha256 not in self._sent:
-                self._upload(blob)
-        return Shipment(parcel.terms, parcel.manifest.blobs, inline)
+        return ship(parcel, self._upload)
 
     def _upload(self, blob: Blob) -> None:
+        if blob.ref.sha256 in self._sent:
+            return
         self._begun.append(blob.ref)
         for key, chunk in zip(self._keys(blob.ref), blob.chunks(), strict=True):
             self._redis.set(key, self._link.seal(chunk, key), ex=self._expiry)

@@ -1,6 +1,6 @@
 import sys
 
-from vericlust.cli import main
+from vericlust.cli import console
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(console())

@@ -15,16 +15,30 @@ from vericlust_common.handlers import Handler
 from vericlust_common.kinds import Context
 from vericlust_common.machine import usable_cores
 from vericlust_common.messages import Answer, Order, Shipment
-from vericlust_common.parcels import Parcel
+from vericlust_common.parcels import Blob, BlobRef, Parcel
 from vericlust_common.receipts import PublicKeys, Receipt
 from vericlust_common.records import Attempt, AttemptState, Event, JobOptions, JobState
 from vericlust_owner.admission import admit
 from vericlust_owner.attempt import AttemptEnded, LocalPlanner, conduct, enforce_result_size
-from vericlust_owner.entries import Submission
+from vericlust_owner.entries import Inputs, Submission
 from vericlust_owner.ledger import Ledger
 from vericlust_owner.lifecycle import Lifecycle
 from vericlust_verifier.handler import make_handler as make_verifier
 from vericlust_worker.behaviour import Behaviour
+
+
+class _Shelf:
+    """Stands in for Redis and the owner's disk. Arrays stay where they are, uncopied."""
+
+    def __init__(self) -> None:
+        self._blobs: dict[BlobRef, Blob] = {}
+
+    def save(self, parcel: Parcel) -> Shipment:
+        self._blobs |= {blob.ref: blob for blob in parcel.blobs.values()}
+        return Shipment(parcel.terms, parcel.manifest.blobs)
+
+    def load(self, saved: Shipment) -> Parcel:
+        return Parcel(saved.terms, {name: self._blobs[ref] for name, ref in saved.blobs.items()})
 
 
 class _Station:
@@ -36,20 +50,12 @@ class _Station:
         self._link = credential.link()
         self._owner_link = owner_link(owner_key, self.party)
 
-    def exchange(self, order: Order, task: Parcel) -> tuple[Answer, Parcel]:
-        results = []
-
-        def ship(result: Parcel) -> Shipment:
-            results.append(result)
-            return _by_reference(result)
-
-        received = self._link.unpack(self._owner_link.pack(order), Order)
-        answer = handlers.answer(self._handler, received, task, self.party.name, ship)
-        return self._owner_link.unpack(self._link.pack(answer), Answer), results[0]
-
-
-def _by_reference(parcel: Parcel) -> Shipment:
-    return Shipment(parcel.terms, parcel.manifest.blobs)
+    def exchange(self, order: Order, shelf: _Shelf) -> Answer:
+        order = self._link.unpack(self._owner_link.pack(order), Order)
+        task = shelf.load(order.task)
+        reply = handlers.answer(self._handler, order, task, self.party.name, shelf.save)
+        answer: Answer = self._owner_link.unpack(self._link.pack(reply), Answer)
+        return answer
 
 
 @dataclass(frozen=True)
@@ -74,19 +80,20 @@ class _Courier:
         if _is_overdue(self.submission):
             raise AttemptEnded(AttemptState.INTERRUPTED, "the deadline passed")
         job, number, pool = self.submission.job, self.attempt.number, self.attempt.pool
+        shelf = _Shelf()
         order = Order(
             ticket=keyspace.new_id(),
             job=job,
             attempt=number,
             pool=pool,
             kind=self.submission.kind,
-            task=_by_reference(task),
+            task=shelf.save(task),
         )
         event = partial(Event, job=job, attempt=number, pool=pool, worker=station.party.name)
         self.record(event(action=f"{stage}.started"))
-        reply = station.exchange(order, task)
+        answer = station.exchange(order, shelf)
         self.record(event(action=f"{stage}.finished"))
-        return reply
+        return answer, shelf.load(answer.result)
 
 
 def _is_overdue(submission: Submission) -> bool:
@@ -126,35 +133,35 @@ class Embedded:
         on_event: Callable[[Event], None] | None = None,
     ) -> Outcome:
         """Raises InputError, or UnfinishedError when the deadline passes between steps."""
+        request, shelf = job.request(), _Shelf()
         submission, admitted = admit(
-            keyspace.new_id(), "embedded", job.request(), checked_options(options), None
+            keyspace.new_id(), "embedded", request, checked_options(options)
         )
         with closing(Ledger()) as ledger:
             lifecycle = Lifecycle(ledger, self._owner_key, self.keys, False, on_event or _ignore)
             for station in self._pools.values():
                 ledger.put_party(station.party)
-            lifecycle.submit(submission)
-            result = None
+            lifecycle.submit(submission, Inputs(shelf.save(admitted)))
             while (entry := ledger.job(submission.job)) and not entry.state.final:
                 if _is_overdue(submission):
                     lifecycle.stop(submission.job, JobState.FAILED, "the deadline passed")
                 else:
-                    result = self._attempt(lifecycle, submission, admitted)
+                    self._attempt(lifecycle, submission, shelf)
         assert entry is not None
-        if entry.ending.receipt is None:
-            raise (InputError if entry.ending.bad_input else UnfinishedError)(entry.ending.reason)
-        return Outcome(Receipt.from_json(entry.ending.receipt), result, job.attachment)
+        ending = entry.ending
+        if ending.receipt is None:
+            raise (InputError if ending.bad_input else UnfinishedError)(ending.reason)
+        result = shelf.load(ending.result) if ending.result else None
+        return Outcome(Receipt.from_json(ending.receipt), result, job.attachment)
 
-    def _attempt(
-        self, lifecycle: Lifecycle, submission: Submission, admitted: Parcel
-    ) -> Parcel | None:
+    def _attempt(self, lifecycle: Lifecycle, submission: Submission, shelf: _Shelf) -> None:
         attempt = lifecycle.begin(submission.job, lifecycle.ledger.active_pools()[0])
         pool = self._pools[attempt.pool]
         courier = _Courier(submission, attempt, pool, self._verifier, lifecycle.record)
         context = Context.of(self._seal_key, submission.job, attempt.number, self._threads)
-        report = conduct(submission.kind, admitted, context, LocalPlanner(), courier)
+        admitted = lifecycle.ledger.inputs(submission.job).admitted
+        report = conduct(submission.kind, admitted, context, LocalPlanner(), courier, shelf)
         lifecycle.settle(submission, attempt, report)
-        return report.result
 
 
 def _ignore(event: Event) -> None:

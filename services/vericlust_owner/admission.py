@@ -16,9 +16,7 @@ class _Tagged(msgspec.Struct):
     kind: Kind
 
 
-def admit(
-    job: str, client: str, request: Parcel, options: JobOptions, attachment: Parcel | None
-) -> tuple[Submission, Parcel]:
+def admit(job: str, client: str, request: Parcel, options: JobOptions) -> tuple[Submission, Parcel]:
     """Return the ledger's entry and the parcel that attempts start from. Raises InputError."""
     kind = request.terms_as(_Tagged).kind
     if "rows" not in request.blobs:
@@ -31,7 +29,5 @@ def admit(
         time=time.time(),
         options=options,
         request=request.manifest,
-        admitted=admitted.manifest,
-        attachment=attachment.manifest if attachment else None,
     )
     return submission, admitted

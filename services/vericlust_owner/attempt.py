@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.kinds import Check, Context, Done, Finding, Kind, Send, Step
-from vericlust_common.messages import Answer
+from vericlust_common.messages import Answer, Shipment
 from vericlust_common.parcels import Parcel
 from vericlust_common.receipts import Verdict
 from vericlust_common.records import AttemptState
@@ -28,7 +28,7 @@ class AttemptEnded(Exception):
 class Report:
     state: AttemptState = AttemptState.INTERRUPTED
     reason: str = ""
-    result: Parcel | None = None
+    result: Shipment | None = None
     verdicts: list[Verdict] = field(default_factory=list)
     compute_seconds: float = 0.0
     check_seconds: float = 0.0
@@ -44,6 +44,14 @@ class Courier(Protocol):
 
     def check(self, claim: Parcel) -> Answer:
         """The verifier's answer, whose terms are a Verdict."""
+
+
+class Shelf(Protocol):
+    """Where a job's arrays lie while the ledger refers to them."""
+
+    def save(self, parcel: Parcel) -> Shipment: ...
+
+    def load(self, saved: Shipment) -> Parcel: ...
 
 
 class Planner(Protocol):
@@ -71,11 +79,12 @@ class LocalPlanner:
 
 
 def conduct(
-    kind: Kind, job: Parcel, context: Context, planner: Planner, courier: Courier
+    kind: Kind, job: Shipment, context: Context, planner: Planner, courier: Courier, shelf: Shelf
 ) -> Report:
     report = Report()
     try:
-        report.result = _follow(planner.plan(kind, job, context), planner, courier, report)
+        first = planner.plan(kind, shelf.load(job), context)
+        report.result = shelf.save(_follow(first, planner, courier, report))
         report.state = AttemptState.ACCEPTED
     except AttemptEnded as ended:
         report.state, report.reason = ended.state, str(ended)

@@ -31,7 +31,7 @@ from vericlust_common.shipping import TransitError, refuse_if_too_large
 from vericlust_owner import transfers
 from vericlust_owner.administration import REQUEST_SECONDS, Administration
 from vericlust_owner.dispatcher import Dispatcher
-from vericlust_owner.entries import JobEntry, Submission
+from vericlust_owner.entries import Inputs, JobEntry, Submission
 from vericlust_owner.lifecycle import Lifecycle
 from vericlust_owner.loop import Loop
 from vericlust_owner.replies import Caller
@@ -167,12 +167,13 @@ class Desk:
             raise InputError("this idempotency key was used before, with other data or parameters")
         return News(status=self._ledger.status(entry))
 
-    def _enter(self, caller: Caller, submit: Submit, submission: Submission) -> News:
+    def _enter(self, caller: Caller, submit: Submit, taken: tuple[Submission, Inputs]) -> News:
+        submission, inputs = taken
         # Two requests with one idempotency key can be in transfer at the same time.
         if self._ledger.job_by_key(caller.name, submit.options.idempotency_key):
             self._store.folder(submission.job).keep_only()
         else:
-            self._lifecycle.submit(submission)
+            self._lifecycle.submit(submission, inputs)
             if not self._dispatcher.candidates(submission.kind):
                 detail = f"no pool has a worker for {submission.kind} yet"
                 self._lifecycle.record(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from vericlust_common import keyspace, logs
 from vericlust_common.kinds import Context, Kind
+from vericlust_common.messages import Shipment
 from vericlust_common.records import Attempt, AttemptState, Event, JobState, PoolState, PoolStatus
 from vericlust_owner.attempt import LocalPlanner, Planner, Report, conduct
 from vericlust_owner.courier import RedisCourier, Transport
@@ -144,9 +145,10 @@ class Dispatcher:
         task_seconds = self._settings.task_seconds * 2**lost
         courier = RedisCourier(self._transport, submission, attempt, task_seconds)
         running = self.running[submission.job] = Running(submission, attempt, courier)
-        self._loop.after_commit(self._threads.submit, self._conduct, running)
+        job = self._ledger.inputs(submission.job).admitted
+        self._loop.after_commit(self._threads.submit, self._conduct, running, job)
 
-    def _conduct(self, running: Running) -> None:
+    def _conduct(self, running: Running, job: Shipment) -> None:
         submission = running.submission
         folder = self._store.folder(submission.job)
         seal_key = self._transport.switchboard.links[keyspace.VERIFIER].seal_key
@@ -158,10 +160,7 @@ class Dispatcher:
                 planner: Planner = LocalPlanner()
                 if submission.kind in _ISOLATED_KINDS:
                     planner = stack.enter_context(closing(IsolatedPlanner(self._store.scratch())))
-                job = folder.load(submission.admitted)
-                report = conduct(submission.kind, job, context, planner, running.courier)
-                if report.result:
-                    folder.save(report.result)
+                report = conduct(submission.kind, job, context, planner, running.courier, folder)
         except Exception as error:
             # A fault in one job must not stop the owner.
             logs.exception("attempt.crashed", job=submission.job)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import msgspec
 
 from vericlust_common.kinds import Kind
-from vericlust_common.messages import Party
+from vericlust_common.messages import Party, Shipment
 from vericlust_common.parcels import Manifest
 from vericlust_common.records import JobOptions, JobState, PoolState
 
@@ -19,15 +19,21 @@ class Submission(msgspec.Struct, frozen=True, kw_only=True):
     time: float
     options: JobOptions
     request: Manifest
-    admitted: Manifest
+
+
+class Inputs(msgspec.Struct, frozen=True):
+    """What a job needs while it is open. It is deleted then, because the rows may be private."""
+
+    admitted: Shipment
     """The request with its free choices fixed, so that every attempt does the same work."""
-    attachment: Manifest | None = None
+    attachment: Shipment | None = None
 
 
 class Ending(msgspec.Struct, frozen=True, kw_only=True):
     reason: str = ""
     bad_input: bool = False
-    result: Manifest | None = None
+    result: Shipment | None = None
+    attachment: Shipment | None = None
     receipt: bytes | None = None
 
 

@@ -1,7 +1,7 @@
 """Plans an attempt in a process of its own, which dies with the attempt.
 
 Pyfhel holds the GIL and never returns memory, and an attempt's secret key then exists nowhere
-else. Steps cross as msgpack, and their blobs as files in a scratch folder.
+else. Steps cross as msgpack, and their large blobs as files in a scratch folder.
 """
 
 import signal
@@ -17,20 +17,21 @@ import msgspec
 
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
 from vericlust_common.kinds import Check, Context, Done, Finding, Kind, Send, Step
-from vericlust_common.parcels import Manifest, Parcel
+from vericlust_common.messages import Shipment
+from vericlust_common.parcels import Parcel
 from vericlust_owner.attempt import LocalPlanner
 from vericlust_owner.store import Folder
 
 
 class _Call(msgspec.Struct):
-    parcels: list[Manifest] = []
+    parcels: list[Shipment] = []
     finding: Finding | None = None
     opening: tuple[Kind, Context] | None = None
 
 
 class _Return(msgspec.Struct):
     outcome: Literal["send", "check", "done", "malformed", "bad input"]
-    parcels: list[Manifest] = []
+    parcels: list[Shipment] = []
     result_bytes: int = 0
     message: str = ""
 
@@ -67,7 +68,7 @@ class IsolatedPlanner:
             returned = msgspec.msgpack.decode(self._connection.recv_bytes(), type=_Return)
         except (EOFError, OSError) as error:
             raise UnfinishedError("the owner's planning process died") from error
-        parcels = [self._scratch.load(manifest) for manifest in returned.parcels]
+        parcels = [self._scratch.load(saved) for saved in returned.parcels]
         match returned.outcome:
             case "send":
                 return Send(None, parcels, returned.result_bytes)
@@ -82,7 +83,7 @@ class IsolatedPlanner:
 
 
 def _take_step(planner: LocalPlanner, scratch: Folder, call: _Call) -> _Return:
-    parcels = [scratch.load(manifest) for manifest in call.parcels]
+    parcels = [scratch.load(saved) for saved in call.parcels]
     try:
         if call.opening:
             kind, context = call.opening

@@ -15,7 +15,7 @@ from vericlust_common.kinds import Kind
 from vericlust_common.messages import Party
 from vericlust_common.receipts import Verdict
 from vericlust_common.records import Attempt, AttemptState, Event, JobState, JobStatus, PoolState
-from vericlust_owner.entries import Ending, JobEntry, PartyEntry, Submission
+from vericlust_owner.entries import Ending, Inputs, JobEntry, PartyEntry, Submission
 
 LEDGER_FORMAT = 1
 _SCHEMA = Path(__file__).with_name("schema.sql")
@@ -36,6 +36,7 @@ class Ledger:
             raise InputError(f"the ledger {path} has format {version}; upgrade vericlust")
         self._db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
+            " PRAGMA secure_delete = ON;"
         )
         if version == 0:
             self._db.executescript(
@@ -95,19 +96,28 @@ class Ledger:
 
     # Jobs
 
-    def add_job(self, new: Submission) -> None:
+    def add_job(self, new: Submission, inputs: Inputs) -> None:
         deadline = new.options.deadline and new.time + new.options.deadline
         self._db.execute(
             "INSERT INTO jobs (id, client, kind, idempotency_key, deadline, submission)"
             " VALUES (?, ?, ?, ?, ?, ?)",
             (new.job, new.client, new.kind, new.options.idempotency_key, deadline, encode(new)),
         )
+        self._db.execute("INSERT INTO inputs VALUES (?, ?)", (new.job, encode(inputs)))
 
-    def set_job_state(self, job: str, state: JobState, ending: Ending | None = None) -> None:
+    def inputs(self, job: str) -> Inputs:
+        (inputs,) = self._db.execute("SELECT inputs FROM inputs WHERE job = ?", (job,)).fetchone()
+        return decode(inputs, type=Inputs)
+
+    def set_job_state(self, job: str, state: JobState) -> None:
+        self._db.execute("UPDATE jobs SET state = ? WHERE id = ?", (state, job))
+
+    def end_job(self, job: str, state: JobState, ending: Ending) -> None:
         self._db.execute(
             "UPDATE jobs SET state = ?, ended = ?, ending = ? WHERE id = ?",
-            (state, ending and time.time(), ending and encode(ending), job),
+            (state, time.time(), encode(ending), job),
         )
+        self._db.execute("DELETE FROM inputs WHERE job = ?", (job,))
 
     def job(self, job: str) -> JobEntry | None:
         return next(self._jobs("WHERE id = ?", job), None)

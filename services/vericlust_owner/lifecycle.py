@@ -12,7 +12,7 @@ from vericlust_common.kinds import MAX_STATEMENT_CHARACTERS, Kind
 from vericlust_common.receipts import PublicKeys, Receipt
 from vericlust_common.records import Attempt, AttemptState, Event, JobState, PoolState
 from vericlust_owner.attempt import Report
-from vericlust_owner.entries import Ending, Submission
+from vericlust_owner.entries import Ending, Inputs, Submission
 from vericlust_owner.ledger import Ledger
 
 # Handing a job back is free, so something must stop a pool from doing it for ever.
@@ -31,8 +31,8 @@ class Lifecycle:
         tamed = msgspec.structs.replace(event, detail=_tamed(event.detail))
         self.on_event(self.ledger.add_event(tamed))
 
-    def submit(self, submission: Submission) -> None:
-        self.ledger.add_job(submission)
+    def submit(self, submission: Submission, inputs: Inputs) -> None:
+        self.ledger.add_job(submission, inputs)
         self.record(Event(action="job.submitted", job=submission.job, detail=submission.kind))
 
     def begin(self, job: str, pool: str) -> Attempt:
@@ -121,7 +121,7 @@ class Lifecycle:
         )
 
     def _give_verdict(self, submission: Submission, report: Report) -> None:
-        result = report.result.manifest if report.result else None
+        result = report.result
         receipt = Receipt(
             job=submission.job,
             kind=submission.kind,
@@ -136,13 +136,14 @@ class Lifecycle:
             keys=self.keys,
         )
         signed = msgspec.json.encode(receipt.signed(self.signing_key))
-        ending = Ending(reason=report.reason, result=result, receipt=signed)
+        attachment = self.ledger.inputs(submission.job).attachment
+        ending = Ending(reason=report.reason, result=result, attachment=attachment, receipt=signed)
         self._finish(submission.job, JobState(receipt.verdict), ending)
 
     def _finish(self, job: str, state: JobState, ending: Ending) -> None:
         if not ending.bad_input:
             ending = msgspec.structs.replace(ending, reason=_tamed(ending.reason))
-        self.ledger.set_job_state(job, state, ending)
+        self.ledger.end_job(job, state, ending)
         self.record(Event(action=f"job.{state}", job=job, detail=ending.reason))
 
 

@@ -25,6 +25,11 @@ CREATE TABLE jobs (
 CREATE INDEX jobs_by_state ON jobs (state, kind, position);
 CREATE INDEX jobs_by_deadline ON jobs (deadline) WHERE ended IS NULL AND deadline IS NOT NULL;
 
+CREATE TABLE inputs (
+    job    TEXT PRIMARY KEY REFERENCES jobs (id),
+    inputs BLOB NOT NULL
+);
+
 CREATE TABLE attempts (
     job      TEXT NOT NULL REFERENCES jobs (id) ON DELETE CASCADE,
     number   INTEGER NOT NULL,

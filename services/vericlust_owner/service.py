@@ -35,6 +35,8 @@ from vericlust_owner.tickets import Tickets
 from vericlust_owner.upkeep import Upkeep
 
 _TICK_SECONDS = 0.2
+# The history has these steps. The log has them only when they go wrong.
+_ROUTINE = ("task.", "check.")
 
 
 class Owner:
@@ -171,19 +173,16 @@ class Owner:
             self._desk.handle(caller, request, self._upkeep.state)
 
     def _on_event(self, event: Event) -> None:
-        fields = msgspec.to_builtins(event)
-        del fields["time"]
-        logs.info(fields.pop("action"), **fields)
+        if not event.action.startswith(_ROUTINE) or event.detail:
+            fields = msgspec.to_builtins(event)
+            del fields["time"]
+            logs.info(fields.pop("action"), **fields)
         self.metrics.count_event(event)
         self._desk.on_event(event)
         entry = self._ledger.job(event.job) if event.action.startswith("job.") else None
         if entry and entry.ended:
             self.metrics.time_job(entry.state, entry.ended - entry.submission.time)
-            # The rows are not needed again, and may be private.
-            kept = (
-                entry.ending.result,
-                entry.submission.attachment if entry.ending.receipt else None,
-            )
+            kept = entry.ending.result, entry.ending.attachment
             self._loop.after_commit(self._store.folder(event.job).keep_only, *kept)
 
     def _record_soon(self, event: Event) -> None:

@@ -1,16 +1,17 @@
-"""Jobs' arrays on the owner's disk: a folder for each job, a raw file for each blob."""
+"""Jobs' arrays on the owner's disk: a folder for each job, a raw file for each large blob."""
 
 import os
 import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from vericlust_common import keyspace
-from vericlust_common.parcels import CHUNK_BYTES, Array, BlobRef, Manifest, Parcel, StoredBlob
+from vericlust_common.messages import Shipment
+from vericlust_common.parcels import Array, Blob, BlobRef, Manifest, Parcel, StoredBlob
+from vericlust_common.shipping import ship
 
 
 class Folder:
@@ -18,40 +19,43 @@ class Folder:
         self.path = path
         self._durable = durable
 
-    def write(self, ref: BlobRef, chunks: Iterable[bytes | memoryview]) -> None:
+    def save(self, parcel: Parcel) -> Shipment:
+        return ship(parcel, lambda blob: self.write(blob.ref, blob.chunks()))
+
+    def load(self, saved: Shipment) -> Parcel:
+        blobs = {
+            name: self._blob(ref, saved.inline.get(ref.sha256)) for name, ref in saved.blobs.items()
+        }
+        return Parcel(saved.terms, blobs)
+
+    def write(self, ref: BlobRef, chunks: Iterable[bytes | memoryview]) -> Blob:
         """A blob gets its name only when it is whole."""
         target = self.path / ref.sha256
-        if target.exists():
-            return
-        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        unfinished = self.path / f"{keyspace.new_id()}.part"
-        with unfinished.open("wb") as file:
-            file.writelines(chunks)
-            if self._durable:
-                file.flush()
-                os.fsync(file.fileno())
-        unfinished.rename(target)
+        if not target.exists():
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            unfinished = self.path / f"{keyspace.new_id()}.part"
+            with unfinished.open("wb") as file:
+                file.writelines(chunks)
+            self._flush(unfinished)
+            unfinished.rename(target)
+            self._flush(self.path)
+        return self._blob(ref, None)
 
-    def save(self, parcel: Parcel) -> Manifest:
-        for blob in parcel.blobs.values():
-            self.write(blob.ref, blob.chunks())
-        if self._durable and parcel.blobs:
-            descriptor = os.open(self.path, os.O_RDONLY)
-            os.fsync(descriptor)
-            os.close(descriptor)
-        return parcel.manifest
+    def _flush(self, path: Path) -> None:
+        if self._durable:
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
 
-    def load(self, manifest: Manifest) -> Parcel:
-        blobs = manifest.blobs.items()
-        return Parcel(
-            manifest.terms, {name: StoredBlob(ref, partial(self._read, ref)) for name, ref in blobs}
-        )
+    def _blob(self, ref: BlobRef, inline: bytes | None) -> Blob:
+        def read() -> Array:
+            if inline is not None:
+                return np.frombuffer(inline, ref.dtype).reshape(ref.shape)
+            return np.asarray(np.memmap(self.path / ref.sha256, ref.dtype, "r", shape=ref.shape))
 
-    def _read(self, ref: BlobRef) -> Array:
-        path = self.path / ref.sha256
-        if ref.size <= CHUNK_BYTES:
-            return np.frombuffer(path.read_bytes(), ref.dtype).reshape(ref.shape)
-        return np.asarray(np.memmap(path, ref.dtype, "r", shape=ref.shape))
+        return StoredBlob(ref, read)
 
     def keep_only(self, *manifests: Manifest | None) -> None:
         wanted = {ref.sha256 for each in filter(None, manifests) for ref in each.blobs.values()}

@@ -2,35 +2,38 @@
 
 from vericlust_common.messages import Delivery, Shipment, Submit
 from vericlust_common.parcels import Parcel
+from vericlust_common.shipping import INLINE_BLOB_BYTES
 from vericlust_owner.admission import admit
-from vericlust_owner.entries import JobEntry, Submission
+from vericlust_owner.entries import Inputs, JobEntry, Submission
 from vericlust_owner.replies import Caller
 from vericlust_owner.store import Folder
 
 
-def take_in(caller: Caller, submit: Submit, folder: Folder) -> Submission:
+def take_in(caller: Caller, submit: Submit, folder: Folder) -> tuple[Submission, Inputs]:
     """Store and validate a request, or leave nothing of it. Raises InputError or TransitError."""
     depot = caller.uploads()
 
-    def store(shipment: Shipment) -> Parcel:
-        for ref in shipment.blobs.values():
-            folder.write(ref, depot.stream(shipment, ref))
-        return folder.load(shipment)
+    def take(shipment: Shipment) -> Parcel:
+        """Large blobs go to disk chunk by chunk, and are never in memory whole."""
+        blobs = {
+            name: blob.held()
+            if blob.ref.size <= INLINE_BLOB_BYTES
+            else folder.write(blob.ref, depot.stream(shipment, blob.ref))
+            for name, blob in depot.receive(shipment).blobs.items()
+        }
+        return Parcel(shipment.terms, blobs)
 
     try:
         try:
-            request = store(submit.request)
-            attachment = store(submit.attachment) if submit.attachment else None
+            request = take(submit.request)
+            attachment = folder.save(take(submit.attachment)) if submit.attachment else None
         finally:
             depot.discard(submit.request, submit.attachment)
-        submission, admitted = admit(
-            caller.request, caller.name, request, submit.options, attachment
-        )
-        folder.save(admitted)
+        submission, admitted = admit(caller.request, caller.name, request, submit.options)
+        return submission, Inputs(folder.save(admitted), attachment)
     except Exception:
         folder.keep_only()
         raise
-    return submission
 
 
 def hand_out(caller: Caller, entry: JobEntry, folder: Folder) -> Delivery:
@@ -38,8 +41,8 @@ def hand_out(caller: Caller, entry: JobEntry, folder: Folder) -> Delivery:
     depot = caller.downloads()
     try:
         result, attachment = (
-            depot.send(folder.load(manifest)) if manifest else None
-            for manifest in (entry.ending.result, entry.submission.attachment)
+            depot.send(folder.load(saved)) if saved else None
+            for saved in (entry.ending.result, entry.ending.attachment)
         )
     except Exception:
         depot.discard()

@@ -1,5 +1,6 @@
 """The `vericlust` command. It imports only the module of the command that runs."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -41,6 +42,13 @@ _SECTIONS = {
     },
 }
 COMMANDS = {name: entry for section in _SECTIONS.values() for name, entry in section.items()}
+
+
+def console() -> int:
+    """The entry point of the installed command."""
+    status = main()
+    gc.freeze()  # Collecting garbage on the way out would add a fifth to a small job's time.
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -9,12 +9,15 @@ from vericlust_common.kinds import Context, Done, Send
 from vericlust_common.parcels import Parcel
 from vericlust_common.receipts import PublicKeys
 from vericlust_common.records import AttemptState, JobOptions, JobState, PoolState
+from vericlust_common.shipping import ship
 from vericlust_owner.attempt import Report, conduct
-from vericlust_owner.entries import Submission
+from vericlust_owner.entries import Inputs, Submission
 from vericlust_owner.ledger import Ledger
 from vericlust_owner.lifecycle import MAX_RETURNED_ATTEMPTS, Lifecycle
+from vericlust_owner.store import Folder
 
 PARCEL = Parcel.of({}, rows=np.zeros((2, 1)))
+SAVED = ship(PARCEL, put_away=None)
 
 
 def open_books(pools="abc"):
@@ -34,15 +37,14 @@ def submit(lifecycle, job="job"):
         time=0,
         options=JobOptions(),
         request=manifest,
-        admitted=manifest,
     )
-    lifecycle.submit(submission)
+    lifecycle.submit(submission, Inputs(SAVED))
     return submission
 
 
 def play(lifecycle, submission, state, reason=""):
     attempt = lifecycle.begin(submission.job, lifecycle.ledger.active_pools()[0])
-    result = PARCEL if state == "accepted" else None
+    result = SAVED if state == "accepted" else None
     lifecycle.settle(submission, attempt, Report(AttemptState(state), reason, result))
     return lifecycle.ledger.job(submission.job)
 
@@ -104,7 +106,7 @@ def test_a_pool_cannot_put_control_codes_into_the_history():
     assert events[-1].detail == " [2Jgone "
 
 
-def test_a_kind_cannot_release_what_was_not_checked():
+def test_a_kind_cannot_release_what_was_not_checked(tmp_path):
     class Unchecked:
         def plan(self, kind, job, context):
             return Send(None, [job], 0)
@@ -116,4 +118,4 @@ def test_a_kind_cannot_release_what_was_not_checked():
             return []
 
     with pytest.raises(RuntimeError, match="not checked"):
-        conduct("kmeans", PARCEL, Context(b""), Unchecked(), Unchecked())
+        conduct("kmeans", SAVED, Context(b""), Unchecked(), Unchecked(), Folder(tmp_path))
