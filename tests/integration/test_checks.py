@@ -14,7 +14,7 @@ from vericlust.embedded import Embedded
     [
         {"check": "replay"},
         {"check": "sample", "n_init": 3},
-        {"check": "traps", "n_init": 2},
+        {"check": "traps"},
         {"check": "steps", "max_iter": 9, "n_init": 2},
         {"algorithm": "kmedians"},
     ],

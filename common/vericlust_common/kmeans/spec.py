@@ -47,6 +47,6 @@ class KMeansSummary(msgspec.Struct, frozen=True, kw_only=True):
     iterations: int
     """As the pool reports it, unless the check was `replay` or `steps`."""
     converged: bool
-    """Established by the check, except that `traps` takes the pool's word for it."""
+    """Established by the check, except that `sample` and `traps` can take the pool's word."""
     occupied: int
     """How many of the k clusters hold a row."""

@@ -30,8 +30,6 @@ _CHECKS_THAT_USE: dict[str, tuple[CheckName, ...]] = {
 
 def settled(spec: KMeansSpec) -> KMeansSpec:
     """`spec` with every value that its check needs. Raises InputError."""
-    if spec.k < 1:
-        raise InputError(f"k must be at least 1, not {spec.k}")
     if spec.seed < 0:
         raise InputError(f"the seed must not be negative, and is {spec.seed}")
     _require_count("n_init", spec.n_init, MAX_STARTS)
@@ -75,6 +73,10 @@ def _refuse_unsound_combinations(spec: KMeansSpec) -> None:
     require_sound_method(spec.algorithm, spec.method)
     if spec.check == "traps" and spec.method != "auto":
         raise InputError("the traps check runs no fixed-point test, so it takes no method")
+    if spec.check == "traps" and spec.n_init > 1:
+        raise InputError(
+            "traps cannot tell one start's result from another's; use n_init=1, or another check"
+        )
     if spec.check == "steps" and spec.max_iter is None:
         raise InputError("the steps check is for capped jobs; give max_iter, or use exact")
 

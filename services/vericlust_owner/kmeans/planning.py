@@ -52,7 +52,7 @@ def advance(state: _State, reply: Sequence[Parcel] | Finding) -> Step:
         return Check(replace(state, results=reply), _claim(state, reply))
     if state.traps:
         objective = Objective.of(state.job, state.spec.algorithm)
-        return Done(state.traps.best_stripped(objective, state.results))
+        return Done(state.traps.strip(objective, state.results[0]))
     figures = reply.figures
     summary = KMeansSummary(
         inertia=float(figures["inertia"]),

@@ -7,7 +7,6 @@ shuffle would change which center wins a tie, and with that the result.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -80,16 +79,12 @@ class Traps:
         rows = _slip_in(job.array("rows"), positions, self.rows)
         return Parcel.of(None, rows=rows, start=np.stack(starts), weights=weights)
 
-    def best_stripped(self, objective: Objective, results: Sequence[Parcel]) -> Parcel:
-        """The result with the least inertia on the real rows. Raises MalformedError."""
-        stripped = (self._strip(objective, result) for result in results)
-        return min(stripped, key=lambda result: result.terms_as(KMeansSummary).inertia)
-
     @property
     def _clusters(self) -> Array:
         return np.array([self.ticket.upper_cluster, self.ticket.lower_cluster])
 
-    def _strip(self, objective: Objective, result: Parcel) -> Parcel:
+    def strip(self, objective: Objective, result: Parcel) -> Parcel:
+        """The result for the real rows. Raises MalformedError."""
         shape = self.ticket.rows, self.ticket.clusters, objective.rows.shape[1]
         run = read_run(result, result.terms_as(ResultTerms), shape)
         real_clusters = np.delete(np.arange(self.ticket.clusters), self._clusters)

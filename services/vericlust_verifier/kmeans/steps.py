@@ -1,6 +1,7 @@
 """For capped jobs: recomputes the last iteration, and a secret random few of the others."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from vericlust_verifier.kmeans import guards, replay
 from vericlust_verifier.kmeans.cases import Case, Established, Rejection
 from vericlust_verifier.kmeans.labellings import examine
 from vericlust_verifier.kmeans.wording import ending, percent
+
+_ROUNDING = 2.0**-40
 
 
 def check(case: Case) -> Established:
@@ -27,6 +30,8 @@ def check(case: Case) -> Established:
         raise Rejection("The centers are not those of the last iteration.")
     if not np.array_equal(_recompute(case, run.history, last), run.labels):
         raise Rejection("The labels are not those of the last iteration.")
+    if _stands_still(run.history[:last] if run.converged else run.history):
+        return replay.settle(case, "its centers stood still before its last iteration")
     drawn = case.draw(last, sample_size(case.spec))
     for step in drawn.tolist():
         _recompute(case, run.history, step)
@@ -40,6 +45,13 @@ def check(case: Case) -> Established:
     if reason := guards.doubt(case, estimate=True):
         return replay.settle(case, reason)
     return _spot_checked(case, len(drawn))
+
+
+def _stands_still(history: Array) -> bool:
+    """Repeats of a finished run are all right steps, and would hide the faked ones among them."""
+    return any(
+        np.allclose(before, after, rtol=_ROUNDING, atol=0) for before, after in pairwise(history)
+    )
 
 
 def _recompute(case: Case, history: Array, step: int) -> Array:

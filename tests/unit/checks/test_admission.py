@@ -15,6 +15,7 @@ BUDGET = {"check": "traps", "budget": 1.0, "hourly_price": 1.0, "iterations_per_
         ({"seed": -1}, "seed"),
         ({"n_init": 0}, "n_init"),
         ({"n_init": 101}, "n_init"),
+        ({"check": "traps", "n_init": 2}, "cannot tell one start"),
         ({"max_iter": 0}, "max_iter"),
         ({"start": cloud(8), "n_init": 2}, "n_init must be 1"),
         ({"start": cloud(7)}, "shape"),

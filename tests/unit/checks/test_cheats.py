@@ -192,3 +192,11 @@ class TestSteps:
         assert len(result.array("history")) == result.terms_as(ResultTerms).iterations
         with pytest.raises(MalformedError, match="history"):
             attempt.settle([altered(result, history=None)])
+
+
+def test_repeats_of_a_finished_run_do_not_hide_faked_steps():
+    attempt = Attempt(cloud(), check="steps", max_iter=5000)
+    (elsewhere,) = Attempt(cloud(), check="steps", max_iter=5000, seed=1).compute()
+    history = np.repeat(elsewhere.array("centers")[None], 5000, axis=0)
+    terms = {"iterations": 5000, "ticket": attempt.send.state.ticket}
+    assert not attempt.settle([altered(elsewhere, terms, history=history)]).accepted

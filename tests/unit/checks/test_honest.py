@@ -84,17 +84,6 @@ class TestKnownAnswers:
         assert np.allclose(weighted.centers, repeated.centers)
         assert weighted.summary.inertia == pytest.approx(repeated.summary.inertia)
 
-    def test_the_best_of_several_starts_is_released(self, check):
-        rows = cloud(400)
-        several = Attempt(rows, n_init=5, **CHECKS[check])
-        singles = [
-            Attempt(rows, start=start, **CHECKS[check]).run()
-            for start in several.job.array("start")
-        ]
-        best = min(singles, key=lambda ending: ending.summary.inertia)
-        assert len({ending.summary.inertia for ending in singles}) > 1
-        assert np.array_equal(several.run().labels, best.labels)
-
 
 @pytest.mark.parametrize("check", ["exact", "replay"])
 def test_one_far_row_does_not_blunt_the_check(check):
@@ -121,3 +110,15 @@ def test_a_task_does_not_tell_which_check_awaits_it():
         return terms.max_iter, terms.history, len(task.terms), sorted(task.blobs)
 
     assert visible("exact") == visible("replay") == visible("sample") == visible("traps")
+
+
+@pytest.mark.parametrize("check", [name for name in CHECKS if name != "traps"])
+def test_the_best_of_several_starts_is_released(check):
+    rows = cloud(400)
+    several = Attempt(rows, n_init=5, **CHECKS[check])
+    singles = [
+        Attempt(rows, start=start, **CHECKS[check]).run() for start in several.job.array("start")
+    ]
+    best = min(singles, key=lambda ending: ending.summary.inertia)
+    assert len({ending.summary.inertia for ending in singles}) > 1
+    assert np.array_equal(several.run().labels, best.labels)
