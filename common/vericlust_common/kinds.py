@@ -55,6 +55,10 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     """What the check did not establish."""
     figures: Figures = {}
 
+    @classmethod
+    def malformed(cls, error: Exception) -> Self:
+        return cls(accepted=False, check="form", statement=f"The result is malformed: {error}.")
+
     def __post_init__(self) -> None:
         # A cheat can cause any value and put its own words into an error. Neither may spoil the
         # receipt, which is JSON and must fit in one message.

@@ -72,7 +72,7 @@ class Presence(Message, frozen=True, kw_only=True):
     worker: Name
     slots: Annotated[int, msgspec.Meta(ge=0, le=1024)]
     """Zero while the worker drains."""
-    kinds: list[Kind]
+    kinds: Annotated[list[Kind], msgspec.Meta(max_length=16)]
 
 
 class Farewell(Message, frozen=True, kw_only=True):
@@ -200,12 +200,16 @@ class Changed(Message, frozen=True, kw_only=True):
     count: int
 
 
+class Pending(Message, frozen=True, kw_only=True):
+    """The request came twice, and the owner is still working on it."""
+
+
 class Refusal(Message, frozen=True, kw_only=True):
     cause: Literal["input", "unfinished", "resend"]
     message: str
 
 
-Reply = News | Delivery | Jobs | Pools | Changed | Refusal
+Reply = News | Delivery | Jobs | Pools | Changed | Pending | Refusal
 
 
 class Response(Message, frozen=True, kw_only=True):

@@ -2,24 +2,29 @@
 
 import random
 import time
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
 
+import msgspec
 from redis import AuthenticationError, OutOfMemoryError, RedisError
 
 from vericlust_common import keyspace
 from vericlust_common.credentials import Credential
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
-from vericlust_common.messages import OwnerState, Question, Refusal, Request, Response
+from vericlust_common.messages import OwnerState, Pending, Question, Refusal, Request, Response
 from vericlust_common.parcels import decode
 from vericlust_common.shipping import CLIENT_BLOB_SECONDS, Depot, TransitError
 
 T = TypeVar("T")
-_POLL_SECONDS = 1
 _RESEND_SECONDS = 4
+_MAX_SILENCES = 8
 
 
 class _NoOwner(Exception):
+    pass
+
+
+class _NoResponse(Exception):
     pass
 
 
@@ -46,7 +51,7 @@ class Connection:
                 return action()
             except NoRoom:
                 failing_since = None
-            except (RedisError, TransitError, _NoOwner) as error:
+            except (RedisError, TransitError, _NoOwner, _NoResponse) as error:
                 failing_since = failing_since or time.monotonic()
                 reached = self._answered or isinstance(error, TransitError | OutOfMemoryError)
                 if time.monotonic() - failing_since >= self._patience * reached:
@@ -72,11 +77,10 @@ class Connection:
 
     def ask_once(self, request: str, question: Question, expected: type[T]) -> T:
         """Call this inside `persist`. Raises InputError or UnfinishedError for a refusal."""
+        _require_valid(question)
         if not self._answered:
             self.owner()
-        response = None
-        while response is None:
-            response = self._exchange(request, question)
+        response = self._exchange(request, question)
         self._answered = True
         reply = response.body
         if isinstance(reply, Refusal):
@@ -86,30 +90,38 @@ class Connection:
             raise TransitError("the owner's response belongs to another request")
         return reply
 
-    def _exchange(self, request: str, question: Question) -> Response | None:
-        packed: Any = self._link.pack(Request(id=request, sent=time.time(), body=question))
+    def _exchange(self, request: str, question: Question) -> Response:
         outbox = keyspace.outbox(self._link.login)
-        self.redis.lpush(outbox, packed)
-        for _ in range(_RESEND_SECONDS // _POLL_SECONDS):
-            popped: Any = self.redis.blpop(
-                [keyspace.inbound(self._link.login, request)], _POLL_SECONDS
-            )
-            if popped:
-                try:
-                    response: Response = self._link.unpack(popped[1], Response)
-                except MalformedError as error:
-                    raise TransitError(f"the owner's response is unusable: {error}") from error
-                return response
-            if not self.redis.exists(keyspace.OWNER_ALIVE):
-                # Taken back, so that an owner who starts later does not act on it unseen.
-                self.redis.lrem(outbox, 0, packed)
-                raise _NoOwner
-        self.redis.lrem(outbox, 0, packed)
-        return None
+        silences = 0
+        while silences < _MAX_SILENCES:
+            packed: Any = self._link.pack(Request(id=request, sent=time.time(), body=question))
+            self.redis.lpush(outbox, packed)
+            silences += 1
+            for response in self._responses(request):
+                if not isinstance(response.body, Pending):
+                    return response
+                silences = 0
+            # Taken back, so that an owner who starts later does not act on it unseen.
+            self.redis.lrem(outbox, 0, packed)
+            self.owner()
+        raise _NoResponse
+
+    def _responses(self, request: str) -> Iterator[Response]:
+        """Those that come before it is time to ask again."""
+        key = keyspace.inbound(self._link.login, request)
+        while popped := cast(Any, self.redis.blpop([key], _RESEND_SECONDS)):
+            try:
+                yield self._link.unpack(popped[1], Response)
+            except MalformedError as error:
+                raise TransitError(f"the owner's response is unusable: {error}") from error
 
     def _describe(self, error: Exception) -> str:
         if isinstance(error, _NoOwner):
             return f"no owner is running on {self._address}; start one with `vericlust up DIR`"
+        if isinstance(error, _NoResponse):
+            return (
+                "the owner does not respond; its log shows whether it drops this login's messages"
+            )
         if isinstance(error, AuthenticationError):
             return (
                 f"the Redis at {self._address} refuses this login: it was removed, it belongs to "
@@ -120,3 +132,11 @@ class Connection:
         if isinstance(error, RedisError):
             return f"cannot reach Redis at {self._address} ({error}); is the deployment up?"
         return str(error)
+
+
+def _require_valid(question: Question) -> None:
+    """The owner drops a malformed message in silence, so a bad argument must show here."""
+    try:
+        msgspec.msgpack.decode(msgspec.msgpack.encode(question), type=type(question))
+    except (msgspec.ValidationError, TypeError, OverflowError) as error:
+        raise InputError(f"bad argument: {error}") from error

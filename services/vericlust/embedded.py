@@ -1,6 +1,5 @@
 """Owner, workers and verifier inside the calling process: real checks, but no isolation."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -22,7 +21,8 @@ from vericlust_owner.admission import admit
 from vericlust_owner.attempt import AttemptEnded, LocalPlanner, conduct, enforce_result_size
 from vericlust_owner.entries import Inputs, Submission
 from vericlust_owner.ledger import Ledger
-from vericlust_owner.lifecycle import Lifecycle
+from vericlust_owner.lifecycle import DEADLINE_PASSED, Lifecycle
+from vericlust_owner.placement import Candidate, choose_pool
 from vericlust_verifier.handler import make_handler as make_verifier
 from vericlust_worker.behaviour import Behaviour
 
@@ -64,21 +64,30 @@ class _Courier:
     attempt: Attempt
     pool: _Station
     verifier: _Station
-    record: Callable[[Event], None]
+    lifecycle: Lifecycle
 
     def compute(self, tasks: Sequence[Parcel], result_bytes: int) -> list[tuple[Answer, Parcel]]:
         replies = []
         for task in tasks:
-            replies.append(self._exchange(self.pool, "task", task))
-            enforce_result_size(replies[-1][0], result_bytes)
+            self._stop_if_overdue()
+            try:
+                answer, result = self._exchange(self.pool, "task", task)
+            except Exception as error:  # As in a deployment, a pool's fault is not the caller's.
+                reason = f"its worker failed: {type(error).__name__}: {error}"
+                raise AttemptEnded(AttemptState.LOST, reason) from error
+            enforce_result_size(answer, result_bytes)
+            replies.append((answer, result))
         return replies
 
     def check(self, claim: Parcel) -> Answer:
+        self._stop_if_overdue()
         return self._exchange(self.verifier, "check", claim)[0]
 
+    def _stop_if_overdue(self) -> None:
+        if self.lifecycle.ledger.overdue():
+            raise AttemptEnded(AttemptState.INTERRUPTED, DEADLINE_PASSED)
+
     def _exchange(self, station: _Station, stage: str, task: Parcel) -> tuple[Answer, Parcel]:
-        if _is_overdue(self.submission):
-            raise AttemptEnded(AttemptState.INTERRUPTED, "the deadline passed")
         job, number, pool = self.submission.job, self.attempt.number, self.attempt.pool
         shelf = _Shelf()
         order = Order(
@@ -90,19 +99,14 @@ class _Courier:
             task=shelf.save(task),
         )
         event = partial(Event, job=job, attempt=number, pool=pool, worker=station.party.name)
-        self.record(event(action=f"{stage}.started"))
+        self.lifecycle.record(event(action=f"{stage}.started"))
         answer = station.exchange(order, shelf)
-        self.record(event(action=f"{stage}.finished"))
+        self.lifecycle.record(event(action=f"{stage}.finished"))
         return answer, shelf.load(answer.result)
 
 
-def _is_overdue(submission: Submission) -> bool:
-    deadline = submission.options.deadline
-    return deadline is not None and time.time() > submission.time + deadline
-
-
 class Embedded:
-    """Runs each job on the first of its pools that has not been caught during that job."""
+    """Runs each job on its pools in order. A quarantine lasts for that job only."""
 
     def __init__(
         self, pools: Mapping[str, Behaviour] | None = None, threads: int | None = None
@@ -143,8 +147,8 @@ class Embedded:
                 ledger.put_party(station.party)
             lifecycle.submit(submission, Inputs(shelf.save(admitted)))
             while (entry := ledger.job(submission.job)) and not entry.state.final:
-                if _is_overdue(submission):
-                    lifecycle.stop(submission.job, JobState.FAILED, "the deadline passed")
+                if ledger.overdue():
+                    lifecycle.stop(submission.job, JobState.FAILED, DEADLINE_PASSED)
                 else:
                     self._attempt(lifecycle, submission, shelf)
         assert entry is not None
@@ -155,9 +159,12 @@ class Embedded:
         return Outcome(Receipt.from_json(ending.receipt), result, job.attachment)
 
     def _attempt(self, lifecycle: Lifecycle, submission: Submission, shelf: _Shelf) -> None:
-        attempt = lifecycle.begin(submission.job, lifecycle.ledger.active_pools()[0])
+        candidates = [Candidate(name, slots=1, busy=0) for name in lifecycle.ledger.active_pools()]
+        chosen = choose_pool(candidates, lifecycle.ledger.attempts(submission.job))
+        assert chosen
+        attempt = lifecycle.begin(submission.job, chosen)
         pool = self._pools[attempt.pool]
-        courier = _Courier(submission, attempt, pool, self._verifier, lifecycle.record)
+        courier = _Courier(submission, attempt, pool, self._verifier, lifecycle)
         context = Context.of(self._seal_key, submission.job, attempt.number, self._threads)
         admitted = lifecycle.ledger.inputs(submission.job).admitted
         report = conduct(submission.kind, admitted, context, LocalPlanner(), courier, shelf)

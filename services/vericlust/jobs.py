@@ -30,7 +30,7 @@ class Job:
         """Raises InputError."""
         rows = as_rows(self.rows)
         start = None if self.start is None else np.asarray(as_rows(self.start), np.float64)
-        weights = None if self.weights is None else np.asarray(self.weights, np.float64)
+        weights = None if self.weights is None else np.array(self.weights, np.float64, ndmin=1)
         # numpy's scalars are what users often have at hand, and msgpack does not know them.
         terms = msgspec.to_builtins(self.spec, enc_hook=_plain_number)
         for name, value in terms.items():

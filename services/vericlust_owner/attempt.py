@@ -19,9 +19,10 @@ _DESCRIPTION_BYTES, _REFERENCE_BYTES = 640 * 2**10, 200
 class AttemptEnded(Exception):
     """Cuts an attempt short without a verdict."""
 
-    def __init__(self, state: AttemptState, reason: str) -> None:
+    def __init__(self, state: AttemptState, reason: str, *, pool_at_fault: bool = True) -> None:
         super().__init__(reason)
         self.state = state
+        self.pool_at_fault = pool_at_fault
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Report:
     verdicts: list[Verdict] = field(default_factory=list)
     compute_seconds: float = 0.0
     check_seconds: float = 0.0
+    pool_at_fault: bool = True
+    """False when the owner or a verifier lost the attempt, which the pool's record then omits."""
     bad_input: bool = False
     """No pool could do this job, so there is no point in another attempt."""
 
@@ -88,6 +91,7 @@ def conduct(
         report.state = AttemptState.ACCEPTED
     except AttemptEnded as ended:
         report.state, report.reason = ended.state, str(ended)
+        report.pool_at_fault = ended.pool_at_fault
     except InputError as error:
         report.reason, report.bad_input = str(error), True
     return report
@@ -113,8 +117,7 @@ def _follow(step: Step, planner: Planner, courier: Courier, report: Report) -> P
         try:
             step = planner.advance(reply)
         except MalformedError as error:
-            reason = f"The result is malformed: {error}."
-            raise AttemptEnded(AttemptState.REJECTED, reason) from error
+            raise AttemptEnded(AttemptState.REJECTED, Finding.malformed(error).statement) from error
     if not checked:
         raise RuntimeError("a job kind tried to release a result that was not checked")
     return step.result

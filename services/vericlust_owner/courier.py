@@ -86,7 +86,8 @@ class RedisCourier:
         try:
             return self._exchange(self._links[keyspace.VERIFIER], [claim], 0, _TRIES)[0][0]
         except AttemptEnded as ended:
-            raise AttemptEnded(ended.state, f"the check did not finish: {ended}") from ended
+            reason = f"the check did not finish: {ended}"
+            raise AttemptEnded(ended.state, reason, pool_at_fault=False) from ended
 
     def interrupt(self, reason: str) -> None:
         """End the attempt at its next wait. Safe to call from any thread."""
@@ -131,6 +132,8 @@ class RedisCourier:
         except RedisError as error:
             self._transport.switchboard.pause()
             raise AttemptEnded(AttemptState.INTERRUPTED, f"Redis failed: {error}") from error
+        finally:
+            self._transport.room.reserved.pop(self, None)
         return [replies[index] for index in range(len(tasks))]
 
     def _upload(self, link: Link, tasks: Sequence[Parcel], result_bytes: int) -> list[Shipment]:
@@ -145,7 +148,9 @@ class RedisCourier:
                 # A client can take the room between the measuring and the upload.
                 with suppress(OutOfMemoryError):
                     if needed <= state.room:
-                        return [depot.send(task) for task in tasks]
+                        shipments = [depot.send(task) for task in tasks]
+                        self._transport.room.reserved[self] = result_bytes
+                        return shipments
             # Holding on to earlier uploads while waiting could deadlock two attempts.
             self._discard_inputs()
             if self._interrupted.wait(random.uniform(0.2, 0.6)):

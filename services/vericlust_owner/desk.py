@@ -21,6 +21,7 @@ from vericlust_common.messages import (
     ListJobs,
     News,
     OwnerState,
+    Pending,
     Refusal,
     Reply,
     Request,
@@ -67,7 +68,9 @@ class Desk:
         self._parked: dict[str, list[_Parked]] = {}
 
     def handle(self, caller: Caller, request: Request, owner: OwnerState) -> None:
-        if caller.request not in self._in_transfer:
+        if caller.request in self._in_transfer:
+            self._loop.after_commit(caller.reply, Pending())
+        else:
             self._respond(caller, partial(self._reply_to, caller, request, owner))
 
     def on_event(self, event: Event) -> None:

@@ -114,11 +114,22 @@ class Dispatcher:
                 if (slots := tickets.slots(keyspace.login("pool", pool), kind))
             }
         # A pool that claims endless slots must not get to hold every attempt.
-        share = max(1, self._settings.max_running // max(1, len(offered)))
+        share = max(1, self._limit(kind) // max(1, len(offered)))
+        held = Counter(each.attempt.pool for each in self._running_of(kind))
         return [
-            Candidate(pool, min(slots, share), busy[pool], self._rests.resting(pool))
+            Candidate(
+                pool, slots, slots if held[pool] >= share else busy[pool], self._rests.resting(pool)
+            )
             for pool, slots in offered.items()
         ]
+
+    def _limit(self, kind: Kind) -> int:
+        return (
+            self._settings.max_encrypted if kind in _ISOLATED_KINDS else self._settings.max_running
+        )
+
+    def _running_of(self, kind: Kind) -> list[Running]:
+        return [each for each in self.running.values() if each.submission.kind == kind]
 
     def _busy(self) -> Counter[str]:
         busy: Counter[str] = Counter()
@@ -128,6 +139,8 @@ class Dispatcher:
 
     def _next_placement(self, kind: Kind) -> tuple[Submission, str] | None:
         candidates = self.candidates(kind)
+        if len(self._running_of(kind)) >= self._limit(kind):
+            return None
         if all(each.busy >= each.slots for each in candidates):
             return None
         for entry in self._ledger.in_state(JobState.QUEUED, kind):
@@ -164,7 +177,7 @@ class Dispatcher:
         except Exception as error:
             # A fault in one job must not stop the owner.
             logs.exception("attempt.crashed", job=submission.job)
-            report = Report(AttemptState.LOST, f"the owner failed: {error}")
+            report = Report(AttemptState.LOST, f"the owner failed: {error}", pool_at_fault=False)
         self._loop.call(self._settle, running, report)
 
     def _settle(self, running: Running, report: Report) -> None:
@@ -174,7 +187,7 @@ class Dispatcher:
             self._store.folder(job).keep_only()
             return
         self._lifecycle.settle(running.submission, running.attempt, report)
-        if self._rests.note(pool, report.state):
+        if report.pool_at_fault and self._rests.note(pool, report.state):
             detail = f"for {self._settings.rest_seconds:g} s, after repeated losses"
             self._lifecycle.record(Event(action="pool.resting", pool=pool, detail=detail))
         self._recall_from_inactive_pools()

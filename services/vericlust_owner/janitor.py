@@ -8,11 +8,12 @@ from typing import Any
 from redis import Redis
 
 from vericlust_common import keyspace
-from vericlust_common.parcels import MAX_BLOBS
+from vericlust_common.parcels import CHUNK_BYTES, MAX_BLOBS
 from vericlust_owner.flooding import Allowance
 
 # What Redis spends on a key beside its contents, rounded up so that tiny keys count too.
 _KEY_BYTES = 2**14
+_NAME_BYTES = 200
 _LITTER_BYTES = 16 * 2**20
 
 
@@ -55,9 +56,11 @@ class Janitor:
         litter: Counter[str] = Counter()
         for (login, ticket), keys in results.items():
             size = self._size(keys)
-            if ticket is None or size > _most_needed_for(in_use.awaited_bytes[ticket]):
+            if ticket is None or not _could_be_result(
+                len(keys), size, in_use.awaited_bytes[ticket]
+            ):
                 self._redis.unlink(*keys)
-                litter[login] += size
+                litter[login] += size + len(keys) * _KEY_BYTES
         for login, size in litter.items():
             if size > _LITTER_BYTES and self._littered_sweeps.exceeded(login, 1):
                 self._on_flood(login, "it flooded Redis with keys")
@@ -67,8 +70,11 @@ class Janitor:
         for key in keys:
             pipeline.strlen(key)
         lengths: Any = pipeline.execute()
-        return int(sum(lengths)) + sum(len(key) + _KEY_BYTES for key in keys)
+        return int(sum(lengths)) + sum(map(len, keys))
 
 
-def _most_needed_for(result_bytes: int) -> int:
-    return 2 * result_bytes + MAX_BLOBS * _KEY_BYTES
+def _could_be_result(keys: int, size: int, result_bytes: int) -> bool:
+    return (
+        keys <= MAX_BLOBS + result_bytes // CHUNK_BYTES
+        and size <= result_bytes + keys * _NAME_BYTES
+    )

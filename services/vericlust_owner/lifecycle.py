@@ -17,6 +17,7 @@ from vericlust_owner.ledger import Ledger
 
 # Handing a job back is free, so something must stop a pool from doing it for ever.
 MAX_RETURNED_ATTEMPTS = 50
+DEADLINE_PASSED = "its deadline passed"
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,7 +64,8 @@ class Lifecycle:
         elif lost >= submission.options.max_attempts or returned >= MAX_RETURNED_ATTEMPTS:
             reason = f"gave up after attempt {attempt.number}: {report.reason}"
             self._finish(job, JobState.FAILED, Ending(reason=reason))
-        elif AttemptState.REJECTED in states:
+        elif not self.ledger.active_pools():
+            self.record(Event(action="job.waiting", job=job, detail="every pool is out of service"))
             self._reject_stranded_jobs()
 
     def stop(self, job: str, state: JobState, reason: str) -> None:
@@ -109,7 +111,8 @@ class Lifecycle:
             check_seconds=report.check_seconds,
         )
         self.ledger.put_attempt(job, closed, report.verdicts)
-        self.ledger.count_attempt(keyspace.login("pool", attempt.pool), report.state)
+        if report.pool_at_fault:
+            self.ledger.count_attempt(keyspace.login("pool", attempt.pool), report.state)
         self.record(
             Event(
                 action=f"attempt.{report.state}",

@@ -28,8 +28,8 @@ def choose_pool(candidates: Sequence[Candidate], attempts: Sequence[Attempt]) ->
     """
     tries = Counter(each.pool for each in attempts if each.state is not AttemptState.INTERRUPTED)
 
-    def reluctance(candidate: Candidate) -> tuple[int, bool]:
-        return tries[candidate.pool], candidate.resting
+    def reluctance(candidate: Candidate) -> tuple[bool, int]:
+        return candidate.resting, tries[candidate.pool]
 
     least = min(map(reluctance, candidates), default=None)
     free = [each for each in candidates if reluctance(each) == least and each.busy < each.slots]

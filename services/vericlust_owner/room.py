@@ -17,10 +17,12 @@ class Room:
         self._redis = redis
         self.turn = threading.Lock()
         """Held from measuring until the upload ends, so that two do not claim the same space."""
+        self.reserved: dict[object, int] = {}
+        """Bytes for results that are still to come, by whoever awaits them."""
 
     def measure(self) -> OwnerState:
         memory: Any = self._redis.info("memory")
         usable = _USABLE_SHARE * (memory["maxmemory"] or _ASSUMED_MEMORY)
-        room = max(0, usable - memory["used_memory"])
+        room = (usable - memory["used_memory"]) / _OVERHEAD - sum(self.reserved.copy().values())
         # What an idle Redis uses must not make a job of the largest size wait for ever.
-        return OwnerState(capacity=int(0.85 * usable / _OVERHEAD), room=int(room / _OVERHEAD))
+        return OwnerState(capacity=int(0.85 * usable / _OVERHEAD), room=max(0, int(room)))

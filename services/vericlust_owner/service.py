@@ -14,6 +14,7 @@ from redis import AuthenticationError, RedisError
 from vericlust_common import keyspace, logs
 from vericlust_common.credentials import OwnerCredential, owner_link
 from vericlust_common.errors import InputError, UnfinishedError
+from vericlust_common.health import HealthFile
 from vericlust_common.messages import Request
 from vericlust_common.records import Event, JobState, PoolState
 from vericlust_owner.administration import Administration
@@ -22,7 +23,7 @@ from vericlust_owner.desk import Desk
 from vericlust_owner.dispatcher import Dispatcher
 from vericlust_owner.janitor import InUse, Janitor
 from vericlust_owner.ledger import Ledger
-from vericlust_owner.lifecycle import Lifecycle
+from vericlust_owner.lifecycle import DEADLINE_PASSED, Lifecycle
 from vericlust_owner.loop import Loop
 from vericlust_owner.metrics import Metrics
 from vericlust_owner.replies import Caller
@@ -96,16 +97,17 @@ class Owner:
         """Run until SIGTERM or SIGINT. Jobs that are running then start again next time."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self._stopping.set())
+        health = HealthFile(health_file)
         self._open()
         try:
-            self._run(health_file)
+            self._run(health)
         finally:
             self._upkeep.leave()
             self._dispatcher.shut_down()
             self._ledger.close()
         logs.info("owner.stopped")
 
-    def _run(self, health_file: Path | None) -> None:
+    def _run(self, health: HealthFile) -> None:
         threads = [_start(self._switchboard.run_for_ever), _start(self._upkeep.run_for_ever)]
         logs.info("owner.started")
         next_tick = 0.0
@@ -115,7 +117,7 @@ class Owner:
                 next_tick = time.monotonic() + _TICK_SECONDS
                 if not all(thread.is_alive() for thread in threads):
                     raise UnfinishedError("a thread of the owner died; the log has the cause")
-                self._tick(health_file)
+                self._tick(health)
             if not self._switchboard.paused.is_set():
                 self._dispatcher.dispatch()
             self._commit()
@@ -125,7 +127,7 @@ class Owner:
             if keyspace.login(party.role, party.name) not in self._ledger.parties():
                 self._ledger.put_party(party)
         self._lifecycle.recover()
-        self._store.sweep(lambda job: self._ledger.job(job) is not None)
+        self._store.sweep(self._ledger.job)
         self._apply_parties()
         self._commit()
         self._wait_for_redis()
@@ -151,9 +153,9 @@ class Owner:
         self._ledger.commit()
         self._loop.committed()
 
-    def _tick(self, health_file: Path | None) -> None:
+    def _tick(self, health: HealthFile) -> None:
         for entry in self._ledger.overdue():
-            self._dispatcher.stop_job(entry.submission.job, JobState.FAILED, "its deadline passed")
+            self._dispatcher.stop_job(entry.submission.job, JobState.FAILED, DEADLINE_PASSED)
         self._desk.release_overdue()
         self.metrics.show_load(
             self._ledger.count_jobs(JobState.QUEUED),
@@ -163,8 +165,7 @@ class Owner:
         )
         if not self._switchboard.paused.is_set():
             self._loop.after_commit(self._stream.publish)
-            if health_file:
-                health_file.touch()
+            health.touch()
 
     def _on_request(self, login: str, request: Request) -> None:
         if link := self._switchboard.links.get(login):

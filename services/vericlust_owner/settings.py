@@ -19,6 +19,8 @@ class OwnerSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     """The longest that a pool may take to answer. It doubles with each lost attempt of a job."""
     rest_seconds: _Seconds = 30.0
     max_running: _Count = 256
+    max_encrypted: _Count = 8
+    """Each encrypted attempt has a process on the owner, of some hundred megabytes."""
     max_queued: _Count = 1_000_000
     stream_length: _Count = 10_000
 

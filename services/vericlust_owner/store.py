@@ -12,6 +12,7 @@ from vericlust_common import keyspace
 from vericlust_common.messages import Shipment
 from vericlust_common.parcels import Array, Blob, BlobRef, Manifest, Parcel, StoredBlob
 from vericlust_common.shipping import ship
+from vericlust_owner.entries import JobEntry
 
 
 class Folder:
@@ -84,7 +85,11 @@ class Store:
         for job in jobs:
             self.folder(job).keep_only()
 
-    def sweep(self, is_known: Callable[[str], bool]) -> None:
-        """Remove what an owner that was killed left half-made."""
+    def sweep(self, find: Callable[[str], JobEntry | None]) -> None:
+        """Remove what an owner that was killed had not yet removed."""
         shutil.rmtree(self._scratch, ignore_errors=True)
-        self.remove(path.name for path in self._jobs.iterdir() if not is_known(path.name))
+        for path in self._jobs.iterdir():
+            if (entry := find(path.name)) is None:
+                Folder(path).keep_only()
+            elif entry.ended:
+                Folder(path).keep_only(entry.ending.result, entry.ending.attachment)

@@ -24,8 +24,7 @@ class Verifier:
                 claim, Context.of(self.seal_key, order.job, order.attempt, self.threads)
             )
         except MalformedError as error:
-            statement = f"The result is malformed: {error}."
-            finding = Finding(accepted=False, check="form", statement=statement)
+            finding = Finding.malformed(error)
         verdict = Verdict(
             job=order.job,
             attempt=order.attempt,

@@ -113,7 +113,11 @@ class Runner:
                     self._renew(running)
 
     def _renew(self, running: _Running) -> None:
-        if not self._beat(running.order) and self._running is running:
+        if self._redis.exists(keyspace.OWNER_ALIVE):
+            stands = self._beat(running.order)
+        else:  # Heartbeats would pile up, and look like a flood when the owner returns.
+            stands = bool(self._redis.exists(keyspace.inbound(self._login, running.order.ticket)))
+        if not stands and self._running is running:
             # Native code cannot be interrupted. Celery starts another process in this one's place.
             logs.warning("order.withdrawn", job=running.order.job)
             os._exit(WITHDRAWN_STATUS)

@@ -17,6 +17,7 @@ from redis import AuthenticationError, RedisError
 
 from vericlust_common import keyspace, logs
 from vericlust_common.errors import InputError, UnfinishedError
+from vericlust_common.health import HealthFile
 from vericlust_common.messages import Farewell, Message, Presence
 from vericlust_common.station.celery_settings import celery_app
 from vericlust_common.station.runner import WITHDRAWN_STATUS
@@ -34,7 +35,7 @@ class Capacity:
     slots: int
     min_slots: int | None = None
     """If set, processes start and stop with the load, between this many and `slots`."""
-    grace_seconds: float = 25.0
+    grace_seconds: float
 
 
 class Station:
@@ -45,7 +46,7 @@ class Station:
             raise InputError("--min-slots cannot be above --slots")
         self._settings = settings
         self._capacity = capacity
-        self._health_file = health_file
+        self._health_file = HealthFile(health_file)
         self._redis = settings.credential.connect()
         self._link = settings.credential.link()
         self._draining = threading.Event()
@@ -91,7 +92,7 @@ class Station:
 
     def _announce_for_ever(self) -> None:
         while not self._draining.is_set():
-            if self._reach_redis(self._announce_slots) and self._health_file:
+            if self._reach_redis(self._announce_slots):
                 self._health_file.touch()
             self._draining.wait(_PRESENCE_SECONDS)
 

@@ -67,6 +67,9 @@ def add_pool(
     checked_name(name)
     path = out or (Layout(deployment).pool(name) if deployment.is_dir() else Path(f"{name}.toml"))
     with Client(deployment) as connected:
+        ejected = [each.pool for each in connected.pools() if each.state is PoolState.EJECTED]
+        if name in ejected and out is None and deployment.is_dir():
+            path.unlink(missing_ok=True)  # Its login is gone, so the file opens nothing.
         connected.add_pool(name, path)
     advice = f"Copy {path} to each of its machines, and run there: vericlust worker {path.name}"
     _confirm({"pool": name, "credential": str(path)}, f"Added the pool {name}. {advice}", as_json)

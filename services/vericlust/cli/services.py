@@ -15,6 +15,7 @@ from vericlust_common.kinds import Kind
 from vericlust_common.machine import usable_cores
 from vericlust_common.station.settings import StationSettings
 
+_GRACE_SECONDS = 25  # Within the 30 s that Kubernetes and the shortest spot notices allow.
 _DRILLS = "Misbehaving, for drills"
 
 CredentialFile = Annotated[
@@ -65,7 +66,7 @@ def worker(
     slots: Slots = None,
     min_slots: MinSlots = None,
     threads: Threads = 1,
-    grace: Grace = 25,
+    grace: Grace = _GRACE_SECONDS,
     health_file: HealthFile = None,
     cheat: Annotated[
         list[str] | None,
@@ -107,7 +108,7 @@ def verifier(
     slots: Slots = None,
     min_slots: MinSlots = None,
     threads: Threads = 1,
-    grace: Grace = 25,
+    grace: Grace = _GRACE_SECONDS,
     health_file: HealthFile = None,
 ) -> None:
     """Run a verifier."""

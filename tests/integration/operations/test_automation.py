@@ -86,6 +86,17 @@ def test_bad_input_makes_no_job(honest_deployment, client, job, message):
     assert {path.name for path in folder.iterdir()} <= set(before)
 
 
+def test_a_bad_argument_is_refused_and_does_not_hang(client):
+    for call in (
+        lambda: client.prune(-1),
+        lambda: list(client.events(after=-1)),
+        lambda: list(client.jobs("done")),
+        lambda: client.submit(Job(KMeansSpec(k=2), np.eye(3), weights=1.0)),
+    ):
+        with pytest.raises(InputError):
+            call()
+
+
 def test_a_submitter_sees_only_its_own_jobs_and_cannot_manage(client, tmp_path):
     others = client.submit(small_job())
     client.add_submitter("robot", tmp_path / "robot.toml")

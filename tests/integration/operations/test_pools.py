@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 import urllib.request
 
 import numpy as np
@@ -143,6 +144,24 @@ def test_a_pool_can_be_added_quarantined_readmitted_and_ejected(
     pool("eject", "spot")
     with pytest.raises(InputError, match="add it again"):
         client.set_pool_state("spot", PoolState.ACTIVE)
+    pool("add", "spot")
+    assert pool("list")["pools"][1]["state"] == "active"
+
+
+def test_heartbeats_do_not_pile_up_while_the_owner_is_away(deployment, client, start_worker):
+    start_worker("--cheat", "hang")
+    job = start_running(client)
+    owner, redis = deployment[0].services["owner"], deployment[0].credential.connect()
+    owner.signal_all(signal.SIGSTOP)
+    try:
+        eventually(lambda: not redis.exists("owner:alive"))
+        time.sleep(0.5)
+        waiting = redis.llen("pool:a:outbox")
+        time.sleep(4.5)
+        assert redis.llen("pool:a:outbox") == waiting
+    finally:
+        owner.signal_all(signal.SIGCONT)
+    assert history(client.status(job)) == [("a", "running")]
 
 
 def test_the_owner_restarts_on_its_ledger_with_metrics_and_json_logs(

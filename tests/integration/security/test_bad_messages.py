@@ -105,6 +105,17 @@ def test_a_replayed_or_old_request_changes_nothing(deployment):
     assert client.pools()[1].state == "active"
 
 
+def test_an_open_order_does_not_let_a_pool_store_more_than_its_result(deployment):
+    stack, client = deployment
+    pool, job = PlayedPool(stack, "a"), client.submit(small_job(4))
+    order = pool.take_order()
+    key = f"{keyspace.outbound('pool:a', order.ticket)}:hoard"
+    pool.redis.set(key, bytes(4_000_000))
+    eventually(lambda: not stack.credential.connect().exists(key))
+    pool.push(pool.link.pack(pool.answer(order)))
+    assert client.result(job).accepted
+
+
 def test_rubbish_in_its_queue_does_not_stop_a_station(deployment):
     stack, client = deployment
     stack.credential.connect().lpush("verifier:jobs", *GARBAGE[:4], b"{}", b"[]", b'{"body": 1}')

@@ -39,6 +39,22 @@ def test_a_cheat_is_caught_and_the_job_finishes_elsewhere(cheat):
     assert not outcome.receipt.isolated
 
 
+def blame_the_user(task, rng):
+    raise InputError("your data is bad")
+
+
+def return_odd_types(task, rng):
+    return Parcel.of(None, labels=np.zeros(3, np.int16))
+
+
+@pytest.mark.parametrize("cheat", ["blame_the_user", "return_odd_types"])
+def test_a_pools_fault_is_not_the_callers(cheat):
+    outcome = Embedded({"bad": Behaviour([f"{__name__}:{cheat}"]), "good": Behaviour()}).run(
+        small_job()
+    )
+    assert history(outcome.receipt) == [("bad", "lost"), ("good", "accepted")]
+
+
 def test_the_result_of_another_job_is_rejected_and_not_released():
     embedded = Embedded({"bad": Behaviour(["replay"])})
     assert embedded.run(small_job(1)).accepted

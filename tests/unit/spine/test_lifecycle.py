@@ -83,6 +83,15 @@ def test_no_number_of_outages_fails_a_job():
         assert play(lifecycle, submission, "interrupted").state is JobState.QUEUED
 
 
+def test_a_verifiers_loss_stays_off_the_pools_record():
+    lifecycle, _ = open_books()
+    submission = submit(lifecycle)
+    for pool_at_fault in (False, True):
+        report = Report(AttemptState.LOST, pool_at_fault=pool_at_fault)
+        lifecycle.settle(submission, lifecycle.begin("job", "a"), report)
+        assert lifecycle.ledger.parties()["pool:a"].lost == pool_at_fault
+
+
 def test_losing_the_last_pool_ends_a_rejected_job_and_keeps_an_untried_one():
     lifecycle, _ = open_books("ab")
     play(lifecycle, submit(lifecycle, "tried"), "rejected")

@@ -22,7 +22,9 @@ def test_a_job_goes_to_a_free_slot_of_a_pool_that_has_failed_it_least(pools, tri
     for pool in pools:
         if pool.pool == chosen:
             assert pool.busy < pool.slots
-            assert tried.count(chosen) == min(tried.count(each.pool) for each in pools)
+            awake = [each for each in pools if not each.resting] or pools
+            assert pool in awake
+            assert tried.count(chosen) == min(tried.count(each.pool) for each in awake)
     if pools and all(pool.busy < pool.slots for pool in pools):
         assert chosen is not None
 
