@@ -74,6 +74,8 @@ def write_report(record: Record, summary: Summary, out: Path) -> Path:
         scenario=record.scenario,
         timeline=timeline.Timeline(record),
         frame=timeline,
+        # A pause that a scenario adds to tasks would flatter the cost of checking.
+        slowed=any("slow" in pool.habits for pool in record.scenario.pools),
         story=sorted(_story(record)),
     )
     page.write_text(contents, encoding="utf-8")
