@@ -1,0 +1,63 @@
+"""What users stored with an earlier release still opens, whole."""
+
+import re
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.integration.support import history
+from vericlust import Client, InputError
+from vericlust.cli import main
+from vericlust.deployment.creation import any_free_port
+from vericlust.deployment.stack import Stack
+from vericlust_owner.ledger import LEDGER_FORMAT, Ledger
+
+STORED = Path(__file__).parents[1] / "stored"
+SAMPLES = pytest.mark.parametrize(
+    "sample", sorted(STORED.glob("format-*")), ids=lambda path: path.name
+)
+
+
+def test_the_current_format_has_a_sample():
+    assert (STORED / f"format-{LEDGER_FORMAT}").is_dir()
+
+
+@SAMPLES
+def test_a_receipt_still_matches_its_keys_files_and_data(sample):
+    keys = ["--keys", str(sample / "deployment/public-keys.json")]
+    data = ["--data", str(sample / "points.csv"), "--scale", "standard"]
+    assert main(["receipt", str(sample / "result"), *keys, *data]) == 0
+
+
+@SAMPLES
+def test_a_deployment_keeps_its_results_and_finishes_its_queue(sample, tmp_path, monkeypatch):
+    root, port = shutil.copytree(sample / "deployment", tmp_path / "deployment"), any_free_port()
+    configuration = root / "redis/redis.conf"
+    configuration.write_text(re.sub(r"(?m)^port \d+", f"port {port}", configuration.read_text()))
+    monkeypatch.setenv("VERICLUST_REDIS", f"redis://127.0.0.1:{port}")
+    with Stack(root) as stack, Client(root) as client:
+        stack.start_redis()
+        stack.start_owner()
+        stack.start_verifier("--slots", "1")
+        stack.start_worker("honest", "--slots", "1")
+        stack.wait_until_ready()
+        queued, finished = client.jobs()
+        assert history(finished) == [("lazy", "rejected"), ("honest", "accepted")]
+        assert [pool.state for pool in client.pools()] == ["quarantined", "active"]
+        assert list(client.events(finished.job))[-1].action == "job.accepted"
+        assert np.bincount(client.result(queued.job).labels).tolist() == [4200, 4200]
+        out = tmp_path / "out"
+        assert main(["result", finished.job, "--deployment", str(root), "--out", str(out)]) == 0
+    for name in ("labels.csv", "centers.csv"):
+        assert (out / name).read_text() == (sample / "result" / name).read_text()
+
+
+def test_a_ledger_from_a_later_release_is_refused_by_name(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "ledger")) as database:
+        database.execute(f"PRAGMA user_version = {LEDGER_FORMAT + 1}")
+    with pytest.raises(InputError, match="upgrade vericlust"):
+        Ledger(tmp_path / "ledger")
