@@ -13,7 +13,10 @@ from vericlust_owner.meanshift.procedure import Circuit, Request
 from vericlust_owner.meanshift.scene import Scene
 
 _MOST_TERMS = 256
+"""Blocks times turns in one task, each of which adds a term to every slot."""
 _MOST_HELD = 96
+"""Ciphertexts of rows in one task, which its worker may hold in memory."""
+_LEAST_TASK_UNITS = 120
 _INTERPRETER_BYTES = 150e6
 
 
@@ -49,7 +52,8 @@ class Workload:
     def shares(self, layout: Layout) -> list[range]:
         """Each task's blocks. Every task sets up and climbs again, so it must be worth that."""
         blocks = layout.blocks(self._rows)
-        worthwhile = self._sweep(layout, self._rows) / (2.5 * self._task_overhead())
+        least_units = max(_LEAST_TASK_UNITS, 2.5 * self._task_overhead())
+        worthwhile = self._sweep(layout, self._rows) / least_units
         most_blocks = max(1, min(_MOST_TERMS // layout.turns, _MOST_HELD // self._columns))
         count = max(round(worthwhile), math.ceil(blocks / most_blocks))
         count = min(blocks, count + count % 2 if count > 1 else 1)
