@@ -57,10 +57,11 @@ def _plot(measures: dict[str, list[Row]], path: Path) -> None:
             axes.barh(place, row.figure, height=0.7, color=color)
             if row.target is not None:
                 axes.vlines(row.target, place - 0.45, place + 0.45, color="black")
-            end = max(row.figure, row.target or 0) + reach / 100
-            axes.text(end, place, _amount(row.figure, row.unit), va="center", size=8)
+            amount, target, _ = cells(row)
+            caption = f"{amount} (target {target})" if target else amount
+            axes.text(1.02 * reach, place, caption, va="center", size=8)
         axes.set_yticks(range(len(cases)), [row.case.replace("`", "") for row in cases], size=8)
-        axes.set(xlim=(0, 1.12 * reach), ylim=(len(cases) - 0.5, -0.5), xticks=[])
+        axes.set(xlim=(0, 1.35 * reach), ylim=(len(cases) - 0.5, -0.5), xticks=[])
         axes.set_title(measure.replace("`", ""), loc="left", size=9, weight="bold")
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     figure.supxlabel("A black line marks the target; a red bar misses it.", size=8)

@@ -9,7 +9,7 @@ Share = TypeVar("Share")
 Result = TypeVar("Result")
 
 _LEAST_CELLS = 100_000
-_LEAST_SECONDS = 1e-4
+_LEAST_SECONDS = 6e-5
 """Waking a thread for less work than this costs more than it saves."""
 
 
@@ -38,14 +38,18 @@ class Team:
         """Work on the shares at once, or in turn if the same work was brief last time."""
         if not self._others:
             return [work(share) for share in shares]
-        alone = work == self._brief
-        pending = [] if alone else [self._others.submit(work, share) for share in shares[1:]]
+        others = shares[1:]
+        futures = [self._others.submit(work, share) for share in others if work != self._brief]
         began = time.perf_counter()
-        results = [work(share) for share in (shares if alone else shares[:1])]
-        results += [future.result() for future in pending]
-        seconds = (time.perf_counter() - began) / (len(shares) if alone else 2)
-        self._brief = work if seconds < _LEAST_SECONDS else None
-        return results
+        first = work(shares[0])
+        self._brief = work if time.perf_counter() - began < _LEAST_SECONDS else None
+        if not futures:
+            return [first, *map(work, others)]
+        # On a busy machine a thread may not have started yet, and then its share is taken back.
+        return [first] + [
+            work(share) if future.cancel() else future.result()
+            for share, future in zip(others, futures, strict=True)
+        ]
 
 
 def map_rows(work: Callable[[slice], Result], shape: tuple[int, ...], threads: int) -> list[Result]:
