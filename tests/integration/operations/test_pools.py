@@ -112,6 +112,18 @@ def test_short_jobs_pass_a_long_one_and_cancelling_frees_its_slot(client, start_
     assert client.status(start_running(client)).state == "running"
 
 
+def test_a_jobs_tasks_spread_over_workers_and_a_lost_one_is_rerun_alone(client, start_worker):
+    doomed = start_worker("--cheat", "hang")
+    job = client.submit(small_job(n_init=3))
+    wait_for_event(client, job, "task.started")
+    start_worker()
+    doomed.kill()
+    assert history(client.wait(job)) == [("a", "accepted")]
+    tasks = [(each.action, each.worker) for each in client.events(job) if "task" in each.action]
+    assert tasks.count(("task.lost", "w0")) == 1
+    assert tasks.count(("task.started", "w1")) == tasks.count(("task.finished", "w1")) == 3
+
+
 def test_a_worker_autoscales_with_its_load(client, start_worker):
     worker = start_worker("--slots", "3", "--min-slots", "1", "--cheat", "hang")
     main_process = psutil.Process(worker.process.pid)
