@@ -94,6 +94,12 @@ def _measure(state: State, bounds: Bounds, row: Integer, center: Integer) -> flo
 
 
 @inlined
+def _prefetch_row(matrix: Singles, row: Integer) -> None:
+    for column in range(0, matrix.shape[1], SINGLES):
+        simd.prefetch(matrix, (row, column))
+
+
+@inlined
 def _lower(bounds: Bounds, row: Integer, first: int) -> Any:
     return simd.load(bounds.lower, (row, first), SINGLES) - simd.load(bounds.paths, first, SINGLES)
 
@@ -159,7 +165,12 @@ def _sweep(state: State, shard: Shard, bounds: Bounds) -> int:
     changed = 0
     for first in range(shard.begin, shard.end, len(shard.queue)):
         unsettled, moved = 0, np.int64(0)
-        for row in shard.queue[: queue_expired(state, shard, first)]:
+        queued = shard.queue[: queue_expired(state, shard, first)]
+        for slot in range(len(queued)):
+            row, upcoming = queued[slot], queued[min(slot + 2, len(queued) - 1)]
+            if state.labels[upcoming] < len(state.targets.exact):
+                _prefetch_row(bounds.lower, upcoming)
+                _prefetch_row(state.narrow, upcoming)
             nearest, gap = state.labels[row], 0.0
             if nearest < len(state.targets.exact):
                 upper = bounds.upper[row] + bounds.paths[nearest]
