@@ -63,7 +63,7 @@ class Race:
         def test() -> None:
             means = cluster_means(self.rows, self.run.labels, self.k)
             fixed_point.stray_centers(means, self.run.centers)
-            fixed_point.misplaced_rows(self.rows, self.run.labels, means)
+            fixed_point.find_misplaced(self.rows, self.run.labels, means)
 
         return best_seconds(test, 3)
 

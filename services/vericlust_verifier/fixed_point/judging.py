@@ -79,13 +79,6 @@ def find_misplaced(
     return Misplaced(suspects[guilty], rivals[guilty], way)
 
 
-def misplaced_rows(
-    rows: Rows, labels: NDArray[Any], means: ClusterMeans, **options: Any
-) -> NDArray[np.intp]:
-    """Only the rows of `find_misplaced`."""
-    return find_misplaced(rows, labels, means, **options).rows
-
-
 def stray_centers(means: ClusterMeans, centers: Rows, slack: float = 0.0) -> NDArray[np.intp]:
     """The centers that are not their cluster's mean. Without a mean, any usable one will do."""
     usable = _usable(centers)

@@ -17,7 +17,8 @@ for shape, k in ((3000, 3), 90), ((500, 131), 2), ((500, 131), 23):
         digest.update(run.labels.tobytes() + run.centers.tobytes())
     means = statistics.cluster_means(rows, run.labels, k)
     for way in "triangle", "brute":
-        digest.update(fixed_point.misplaced_rows(rows, run.labels, means, method=way).tobytes())
+        found = fixed_point.find_misplaced(rows, run.labels, means, method=way)
+        digest.update(found.rows.tobytes())
     statistics.inertia(rows, run.labels, run.centers)
 print(digest.hexdigest(), "scipy.linalg" in sys.modules)
 """

@@ -9,7 +9,6 @@ from vericlust_common.kmeans.statistics import cluster_means, inertia
 from vericlust_verifier.fixed_point import (
     find_misplaced,
     first_step_inertia,
-    misplaced_rows,
     stray_centers,
 )
 
@@ -23,7 +22,7 @@ def column(*values):
 
 def wrong_rows(rows, labels, k, **options):
     labels = np.asarray(labels)
-    return misplaced_rows(rows, labels, cluster_means(rows, labels, k), **options).tolist()
+    return find_misplaced(rows, labels, cluster_means(rows, labels, k), **options).rows.tolist()
 
 
 @settings(max_examples=300)
@@ -33,7 +32,9 @@ def test_an_honest_result_passes_every_way(job):
     means = cluster_means(job.rows, run.labels, len(job.start), job.weights)
     assert not stray_centers(means, run.centers).size
     for way in WAYS:
-        assert not misplaced_rows(job.rows, run.labels, means, centers=run.centers, method=way).size
+        assert not find_misplaced(
+            job.rows, run.labels, means, centers=run.centers, method=way
+        ).rows.size
 
 
 @settings(max_examples=300)
@@ -45,7 +46,9 @@ def test_the_ways_agree_with_each_other_and_with_every_distance(job, flipped, sl
         random.random(len(rows)) < flipped, random.integers(k, size=len(rows)), labels
     )
     means = cluster_means(rows, labels, k, job.weights)
-    found = [misplaced_rows(rows, labels, means, method=way, slack=slack).tolist() for way in WAYS]
+    found = [
+        find_misplaced(rows, labels, means, method=way, slack=slack).rows.tolist() for way in WAYS
+    ]
     assert found[0] == found[1] == found[2]
 
     distances = np.sqrt(squared_distances(rows, means.centers))
@@ -139,10 +142,10 @@ def test_a_sample_and_threads_find_the_same_rows_as_the_whole(way):
     rows = np.random.default_rng(3).normal(size=(120_000, 2))
     labels = lloyd.fit(rows, rows[:30], max_iter=3).labels
     means = cluster_means(rows, labels, 30)
-    whole = misplaced_rows(rows, labels, means, method=way)
+    whole = find_misplaced(rows, labels, means, method=way).rows
     assert whole.size
-    assert np.array_equal(misplaced_rows(rows, labels, means, method=way, threads=2), whole)
-    sampled = misplaced_rows(rows[::7], labels[::7], means, method=way)
+    assert np.array_equal(find_misplaced(rows, labels, means, method=way, threads=2).rows, whole)
+    sampled = find_misplaced(rows[::7], labels[::7], means, method=way).rows
     assert np.array_equal(sampled * 7, whole[whole % 7 == 0])
 
 
