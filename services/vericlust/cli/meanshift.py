@@ -69,9 +69,8 @@ def _describe(plan: Preview) -> str:
     lines = [f"Plan: {counted(plan.clusters, 'cluster')}, in {plan.mode} mode."]
     lines.append(f"  {'clusters':>8} {'bandwidth':>12} {'silhouette':>11} {'stability':>10}")
     for each in plan.candidates:
-        remarks = ["chosen"] * (each.bandwidth == plan.spec.bandwidth) + ["unstable"] * (
-            not each.stable
-        )
+        remarks = ["chosen"] * (each.bandwidth == plan.spec.bandwidth)
+        remarks += [f"unstable: {each.doubt}"] * (not each.stable)
         lines.append(
             f"  {each.clusters:>8} {each.bandwidth:>12g} {each.silhouette:>11.2f} "
             f"{each.stability:>10.2f}  {', '.join(remarks)}".rstrip()

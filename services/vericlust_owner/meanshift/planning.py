@@ -1,6 +1,7 @@
 """Everything that is decided before any encryption. Deterministic for a seed; needs no Pyfhel."""
 
 import contextlib
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -96,6 +97,13 @@ def preview(rows: Array, spec: MeanShiftSpec) -> Preview:
         warnings.append("This bandwidth is so narrow that most dusts find a mode of their own.")
     elif first.clusters > 1 and not first.stable:
         warnings.append("The clusters at this bandwidth are not stable, and may be arbitrary.")
+    if spec.bandwidth is not None and spec.clusters is not None:
+        warnings.append("The bandwidth is given, so the hint at a number of clusters is not used.")
+    if chosen.clusters != first.clusters:
+        warnings.append(
+            f"Exact mean-shift on a sample finds {first.clusters} at this bandwidth, and this "
+            f"circuit {chosen.clusters}."
+        )
     if chosen.disagreement > SETTLED:
         warnings.append("This plan stops before mean-shift has settled on its clusters.")
     return Preview(
@@ -137,7 +145,7 @@ def _scene(rows: Array, spec: MeanShiftSpec) -> Scene:
 
 
 def _search(scene: Scene, spec: MeanShiftSpec) -> Choices:
-    plateaus = survey(Probe(scene, spec.seed), spec.clusters)
+    plateaus = survey(Probe(scene, spec.seed), spec.clusters, partial(_options_for, scene, spec))
     # Fitting again to the winner alone gives the circuit that its bandwidth gives when submitted.
     chosen = fit(scene, spec, [fit(scene, spec, plateaus[0].bandwidths).bandwidth])
     if chosen.disagreement > _ARBITRARY and not spec.assisted:
@@ -148,6 +156,18 @@ def _search(scene: Scene, spec: MeanShiftSpec) -> Choices:
     return Choices(
         msgspec.structs.replace(spec, bandwidth=chosen.bandwidth), scene, chosen, plateaus
     )
+
+
+def _options_for(scene: Scene, spec: MeanShiftSpec, candidate: Candidate) -> str:
+    """Unstable clusters settle slowly, so the few rounds of a circuit may give another count."""
+    option, counts = f"--bandwidth {candidate.bandwidth:g}", []
+    with contextlib.suppress(InputError):
+        for assisted in dict.fromkeys([spec.assisted, True]):
+            trial = msgspec.structs.replace(spec, assisted=assisted)
+            counts.append(fit(scene, trial, [candidate.bandwidth]).clusters)
+            if counts[-1] == candidate.clusters:
+                return option + " --assisted" * assisted
+    return f"{option} (the encrypted job would find {counts[0]})" if counts else option
 
 
 def _recommended(scene: Scene, spec: MeanShiftSpec, chosen: Fit) -> Mode:

@@ -1,7 +1,7 @@
 """Choose a bandwidth: go down a ladder of them, and see which clustering lasts."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import msgspec
@@ -40,6 +40,8 @@ class Candidate(msgspec.Struct, frozen=True, kw_only=True):
     stability: float
     """How well trials with other seeds agree with it, from 0 to 1."""
     stable: bool
+    doubt: str = ""
+    """Why it is not stable."""
 
 
 class Plateau:
@@ -66,16 +68,26 @@ class Plateau:
     def stability(self) -> float:
         return self._probe.stability(self.typical)
 
-    @cached_property
+    @property
     def stable(self) -> bool:
-        if self.clusters == 1 or len(self.rungs) == 1 or self.stability < _STABLE:
-            return False
+        return self.clusters > 1 and not self.doubt
+
+    @cached_property
+    def doubt(self) -> str:
+        """Why these clusters may be arbitrary, or nothing."""
+        if self.clusters == 1:
+            return ""
+        if len(self.rungs) == 1:
+            return "only at this bandwidth"
+        if self.stability < _STABLE:
+            return "other seeds disagree"
         # On a line or a plane, even noise has modes that survive the trials. They are shallow.
-        return (
+        deep = (
             self.typical.modes.shape[1] > 2
             or len(self.rungs) >= _LONG_PLATEAU
             or max(map(self._probe.significance, self.rungs)) >= _SIGNIFICANT
         )
+        return "" if deep else "noise would look the same"
 
     @property
     def scattered(self) -> bool:
@@ -89,12 +101,18 @@ class Plateau:
             bandwidth=bandwidth or self.bandwidths[0],
             silhouette=round(self.silhouette, 3),
             stability=round(self.stability, 3),
-            stable=self.stable or self.clusters == 1,
+            stable=not self.doubt,
+            doubt=self.doubt,
         )
 
 
-def survey(probe: Probe, hint: int | None) -> list[Plateau]:
-    """The answer, then other candidates worth showing. Raises NoStableAnswerError."""
+def survey(
+    probe: Probe, hint: int | None, options_for: Callable[[Candidate], str]
+) -> list[Plateau]:
+    """The answer, then other candidates worth showing.
+
+    Raises NoStableAnswerError, which lists each candidate with the options that go ahead with it.
+    """
     plateaus = _plateaus(probe, _RATIO)
     if hint is None:
         varied = len(probe.scene.dusts) > 1
@@ -113,7 +131,9 @@ def survey(probe: Probe, hint: int | None) -> list[Plateau]:
     )
     if chosen is None:
         listed = sorted(ranked[:_LISTED], key=lambda each: each.clusters)
-        raise NoStableAnswerError(_refusal(problem, [each.candidate() for each in listed]))
+        raise NoStableAnswerError(
+            _refusal(problem, [each.candidate() for each in listed], options_for)
+        )
     return [chosen, *(each for each in ranked if each.clusters not in (1, chosen.clusters))][
         :_LISTED
     ]
@@ -169,11 +189,13 @@ def _longest_by_count(plateaus: list[Plateau]) -> dict[int, Plateau]:
     return {each.clusters: each for each in sorted(plateaus, key=lambda each: len(each.rungs))}
 
 
-def _refusal(problem: str, candidates: list[Candidate]) -> str:
+def _refusal(
+    problem: str, candidates: list[Candidate], options_for: Callable[[Candidate], str]
+) -> str:
     lines = [
         f"  {each.clusters} cluster{'s' * (each.clusters > 1)} "
         f"(stability {each.stability:.2f}, silhouette {each.silhouette:.2f}): "
-        f"--bandwidth {each.bandwidth:g}"
+        f"{options_for(each)}"
         for each in candidates
     ]
     return "\n".join([f"{problem}, so nothing was encrypted. To go ahead anyway:", *lines])

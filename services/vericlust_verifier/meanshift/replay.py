@@ -57,12 +57,13 @@ def _acceptance(terms: ShiftClaim, sums: Array, allowed: Array, allowed_position
     error = stated(max(allowed[:, -1].max(), allowed[:, 0].max() / bandwidth) / heaviest)
     figures: Figures = {"dusts": len(sums), "sum_tolerance": error}
     statement = (
-        f"All {len(sums)} dusts were replayed in plaintext. Their decrypted kernel sums, with "
-        f"distances in bandwidths, are right to within {error:g} of the largest weight"
+        "The pool's encrypted work gave the same numbers as a replay in plaintext. For all "
+        f"{len(sums)} starting points (dusts), the kernel sums, with distances in bandwidths, are "
+        f"right to within {error:g} of the largest weight"
     )
     if allowed_position:
         figures["position_tolerance"] = position = stated(allowed_position / bandwidth)
-        statement += f", and their positions after each round to within {position:g} bandwidths"
+        statement += f", and the positions after each round to within {position:g} bandwidths"
     return Finding(
         accepted=True,
         check=CHECK,

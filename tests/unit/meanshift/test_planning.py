@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
-from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.encrypted_accuracy import twin
@@ -195,3 +195,15 @@ def test_no_row_is_beyond_the_kernels_reach_of_the_sample(rows, columns, seed):
     assert scene.frame.rows(scene.points) == pytest.approx(
         np.delete(values, scene.outliers, axis=0)
     )
+
+
+def test_each_option_that_a_refusal_offers_gives_the_count_beside_it():
+    rows = load_iris().data
+    with pytest.raises(InputError) as refusal:
+        preview(rows, MeanShiftSpec(clusters=3))
+    pattern = r"(\d+) clusters? .*--bandwidth (\S+)( --assisted)?(?: .*would find (\d+))?"
+    offers = re.findall(pattern, str(refusal.value))
+    assert any(assisted for _, _, assisted, _ in offers)
+    for listed, bandwidth, assisted, instead in offers:
+        plan = preview(rows, MeanShiftSpec(bandwidth=float(bandwidth), assisted=bool(assisted)))
+        assert plan.clusters == int(instead or listed)
