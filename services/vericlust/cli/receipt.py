@@ -51,13 +51,21 @@ def receipt(
     rows = source.read().rows if source.data else None
     problem, compared = "", []
     try:
+        if trusted and not document.isolated:
+            raise MalformedError(
+                "it is from an embedded job or an audit, which no deployment signs; check it "
+                "without --keys, --deployment or VERICLUST_DEPLOYMENT"
+            )
         document.verify(trusted or document.keys)
         if document.released and file.with_name("labels.csv").exists():
             _compare_files(document, file.parent)
             compared += ["labels.csv", "centers.csv"]
         if rows is not None:
             if Blob(rows).ref != document.inputs.get("rows"):
-                raise MalformedError(f"the job ran on other rows than those of {source.name}")
+                raise MalformedError(
+                    f"the job ran on other rows than those of {source.name}, or read them with "
+                    "other options, such as --scale, --missing or --columns"
+                )
             compared.append(source.name)
     except InputError as error:
         problem = str(error)

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -95,9 +96,12 @@ def test_the_command_compares_the_data(saved, tmp_path, capsys):
     assert "other rows" in capsys.readouterr().out
 
 
-def test_the_command_refuses_the_keys_of_another_deployment(saved, tmp_path, capsys):
-    assert main(["init", str(tmp_path / "other")]) == 0
-    assert main(["receipt", str(saved), "--deployment", str(tmp_path / "other")]) == 1
+def test_no_deployment_vouches_for_a_receipt_that_it_did_not_sign(saved, tmp_path, capsys):
+    where = ["--deployment", str(tmp_path / "other")]
+    assert main(["init", where[1]]) == 0
+    assert main(["receipt", str(saved), *where]) == 1
+    assert "embedded job" in capsys.readouterr().out
+    assert main(["receipt", str(Path(__file__).parents[2] / "stored/format-1/result"), *where]) == 1
     assert "another deployment" in capsys.readouterr().out
 
 
