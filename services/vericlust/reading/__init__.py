@@ -5,7 +5,7 @@ become a `Sheet`, from which `columns` takes the numbers. `table` then deals wit
 and scaling. An array that needs none of this stays a memory map, and polars is never imported.
 """
 
-from vericlust.reading.companions import read_centers, read_labels, read_weights
+from vericlust.reading.companions import read_centers, read_labels, read_weights, without_companions
 from vericlust.reading.layout import Dialect
 from vericlust.reading.table import Missing, Scale, Scaling, Table, read_table
 
@@ -19,4 +19,5 @@ __all__ = [
     "read_labels",
     "read_table",
     "read_weights",
+    "without_companions",
 ]

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,7 @@ def take_numbers(sheet: Sheet, wanted: Sequence[str] | None, *, skip: str | None
         raise InputError("it has no rows")
     left_out = {}
     if wanted is not None:
+        sheet = _with_list_parts(sheet, wanted)
         chosen = {name: to_numbers(sheet, name) for name in find_columns(sheet, wanted)}
     else:
         reasons = {each.name: why_not_numeric(each) for each in sheet.frame if each.name != skip}
@@ -138,6 +140,9 @@ def to_numbers(sheet: Sheet, name: str) -> pl.Series:
     text = as_text(column.gather(others))
     stray = ~text.str.contains(NUMBER[sheet.decimal])
     if stray.any():
+        truths = as_text(column).str.to_lowercase()
+        if truths.drop_nulls().is_in(["true", "false"]).all():
+            return (truths == "true").cast(pl.Float64)
         row = others.filter(stray)[0]
         raise InputError(
             f"{sheet.place(row)}, column {name!r}: {column[row][:40]!r} is not a number"
@@ -165,6 +170,13 @@ def is_row_id(column: pl.Series) -> bool:
 
 def counts_up(values: Array) -> bool:
     return bool(float(values[0]).is_integer() and (np.diff(values) == 1).all())
+
+
+def _with_list_parts(sheet: Sheet, wanted: Sequence[str]) -> Sheet:
+    """Add `e[0]`, `e[1]`, ... if one of them is wanted from a column of lists `e`."""
+    stems = {fold(name).rpartition("[")[0] for name in wanted if name not in sheet.frame}
+    parts = [part for each in sheet.frame if fold(each.name) in stems for part in _spread(each)]
+    return replace(sheet, frame=sheet.frame.with_columns(parts))
 
 
 def _spread(column: pl.Series) -> list[pl.Series]:

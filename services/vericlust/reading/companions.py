@@ -49,7 +49,7 @@ def read_labels(path: str | Path, table: Table) -> Array:
     from vericlust.reading.per_row import take_labels
 
     with blaming(path):
-        return take_labels(as_sheet(load(path, Dialect(), dimensions=1)), table)
+        return take_labels(as_sheet(load(path, Dialect(counted=True), dimensions=1)), table)
 
 
 def read_weights(path: str | Path, table: Table) -> Array:
@@ -57,7 +57,17 @@ def read_weights(path: str | Path, table: Table) -> Array:
     from vericlust.reading.per_row import take_weights
 
     with blaming(path):
-        return take_weights(as_sheet(load(path, Dialect(), dimensions=1)), table)
+        return take_weights(as_sheet(load(path, Dialect(counted=True), dimensions=1)), table)
+
+
+def without_companions(table: Table, labels: Array | None, weights: Array | None) -> Table:
+    """Leave out the table's own columns of these labels and weights."""
+    if labels is None and weights is None:
+        return table
+    from vericlust.reading.per_row import without_labels, without_weights
+
+    table = table if labels is None else without_labels(table, labels)
+    return table if weights is None else without_weights(table, weights)
 
 
 def _matching_columns(sheet: Sheet, names: list[str]) -> Array:

@@ -39,7 +39,7 @@ def read_delimited(source: Path | bytes, dialect: Dialect, keep_text: str | None
         line_end = "\r" if stream.newlines == "\r" else "\n"
     if lines and lines[0].lstrip().startswith(("{", "[[", "[{", "[\n", "<?xml", "<!DOC", "<html")):
         raise InputError("it looks like JSON or markup; save the table as CSV or Parquet")
-    separator = dialect.separator or _find_separator(lines)
+    separator = dialect.separator or _find_separator(lines, dialect.decimal)
     reader = _split(lines, separator)
     head, ends = [], [0]
     for row in reader:
@@ -100,14 +100,18 @@ def _split(lines: Iterable[str], separator: str) -> "Reader":
     return csv.reader(lines, delimiter=separator)
 
 
-def _find_separator(lines: Sequence[str]) -> str:
+def _find_separator(lines: Sequence[str], decimal: Mark | None) -> str:
     """The one that finds most numbers in lines that it cuts into equally many cells."""
     filled = [line for line in lines if line.strip(_SEPARATORS + " \n")]
     last_lines = filled[len(filled) // 2 :][-20:]  # Below any title and header.
     # Only tabs can mark an empty cell, and the line "a,b" shows that commas are no decimal marks.
     spaced = not any("\t" in line or ("," in line and " " not in line) for line in filled)
+    candidates = _SPACES + _SEPARATORS
+    # Commas can be both separators and decimal marks only where cells are quoted.
+    if decimal == "," and not any('"' in line for line in filled[1:] or filled):
+        candidates = candidates.replace(",", "")
     scores = {}
-    for separator in _SPACES + _SEPARATORS:  # Of two that score the same, the earlier wins.
+    for separator in candidates:  # Of two that score the same, the earlier wins.
         rows = [[cell.strip() for cell in row] for row in _split(last_lines, separator)]
         width = usual_width(rows)
         cells = [cell for row in rows if len(row) == width for cell in row]
@@ -127,7 +131,7 @@ def _fit_header(layout: Layout, head: Sequence[Row], separator: str) -> Layout:
         if separator == "," and layout.width == 2 and len(above) == 1 and above[0][:1] != "#":
             raise InputError(
                 f"line {layout.start} has one cell and the rows have two; if the commas are "
-                "decimal marks, pass --separator ';', and otherwise remove that line"
+                "decimal marks, pass --decimal comma, and otherwise remove that line"
             )
         return layout
     names = layout.names

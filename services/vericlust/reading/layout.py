@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 from vericlust.reading.cells import Mark, is_number, is_word
+from vericlust.reading.numeric_headers import are_names
 from vericlust_common.errors import InputError
 
 HEAD_ROWS = 200
 """How many rows decide the layout."""
-_SURELY_NAMES = 5  # So many evenly rising whole numbers in a first row are no accident.
 
 Row = list[str]
 
@@ -26,6 +25,8 @@ class Dialect:
     """UTF-8 if None."""
     known_names: tuple[str, ...] = ()
     """A row of exactly these is a header, even if they are numbers."""
+    counted: bool = False
+    """The caller knows how many rows to expect, so a doubtful first row is left to it."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,9 @@ def find_layout(head: Sequence[Row], dialect: Dialect) -> Layout:
     width = usual_width(list(rows.values()))
     numeric = _numeric_columns(list(rows.values()), width)
     full = [at for at, row in rows.items() if 2 * _filled(row) > width] or list(rows)
+    if dialect.header is not False:
+        preamble = _titles_like_data(rows, numeric)
+        full = [at for at in full if at not in preamble] or full
     whole = (at for at in full if len(rows[at]) >= width)
     first = next((at for at in whole if _holds_data(rows[at], numeric)), None)
 
@@ -63,8 +67,7 @@ def find_layout(head: Sequence[Row], dialect: Dialect) -> Layout:
     elif dialect.header or tuple(rows[first]) == dialect.known_names:
         header = first
     else:
-        below = [_at(row, numeric) for at, row in rows.items() if at > first]
-        header = first if _numbers_are_names(_at(rows[first], numeric), below, first) else None
+        header = first if _numbers_are_names(rows, first, numeric, dialect) else None
 
     if header is None:
         top = start = min([full[0], *(at for at, row in rows.items() if not is_word(row[0]))])
@@ -77,6 +80,8 @@ def find_layout(head: Sequence[Row], dialect: Dialect) -> Layout:
         notes.append(
             f"Took the numbers on line {start} for column names; if not, pass --no-header."
         )
+    if names is None and dialect.header is None:
+        notes.append(f"Read line {start + 1} as data; if it names the columns, pass --header.")
     return Layout(names, start, width, notes)
 
 
@@ -125,28 +130,32 @@ def _holds_data(row: Row, numeric: Sequence[int]) -> bool:
     return sum(map(is_number, cells)) >= max(1, sum(map(is_word, cells)))
 
 
-def _rises_evenly(cells: Row) -> bool:
-    try:
-        numbers = [float(cell) for cell in cells if is_number(cell)]
-    except ValueError:  # A decimal comma or a thousands separator.
-        return False
-    steps = {after - before for before, after in pairwise(numbers)}
-    return len(steps) == 1 and min(steps) > 0 and all(map(float.is_integer, numbers))
+def _titles_like_data(rows: dict[int, Row], numeric: Sequence[int]) -> set[int]:
+    """Lines such as `Samples,30`, which a row of words follows before any plain row of data."""
+    for at, row in rows.items():
+        cells = _at(row, numeric)
+        if cells and len(cells) == len(numeric) and all(map(is_word, cells)):
+            return {above for above in rows if above < at and is_word(rows[above][0])}
+        set_apart = at == min(rows) and at + 1 not in rows
+        if any(map(is_number, cells)) and not any(map(is_word, cells)) and not set_apart:
+            break
+    return set()
 
 
-def _numbers_are_names(cells: Row, below: Sequence[Row], at: int) -> bool:
+def _numbers_are_names(
+    rows: dict[int, Row], first: int, numeric: Sequence[int], dialect: Dialect
+) -> bool:
     """Whether a first row like `0,1,2` or `country,2020,2021` is a header. Raises InputError."""
-    numbers = list(filter(is_number, cells))
-    doubtful = any(map(is_word, cells))
-    if _rises_evenly(cells) and below and not _rises_evenly(below[0]):
-        unlike = not any(cell.isdecimal() for row in below for cell in row[-len(numbers) :])
-        counts = float(numbers[1]) - float(numbers[0]) == 1 and numbers[0].isdecimal()
-        if len(numbers) >= _SURELY_NAMES or (unlike and counts and numbers != ["1", "2"]):
-            return True
-        doubtful = doubtful or (counts and len(numbers) > 2)
-    if doubtful:
+    cells = _at(rows[first], numeric)
+    below = [row for at, row in rows.items() if at > first]
+    corner = rows[first][0] if all(row[0] for row in below) else None
+    names = are_names(cells, [_at(row, numeric) for row in below], corner)
+    worded = any(map(is_word, cells))
+    if names or dialect.counted:
+        return names or worded
+    if names is None or worded:
         raise InputError(
-            f"line {at + 1} ({', '.join(cells[:6])}) may be column names or data; "
+            f"line {first + 1} ({', '.join(rows[first][:6])}) may be column names or data; "
             "say which with --header or --no-header"
         )
     return False

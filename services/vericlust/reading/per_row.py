@@ -15,6 +15,7 @@ from vericlust_common.parcels import Array
 
 # As vericlust, R's broom and Spark call the column, and then as people do.
 _LABEL_NAMES = ("cluster", ".cluster", "prediction", "cluster_id", "label", "labels")
+_WEIGHT_NAMES = ("weight", "weights")
 
 
 def take_labels(sheet: Sheet, table: Table) -> Array:
@@ -42,8 +43,28 @@ def take_labels(sheet: Sheet, table: Table) -> Array:
 
 def take_weights(sheet: Sheet, table: Table) -> Array:
     """Raises InputError."""
-    numbers = to_numbers(sheet, _choose_column(sheet, ("weight", "weights"))).fill_nan(None)
+    numbers = to_numbers(sheet, _choose_column(sheet, _WEIGHT_NAMES)).fill_nan(None)
     return _aligned(numbers, table, sheet, "weight").to_numpy().astype(np.float64)
+
+
+def without_labels(table: Table, labels: Array) -> Table:
+    """As a feature, a column of the labels would bear out any labels, however it numbers them."""
+    for at, name in enumerate(table.columns):
+        if fold(name) in _LABEL_NAMES:
+            pairs = pl.DataFrame({"own": table.rows[:, at], "given": labels}).unique()
+            if all(column.is_unique().all() for column in pairs):
+                return table.without(name, "the labels")
+    return table
+
+
+def without_weights(table: Table, weights: Array) -> Table:
+    for at, name in enumerate(table.columns):
+        mean, spread = (part[at] for part in table.scaling) if table.scaling else (0, 1)
+        if fold(name) in _WEIGHT_NAMES and np.allclose(
+            table.rows[:, at], (weights - mean) / spread
+        ):
+            return table.without(name, "the weights")
+    return table
 
 
 def _choose_column(sheet: Sheet, known: Sequence[str]) -> str:
@@ -72,6 +93,11 @@ def _choose_column(sheet: Sheet, known: Sequence[str]) -> str:
 def _aligned(values: pl.Series, table: Table, sheet: Sheet, noun: str) -> pl.Series:
     """There may be a value for each row of the data file, or for each row that was kept."""
     positions = table.positions
+    expected = (table.rows_in_file, len(positions))
+    one_more = len(values) not in expected and len(values) - 1 in expected
+    if one_more and sheet.lines is not None and not sheet.named and values[0] in (0, "0"):
+        table.notes.append(f"Took the 0 above the {noun}s for the header that pandas writes.")
+        values = values[1:]
     if len(values) == table.rows_in_file:
         values = values.gather(positions)
     elif len(values) != len(positions):

@@ -14,12 +14,12 @@ import polars as pl
 from vericlust.arrays import column_names
 from vericlust.reading.cells import Mark, decimal_mark
 from vericlust.reading.layout import HEAD_ROWS, Dialect, Layout, find_layout
+from vericlust.reading.totals import named_total
 from vericlust.wording import counted
 from vericlust_common.errors import InputError
 from vericlust_common.parcels import Array
 
 MAX_COLUMNS = 50_000
-_TOTAL = r"(?i)^\s*(grand )?(totals?|sum):?\s*$"
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,8 @@ class Sheet:
         if gaps := lines[-1] - lines[0] + 1 - len(lines):
             notes.append(f"Skipped {counted(gaps, 'empty line')} between the rows.")
         frame = cells if keep.all() else cells.filter(keep)
-        text = [column for column in frame if column.dtype == pl.String]
-        if any(column.tail(1).str.contains(_TOTAL).any() for column in text):
-            raise InputError(f"line {lines[-1]} holds totals, not data; remove it")
+        if (total := named_total(frame)) is not None:
+            raise InputError(f"line {lines[total]} holds totals, not data; remove it")
         return cls(frame, layout.names is not None, decimal, lines, notes)
 
 

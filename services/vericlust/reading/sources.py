@@ -38,7 +38,9 @@ def blaming(path: str | Path) -> Iterator[None]:
     except UnicodeError as error:
         raise InputError(
             f"{name}: it is not {getattr(error, 'encoding', 'such').upper()} text, Parquet, xlsx, "
-            "NPY or NPZ; save it as one of these, or name the data's encoding: --encoding cp1252"
+            "NPY or NPZ, and may not be text at all. Save it as one of these, or name the data "
+            "file's encoding: --encoding utf-16 for Excel's \"Unicode Text\", or --encoding cp1252 "
+            "for older Windows files"
         ) from error
     except (OSError, EOFError, csv.Error, zlib.error, zipfile.BadZipFile) as error:
         raise InputError(f"{name}: {getattr(error, 'strerror', None) or error}") from error

@@ -65,6 +65,24 @@ class Table:
         """Where each of `rows` stands in the file, from 0."""
         return np.arange(len(self.rows)) if self.kept is None else np.flatnonzero(self.kept)
 
+    def without(self, column: str, reason: str) -> "Table":
+        """Leave one more column out, unless it is the only one."""
+        if self.columns == [column]:
+            return self
+        others = np.array([name != column for name in self.columns])
+        table = replace(
+            self,
+            rows=self.rows.compress(others, axis=1),
+            columns=[name for name in self.columns if name != column],
+            left_out=self.left_out | {column: reason},
+            scaling=self.scaling and Scaling(*(part[others] for part in self.scaling)),
+        )
+        outdated = _left_out_notes(self.left_out) + _dominance_notes(self)
+        notes = [note for note in self.notes if note not in outdated]
+        return replace(
+            table, notes=notes + _left_out_notes(table.left_out) + _dominance_notes(table)
+        )
+
 
 def read_table(
     path: str | Path,
@@ -81,7 +99,8 @@ def read_table(
         if not table.rows.size:
             raise InputError("it has no rows")
         table = _settle_missing(table, missing, place)
-        return _standardized(table) if scale == "standard" else _with_dominance_noted(table)
+        table = _standardized(table) if scale == "standard" else table
+        return replace(table, notes=table.notes + _dominance_notes(table))
 
 
 def _read_numbers(
@@ -95,6 +114,7 @@ def _read_numbers(
         return Table(rows, column_names(rows.shape[1])), "row {}".format
 
     from vericlust.reading.columns import find_columns, take_ids, take_numbers
+    from vericlust.reading.totals import summed_total
 
     sheet = as_sheet(contents)
     id_column = None if id_column is None else find_columns(sheet, [id_column])[0]
@@ -104,10 +124,18 @@ def _read_numbers(
         id_column=id_column,
         ids=None if id_column is None else take_ids(sheet, id_column),
     )
-    if table.left_out:
-        reasons = [f"{name} ({reason})" for name, reason in table.left_out.items()]
-        table.notes.append(f"Left out {listed(reasons, 20)}. Choose columns with --columns.")
+    if sheet.lines is not None and (total := summed_total(table.rows)) is not None:
+        raise InputError(
+            f"{sheet.place(total)} holds totals, the sums of the rows above it; "
+            "remove it or, if it is data, move it to the top"
+        )
+    table.notes.extend(_left_out_notes(table.left_out))
     return table, sheet.place
+
+
+def _left_out_notes(left_out: dict[str, str]) -> list[str]:
+    reasons = [f"{name} ({reason})" for name, reason in left_out.items()]
+    return [f"Left out {listed(reasons, 20)}. Choose columns with --columns."] if reasons else []
 
 
 def _settle_missing(table: Table, missing: Missing, place: Callable[[int], str]) -> Table:
@@ -158,16 +186,17 @@ def _standardized(table: Table) -> Table:
     return replace(table, rows=scaled, scaling=scaling)
 
 
-def _with_dominance_noted(table: Table) -> Table:
+def _dominance_notes(table: Table) -> list[str]:
+    if table.scaling is not None:
+        return []
     sample = table.rows[sample_positions(len(table.rows), 2**20 // len(table.columns) + 2)]
     with np.errstate(all="ignore"):
         variance = sample.var(axis=0, dtype=np.float64)
         share = variance.max() / variance.sum()
     if len(variance) == 1 or not share >= _DOMINANT_SHARE:
-        return table
+        return []
     percent = min(int(100 * share), 99)
-    note = (
+    return [
         f"{table.columns[variance.argmax()]} dominates the distances, with over {percent}% "
         "of the variance. Pass --scale standard to give all columns the same weight."
-    )
-    return replace(table, notes=[*table.notes, note])
+    ]

@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 
 from vericlust.reading import Table, read_centers, read_labels, read_table, read_weights
@@ -47,6 +48,12 @@ def test_a_row_id_is_left_out_unless_it_is_asked_for(saved, name, values, is_id)
 
 def test_the_only_column_is_never_taken_for_an_id(saved):
     assert len(read_table(saved("\n".join(map(str, range(30))))).rows) == 30
+
+
+def test_truth_values_and_parts_of_lists_can_be_asked_for(saved, tmp_path):
+    assert read_table(saved("a,f\n5,True\n7,FALSE\n"), columns=["f"]).rows.tolist() == [[1], [0]]
+    pl.DataFrame({"e": [[1, 2], [3, 4]]}).write_parquet(tmp_path / "lists")
+    assert read_table(tmp_path / "lists", columns=["e[1]"]).rows.tolist() == [[2], [4]]
 
 
 def test_a_misspelled_column_gets_a_suggestion(saved):
@@ -126,6 +133,10 @@ def test_centers_that_do_not_fit_the_data_are_refused(saved, text, cause):
         ("1.0e+00\n0.0e+00\n1.0e+00\n", [1, 0, 1]),
         ('"","x"\n"1",2\n"2",1\n"3",2\n', [2, 1, 2]),
         ("features,prediction\nq,1\nr,0\ns,1\n", [1, 0, 1]),
+        (",0\n0,1\n1,0\n2,1\n", [1, 0, 1]),
+        ("0\n1\n0\n1\n", [1, 0, 1]),
+        ("0\n0\n1\n", [0, 0, 1]),
+        ("0\ncat\ndog\ncat\n", ["cat", "dog", "cat"]),
         ("kind\ncat\ndog \ncat\n", ["cat", "dog", "cat"]),
         ("cat\ndog\ncat\n", ["cat", "dog", "cat"]),
         ("group 1\ngroup 2\ngroup 1\n", [1, 2, 1]),

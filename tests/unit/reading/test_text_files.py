@@ -13,6 +13,7 @@ from vericlust.reading import Dialect, read_table
 from vericlust_common.errors import InputError
 
 CLEAN = "name,height,weight\nann,1.5,60\nbob,1.75,1082.25\ncy,-2,71\n"
+COUNTS = "".join(f"{100 + 3 * n},{150 - 2 * n}\n" for n in range(12))
 ROWS = [[1.5, 60], [1.75, 1082.25], [-2, 71]]
 
 
@@ -94,6 +95,19 @@ def test_every_number_comes_back_exactly(tmp_path_factory, rows, dialect, header
         ("#,a\n1,7\n2,9\n", ["a"], [7]),
         ("p;q;r;s;t;a;b\nu;v;w;x;y;1,5;2,5\n", ["a", "b"], [1.5, 2.5]),
         ("a,text\n7,1 2 3 4\n9,5 6 7 8\n", ["a"], [7]),
+        ("0\n6.5\n", ["x0"], [0]),
+        ("0,1\n" + "".join(f"{n % 13},{n % 11}\n" for n in range(30)), ["x0", "x1"], [0, 1]),
+        ("1990,2001,2005\n1985,1999,1970\n", ["x0", "x1", "x2"], [1990, 2001, 2005]),
+        ("0,1\n" + COUNTS, ["0", "1"], [100, 150]),
+        ("2019,2020\n" + COUNTS, ["2019", "2020"], [100, 150]),
+        ("0,1\n20,1.5\n" + "2.5,3.5\n" * 5, ["0", "1"], [20, 1.5]),
+        ("land,2020,2015,2000\nx,5,1,9000\ny,7,2,4\n", ["2020", "2015", "2000"], [5, 1, 9000]),
+        (",2010,2015\nx,5,1\ny,7,2\n", ["2010", "2015"], [5, 1]),
+        (",0\n0,5\n1,7\n", ["0"], [5]),
+        (",0,1\n0,5,1\n1,7,2\n", ["0", "1"], [5, 1]),
+        ("My survey, 2024\n\na,b\n4,2\n3,9\n", ["a", "b"], [4, 2]),
+        ("My survey, 2024\n\nname,b\nx,2\ny,9\n", ["b"], [2]),
+        ("Samples,3\nRate,100\na,b\n4,2\n3,9\n5,5\n", ["a", "b"], [4, 2]),
         ("a,a\n4,2\n3,9\n", ["a", "a (2)"], [4, 2]),
         ("*,^a$\n4,2\n3,9\n", ["*", "^a$ "], [4, 2]),
     ],
@@ -110,9 +124,12 @@ def test_the_first_row_is_told_for_names_or_data(read, text, columns, first):
         ("0,1,2\n7,3,5\n", "--header or --no-header", Dialect(header=False), [0, 1, 2]),
         ("a;b\n1.234;5\n", "'1.234'.*--decimal", Dialect(decimal=","), [1234, 5]),
         ('a,b\n"1,234",5\n', "'1,234'.*--decimal", Dialect(decimal="."), [1234, 5]),
-        ("a\n1,5\n2,5\n", "--separator ';'", Dialect(separator=";"), [1.5]),
+        ("a\n1,5\n2,5\n", "--decimal comma", Dialect(decimal=","), [1.5]),
+        ("x,2020\na,1.5\nb,2.5\n", "--header or", Dialect(header=True), [1.5]),
+        ("x,2019,2020\na,1,9000\nb,4,2\n", "--header or", Dialect(header=True), [1, 9000]),
+        ("0\n" + "5.5\n" * 12, "--header or", Dialect(header=True), [5.5]),
         ("é,b\n1,2\n".encode("cp1252"), "--encoding", Dialect(encoding="cp1252"), [1, 2]),
-        ("a\tb\n1\t2\n".encode("utf-16"), "--encoding", Dialect(encoding="utf-16"), [1, 2]),
+        ("a\tb\n1\t2\n".encode("utf-16"), "--encoding utf-16", Dialect(encoding="utf-16"), [1, 2]),
     ],
 )
 def test_an_ambiguous_file_is_refused_with_the_option_that_settles_it(
@@ -168,6 +185,30 @@ def test_a_thousands_point_far_down_is_no_decimal_mark(read):
 def test_guesses_about_the_first_lines_are_named(read):
     assert "line 1 for column names" in read("0,1\n0.5,2.5\n1.5,3.5\n").notes[0]
     assert "Skipped 'Survey 2024' above" in read(SAVED["title"]).notes[0]
+
+
+def test_a_file_without_a_header_says_that_its_first_line_is_data(read):
+    assert "Read line 1 as data" in read("7,3\n1,5\n").notes[0]
+
+
+def test_with_decimal_commas_only_quoted_cells_are_separated_by_commas(read):
+    comma = Dialect(decimal=",")
+    assert read("10,13\n9,5\n", dialect=comma).rows.tolist() == [[10.13], [9.5]]
+    assert read('"1,5",3\n"2,5",4\n', dialect=comma).rows.tolist() == [[1.5, 3], [2.5, 4]]
+
+
+@pytest.mark.parametrize("name", ["", "All", "Total"])
+@pytest.mark.parametrize("footer", ["", "Source: us,,\n", "Mean,2.4,4\n"])
+def test_a_row_of_totals_is_refused_whatever_its_name_and_footer(read, name, footer):
+    with pytest.raises(InputError, match="line 6 holds totals"):
+        read(f"n,a,b\np,1.5,2\nq,2,\nr,4,7\ns,2,3\n{name},9.5,12\n{footer}", missing="drop")
+
+
+@pytest.mark.parametrize(
+    "text", ["0,0\n0,1\n10,0\n10,1\n", "1\n2\n3\n4\n10\n", "3\n-2\n4\n-5\n1\n1\n2\n"]
+)
+def test_a_last_row_that_is_a_sum_by_chance_is_data(read, text):
+    assert len(read(text).rows) == text.count("\n")
 
 
 def test_very_long_lines_are_read(read):

@@ -1,0 +1,80 @@
+"""Tells a header of numbers, such as years or pandas' `0,1,2`, from a first row of data."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from vericlust.reading.cells import is_number, is_word
+
+_SURELY_NAMES = 5  # So many evenly rising whole numbers in a first row are no accident.
+_ENOUGH_ROWS = 10  # Fewer say little about what is usual in a column.
+_RARE = 0.2
+_YEARS = range(1900, 2101)
+
+
+def are_names(
+    cells: Sequence[str], below: Sequence[Sequence[str]], corner: str | None
+) -> bool | None:
+    """Names form a series that the rows `below` do not. None if the cells may be either.
+
+    `corner` is the row's first cell, if it stands above a column without gaps. pandas and R leave
+    it blank above their row names.
+    """
+    at = [position for position, cell in enumerate(cells) if is_number(cell)]
+    numbers = _whole([cells[position] for position in at])
+    rows = [[row[position] for position in at] for row in below if len(row) == len(cells)]
+    if not numbers or not rows:
+        return False
+    years = (
+        _are_years(numbers)
+        and len({after > before for before, after in pairwise(numbers)}) < 2
+        and len(set(numbers)) == len(numbers)
+        and sum(_are_years(_whole(row)) for row in rows) < _RARE * len(rows)
+    )
+    default = numbers == list(range(len(numbers)))
+    if corner == "" and (years or default):
+        return True
+    step, next_step = _step(numbers), _step(_whole(rows[0]))
+    # Any two rising numbers rise evenly, so only their step tells anything.
+    patterned = default or step == 1 or (step > 0 and len(numbers) > 2)
+    continued = next_step > 0 and (next_step == step or len(numbers) > 2)
+    if not years and (continued or not patterned):
+        return False
+
+    counts = step == 1 and len(numbers) > 2
+    stands_out = _mostly_fractions(rows) or all(map(_far_from, numbers, zip(*rows, strict=True)))
+    if len(numbers) >= (3 if years else _SURELY_NAMES):
+        return True
+    if stands_out and len(numbers) > 1 and (years or default or counts):
+        return True
+    telling = len(rows) >= _ENOUGH_ROWS or (years and is_word(corner or ""))
+    doubtful = counts or (years and len(numbers) > 1) or (stands_out and telling)
+    return None if doubtful else False
+
+
+def _whole(cells: Sequence[str]) -> list[int]:
+    """The cells as whole numbers, or nothing."""
+    whole = all(cell.removeprefix("-").isdecimal() and len(cell) < 19 for cell in cells)
+    return list(map(int, cells)) if whole else []
+
+
+def _are_years(numbers: Sequence[int]) -> bool:
+    return bool(numbers) and all(number in _YEARS for number in numbers)
+
+
+def _step(numbers: Sequence[int]) -> int:
+    """By how much they rise, or 0 if they do not rise evenly."""
+    steps = {after - before for before, after in pairwise(numbers)}
+    return max(0, *steps) if len(steps) == 1 else 0
+
+
+def _mostly_fractions(rows: Sequence[Sequence[str]]) -> bool:
+    cells = [cell for row in rows for cell in row if is_number(cell)]
+    return sum(cell.lstrip("-").isdecimal() for cell in cells) < _RARE * len(cells)
+
+
+def _far_from(number: int, column: Sequence[str]) -> bool:
+    values = {value for cell in column for value in _whole([cell])}
+    if len(values) < _ENOUGH_ROWS:
+        return False
+    margin = (max(values) - min(values)) / 2
+    return not min(values) - margin <= number <= max(values) + margin
