@@ -33,6 +33,17 @@ def as_rows(data: Any, name: str = "the data") -> Array:
     return array[:, np.newaxis] if array.ndim == 1 else array
 
 
+def in_columns_of(data: Any, centers: Any, name: str) -> Any:
+    """A frame of centers that uses the data's column names, in their order. Raises InputError."""
+    _require_eager(centers, name)
+    wanted, own = (list(getattr(frame, "columns", ())) for frame in (data, centers))
+    absent = [column for column in wanted if column not in own]
+    # Numbers are poor names: frames that share only some do so by chance.
+    if absent and any(isinstance(column, str) and column in own for column in wanted):
+        raise InputError(f"the data's column {absent[0]!r} is not in {name}")
+    return centers[wanted] if wanted and wanted != own and not absent else centers
+
+
 def column_names(count: int) -> list[str]:
     """What columns are called when the input does not name them."""
     return [f"x{position}" for position in range(count)]
@@ -53,6 +64,7 @@ def sample_positions(count: int, limit: int) -> Array:
 
 def require_numeric_columns(frame: Any, name: str = "the data") -> None:
     """Beside numbers, polars would turn a date into a count of days without a word."""
+    _require_eager(frame, name)
     if not hasattr(frame, "columns"):
         return
     for column, dtype in zip(frame.columns, frame.dtypes, strict=True):
@@ -62,3 +74,8 @@ def require_numeric_columns(frame: Any, name: str = "the data") -> None:
             numeric = dtype.kind in "biuf" or dtype == np.dtype(object)
         if not numeric:
             raise InputError(f"column {column!r} of {name} holds {dtype}, not numbers")
+
+
+def _require_eager(frame: Any, name: str) -> None:
+    if hasattr(type(frame), "collect_schema") and hasattr(type(frame), "collect"):
+        raise InputError(f"{name} is a lazy frame; pass its .collect()")

@@ -17,7 +17,7 @@ from sklearn.base import (
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from vericlust.arrays import as_rows, require_numeric_columns
+from vericlust.arrays import as_rows, in_columns_of, require_numeric_columns
 from vericlust.jobs import Job, Outcome
 from vericlust.running import run
 from vericlust_common.errors import InputError
@@ -88,7 +88,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _CheckedClustere
     Parameters
     ----------
     n_clusters : the number of clusters.
-    init : "k-means++", or the starting centers.
+    init : "k-means++", or the starting centers. A frame's columns are matched by name.
     n_init : how many starts to try, keeping the best. "auto" is 1.
     max_iter : stop after so many iterations. None runs until no label changes.
     random_state : chooses the starts, and nothing that a check depends on.
@@ -151,7 +151,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _CheckedClustere
             beta=self.beta,
             theta=self.theta,
         )
-        start = None if isinstance(self.init, str) else as_rows(self.init, "init")
+        init = in_columns_of(X, self.init, "init")
+        start = None if isinstance(init, str) else as_rows(init, "init")
         summary = self._run(Job(spec, rows, start, _weights(sample_weight, rows))).summary
         self.inertia_: float = summary["inertia"]
         self.n_iter_: int = summary["iterations"]

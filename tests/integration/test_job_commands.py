@@ -1,11 +1,12 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.integration.support import running_stack
-from vericlust import KMeans
+from vericlust import Client, KMeans
 from vericlust.cli import main
 
 ROWS = np.random.default_rng(0).random((2000, 2)) * [1, 1000]
@@ -46,6 +47,19 @@ def test_an_attached_job_shows_its_progress_and_claims_isolation(cli, folder):
     assert (status, json.loads(printed)["isolated"]) == (0, True)
     assert "Attempt 1: sent to the pool" in told
     assert "no isolation" not in told
+
+
+def test_the_commands_that_an_interrupted_job_prints_can_be_pasted(cli, folder, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.delenv("VERICLUST_DEPLOYMENT", raising=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(Client, "result", interrupt)
+        told = cli(f"{KMEANS} --deployment {folder}")[2]
+    assert "The job keeps running" in told
+    fetch, cancel = re.findall("`vericlust (.*?)`", told)
+    assert (cli(fetch)[0], cli(cancel)[0]) == (0, 0)
 
 
 def test_the_estimator_runs_on_a_deployment(folder):

@@ -5,10 +5,12 @@ from enum import StrEnum
 
 import numpy as np
 
+from vericlust.arrays import sample_positions
 from vericlust_common.kmeans.problem import Objective
 from vericlust_common.parcels import Array
 
 SINGLE_EPSILON = 2.0**-23
+_PROBED_ROWS = 20_000
 
 
 class Cause(StrEnum):
@@ -17,14 +19,17 @@ class Cause(StrEnum):
     FLOAT32 = "float32 rounding"
     STALE_LABELS = "stale labels"
     ROUNDED_CENTERS = "rounded centers"
+    SCALING = "scaled columns"
 
 
 EXPLANATIONS = {
     Cause.STOPPED_EARLY: "the run stopped early, at a tolerance or an iteration limit",
     Cause.SUBSAMPLE: "the centers were trained on a subsample of the rows",
     Cause.FLOAT32: "float32 rounding, which grows with the data's distance from the origin",
-    Cause.STALE_LABELS: "stale labels, made for other centers, other rows or another row order",
+    Cause.STALE_LABELS: "stale labels, made for other centers, other rows, another row order "
+    "or another scaling of the columns",
     Cause.ROUNDED_CENTERS: "the centers were rounded when they were written",
+    Cause.SCALING: "the tool saw standardized columns; pass --scale standard, or the scaled rows",
 }
 
 
@@ -48,6 +53,8 @@ class Evidence:
         gaps = own[astray] ** 2 - other[astray] ** 2
         if self.centers_stray and self._rounded_when_written():
             return Cause.ROUNDED_CENTERS
+        if len(astray) > len(own) / 100 and self._fit_standardized_rows(len(astray) / len(own)):
+            return Cause.SCALING
         if len(astray) and not self._within_float32_error(astray, gaps):
             apart = basis[self.labels[astray]] - basis[nearest[astray]]
             # A row on the boundary has depth 0, and one at the other center has depth 1.
@@ -74,6 +81,28 @@ class Evidence:
         if drift < 0.1 and self._single() and (offsets <= stored + SINGLE_EPSILON * summed).all():
             return Cause.FLOAT32
         return Cause.STOPPED_EARLY
+
+    def _fit_standardized_rows(self, astray_share: float) -> bool:
+        """Whether hardly a row is astray once each column has variance 1."""
+        probed = sample_positions(len(self.labels), _PROBED_ROWS)
+        rows = self.objective.rows[probed].astype(np.float64)
+        spread = rows.std(axis=0)
+        spread[spread == 0] = 1
+        # Rows that are standardized already prove nothing, and a few may fit by chance.
+        if np.allclose(spread, 1, rtol=0.1) or astray_share * len(rows) < 5:
+            return False
+        scaled = Objective(rows / spread, None, self.objective.algorithm)
+        misfits = scaled.assign(self.recomputed / spread) != self.labels[probed]
+        if misfits.mean() >= min(0.02, astray_share / 10):
+            return False
+        # Labels that fit the rows as they are too leave only the centers to tell by.
+        as_is = Objective(rows, None, self.objective.algorithm).assign(self.recomputed)
+        if (as_is != self.labels[probed]).mean() > astray_share / 10:
+            return True
+        means = (self.recomputed - rows.mean(axis=0)) / spread
+        return self.given is not None and np.allclose(
+            np.sort(self.given, axis=0), np.sort(means, axis=0), atol=0.1
+        )
 
     def _counts(self) -> Array:
         return np.bincount(self.labels, minlength=len(self.recomputed))

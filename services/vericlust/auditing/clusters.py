@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vericlust.arrays import as_rows
+from vericlust.arrays import as_rows, in_columns_of
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans.problem import Objective
 from vericlust_common.kmeans.validation import LARGEST_VALUE
@@ -63,10 +63,7 @@ def read_labels(labels: Any, rows: int) -> Clusters:
 
 def read_centers(given: Any, data: Any, columns: int) -> Array:
     """Raises InputError."""
-    wanted = list(getattr(data, "columns", ()))
-    if wanted and set(getattr(given, "columns", ())) == set(wanted):
-        given = given[wanted]
-    centers = as_rows(given, "the centers")
+    centers = as_rows(in_columns_of(data, given, "the centers"), "the centers")
     if centers.shape[1] != columns:
         raise InputError(
             f"the centers must be rows of {columns:,} columns, as the data has, "

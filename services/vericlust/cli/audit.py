@@ -10,12 +10,15 @@ from vericlust.cli.data import DataOptions
 from vericlust.cli.options import grouped, option
 from vericlust.cli.presenting import OutputOptions
 from vericlust.origins import Origin
-from vericlust.reading import read_centers, read_labels, read_weights
+from vericlust.reading import Table, read_centers
 from vericlust.results import Moves, Result
+from vericlust_common.errors import InputError
+from vericlust_common.kmeans.problem import Objective
 from vericlust_common.kmeans.spec import Algorithm, Method
-from vericlust_common.parcels import Parcel
+from vericlust_common.parcels import Array, Parcel
 
 _PLOTTED_MOVES = 500
+_PROBED_ROWS = 2000
 
 
 @grouped
@@ -31,10 +34,8 @@ def audit(
 ) -> None:
     """Check whether a clustering that another tool made has converged."""
     output.require_writable([source.data, labels, centers, weights])
-    table = source.read()
-    given_labels = read_labels(labels, table)
+    table, given_labels, given_weights = source.read_with(labels=labels, weights=weights)
     given_centers = None if centers is None else read_centers(centers, table)
-    given_weights = None if weights is None else read_weights(weights, table)
     if given_centers is not None and table.scaling is not None and tolerance >= 0:
         tolerance = max(tolerance, table.scaling.rounding(given_centers))
 
@@ -48,6 +49,15 @@ def audit(
         algorithm=algorithm,
         method=method,
     )
+    if (
+        given_centers is not None
+        and len(verdict.stray_centers)
+        and _were_scaled(given_centers, table)
+    ):
+        raise InputError(
+            f"{centers}: these centers seem to be scaled already, but --centers takes them in the "
+            "input's units; convert them back, or leave --centers out to audit the labels alone"
+        )
     claim = Parcel.of(
         {"algorithm": algorithm, "method": method, "tolerance": tolerance},
         rows=table.rows,
@@ -66,3 +76,16 @@ def audit(
         moves=Moves(wrong, verdict.nearer_clusters),
     )
     output.present(result)
+
+
+def _were_scaled(centers: Array, table: Table) -> bool:
+    """Whether they fit the scaled rows worse than one center would, but better as written."""
+    if table.scaling is None:
+        return False
+    sample = table.rows[sample_positions(len(table.rows), _PROBED_ROWS)]
+    objective = Objective(sample, None, "kmeans")
+    as_written, one_center, as_read = (
+        objective.inertia(objective.assign(each), each)
+        for each in (table.scaling.undo(centers), sample.mean(0, "f8", keepdims=True), centers)
+    )
+    return as_written < one_center < as_read

@@ -4,19 +4,35 @@ import csv
 import io
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import typer
 
 from vericlust.cli.options import option, tell
-from vericlust.reading import Dialect, Missing, Scale, Table, read_table
+from vericlust.reading import (
+    Dialect,
+    Missing,
+    Scale,
+    Table,
+    read_labels,
+    read_table,
+    read_weights,
+    without_companions,
+)
 from vericlust.reading.cells import Mark
 from vericlust.wording import counted
 from vericlust_common.errors import InputError
+from vericlust_common.parcels import Array
 
 _PANEL = "Reading the data"
 _MARKS: dict[str | None, Mark] = {"point": ".", "comma": ","}
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+class Inputs(NamedTuple):
+    table: Table
+    labels: Array | None
+    weights: Array | None
 
 
 @dataclass(frozen=True)
@@ -61,6 +77,10 @@ class DataOptions:
 
     def read(self) -> Table:
         """Read the data, and tell the user how it was understood. Raises InputError."""
+        return self.read_with().table
+
+    def read_with(self, *, labels: str | None = None, weights: str | None = None) -> Inputs:
+        """Also read these files. A data column that repeats one is no feature, unless asked for."""
         table = read_table(
             self.data,
             columns=self._wanted_columns(),
@@ -69,9 +89,13 @@ class DataOptions:
             scale=self.scale,
             dialect=self._dialect(),
         )
+        given_labels = None if labels is None else read_labels(labels, table)
+        given_weights = None if weights is None else read_weights(weights, table)
+        if self.columns is None:
+            table = without_companions(table, given_labels, given_weights)
         shape = f"{counted(len(table.rows), 'row')} of {counted(len(table.columns), 'column')}"
         tell("\n".join([f"Read {shape} from {self.name}.", *table.notes]))
-        return table
+        return Inputs(table, given_labels, given_weights)
 
     def _wanted_columns(self) -> list[str] | None:
         """A name with a comma in it is quoted, as in a CSV file."""

@@ -9,7 +9,7 @@ from vericlust.cli.presenting import OutputOptions
 from vericlust.cli.submitting import RunOptions
 from vericlust.jobs import Job
 from vericlust.origins import Origin
-from vericlust.reading import read_centers, read_weights
+from vericlust.reading import read_centers
 from vericlust_common.kmeans.spec import Algorithm, CheckName, KMeansSpec, Method
 
 _PANEL = "Checking the result"
@@ -59,11 +59,11 @@ def kmeans(
     """Cluster a table with k-means on an untrusted pool, and have the result checked."""
     running.require_consistent(output)
     output.require_writable([source.data, weights])
-    table = source.read()
+    table, _, given_weights = source.read_with(weights=weights)
     job = Job(
         KMeansSpec(**asdict(parameters)),
         table.rows,
         start=None if init is None else read_centers(init, table),
-        weights=None if weights is None else read_weights(weights, table),
+        weights=given_weights,
     )
     running.carry_out(job, Origin.of(source.name, table, show_rows=True), output)

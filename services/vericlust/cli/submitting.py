@@ -1,5 +1,6 @@
 """Runs or submits the job that `kmeans` or `meanshift` has put together."""
 
+import shlex
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -72,10 +73,15 @@ class RunOptions:
 
         with Client(self.deployment) as client:
             job_id = client.submit(replace(job, attachment=origin.to_parcel()), self.job_options())
-            tell(f"Submitted. `vericlust result {job_id} --wait` fetches the result at any time.")
+            which = shlex.join([job_id, "--deployment", str(self.deployment)])
+            tell(f"Submitted. `vericlust result {which} --wait` fetches the result at any time.")
             if not self.detach:
-                with progress() as on_event:
-                    outcome = client.result(job_id, on_event=on_event)
+                try:
+                    with progress() as on_event:
+                        outcome = client.result(job_id, on_event=on_event)
+                except KeyboardInterrupt:
+                    tell(f"The job keeps running. `vericlust cancel {which}` stops it.")
+                    raise
                 output.present(Result.of(outcome, origin))
             elif output.as_json:
                 print_json({"job": job_id})

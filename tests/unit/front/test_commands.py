@@ -137,6 +137,39 @@ def test_what_kmeans_writes_passes_an_audit_and_starts_another_run(cli, options)
     assert cli(f"kmeans {common} -k 4 --init out/centers.csv").json["sizes"] == first["sizes"]
 
 
+@pytest.mark.parametrize("options", ["data.csv", "other.csv --scale standard"])
+def test_a_column_of_the_labels_does_not_bear_them_out(cli, options):
+    data = "a,cluster\n0,0\n0.01,9\n0.1,0\n0.11,9\n"
+    ran = cli(f"audit data.csv --json --labels {options}", data=data, other="1\n2\n1\n2\n")
+    assert (ran.status, ran.json["left_out"]) == (1, {"cluster": "the labels"})
+    assert "Left out cluster (the labels)" in ran.err
+    assert "dominates" not in ran.err
+
+
+@pytest.mark.parametrize(
+    ("options", "columns"),
+    [("", ["a"]), ("--scale standard", ["a"]), ("--columns a,weight", ["a", "weight"])],
+)
+def test_a_column_of_the_weights_is_clustered_only_on_request(cli, options, columns):
+    ran = cli(
+        f"kmeans data.csv -k 1 --weights data.csv --json {options}", data="a,weight\n0,1\n4,3"
+    )
+    assert ran.json["columns"] == columns
+
+
+def test_an_audit_names_a_difference_in_scaling(cli):
+    rows = np.random.default_rng(0).normal([50, 900], [1, 100], (200, 2))
+    np.savetxt("data.csv", rows)
+    cli("kmeans data.csv -k 3 --scale standard --out out")
+    centers = np.loadtxt("out/centers.csv", delimiter=",", skiprows=1)
+    np.savetxt("scaled.csv", (centers - rows.mean(axis=0)) / rows.std(axis=0))
+    audit = "audit data.csv --labels out/labels.csv"
+    for options in ("", "--centers out/centers.csv", "--centers scaled.csv"):
+        assert "the tool saw standardized columns" in cli(f"{audit} {options}").out
+    ran = cli(f"{audit} --scale standard --centers scaled.csv")
+    assert (ran.status, "scaled already" in ran.err) == (2, True)
+
+
 def test_a_dry_run_prints_the_plan_and_writes_nothing(cli):
     data = "4\n4\n4\n4\n8\n8\n8\n8\n"
     assert cli("meanshift data.csv --dry-run --out out", data=data).out.startswith(

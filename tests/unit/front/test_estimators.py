@@ -112,3 +112,17 @@ def test_the_example_in_the_manual_runs(capsys):
     page = (Path(__file__).parents[3] / "docs/python.md").read_text()
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
     assert "local optimum" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_the_columns_of_a_start_are_matched_by_name(frame):
+    data = frame({"a": [0.0, 1, 10, 11], "b": [10.0, 11, 0, 1]})
+    model = KMeans(2, init=frame({"b": [10, 0], "a": [0, 10]})).fit(data)
+    assert model.labels_.tolist() == [0, 0, 1, 1]
+    with pytest.raises(InputError, match="column 'b' is not in init"):
+        KMeans(2, init=frame({"c": [10, 0], "a": [0, 10]})).fit(data)
+
+
+def test_a_lazy_frame_is_refused_with_the_way_out():
+    with pytest.raises(InputError, match=r"\.collect\(\)"):
+        KMeans(1).fit(pl.LazyFrame({"a": [1.0, 2.0]}))
