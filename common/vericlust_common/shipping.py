@@ -79,6 +79,11 @@ class Depot:
             self._redis.set(key, self._link.seal(chunk, key), ex=self._expiry)
         self._sent.add(blob.ref.sha256)
 
+    def intact(self) -> bool:
+        """Whether Redis still holds all that this depot sent."""
+        keys = {key for ref in self._begun if ref.sha256 in self._sent for key in self._keys(ref)}
+        return not keys or self._redis.exists(*keys) == len(keys)
+
     def receive(self, shipment: Shipment) -> Parcel:
         """The parcel, whose blobs are fetched when read. Reading raises TransitError."""
         return Parcel(

@@ -208,7 +208,7 @@ class RedisCourier:
     def _withdraw(self, ticket: Ticket, miss: Miss) -> Miss:
         """A station can notice that Redis was wiped before the owner does."""
         stood = posting.withdraw(self._transport.redis, ticket.login, ticket.order.ticket)
-        miss = miss if stood else REDIS_FAILED
+        miss = miss if stood and self._depots[ticket.login].intact() else REDIS_FAILED
         self._transport.record(stage_event(ticket, miss.state, miss.reason))
         return miss
 
