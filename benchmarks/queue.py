@@ -58,8 +58,8 @@ def _through_redis(client: Client, data: Path | None) -> Row:
 
 
 def _two_workers(stack: Stack, client: Client) -> Row:
-    rows = np.random.default_rng(0).random((60_000, 12))
-    batch = [Job(KMeansSpec(k=60, seed=seed), rows) for seed in range(16)]
+    rows = np.random.default_rng(0).random((100_000, 24))
+    batch = [Job(KMeansSpec(k=200, seed=seed), rows) for seed in range(12)]
     _seconds_for(client, batch[:2])
     one = _seconds_for(client, batch)
     stack.start_worker("a", "--slots", "1", name="second")
@@ -68,7 +68,7 @@ def _two_workers(stack: Stack, client: Client) -> Row:
     two = _seconds_for(client, batch)
     return Row(
         measure="Two single-thread workers over one",
-        case=f"{len(batch)} k-means jobs",
+        case=f"{len(batch)} k-means jobs of {show(one / len(batch))}",
         figure=one / two,
         target=1.7,
         detail=f"{show(two)}; one worker {show(one)}",

@@ -70,6 +70,7 @@ class Endpoint(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             protocol=2,
             socket_timeout=SOCKET_TIMEOUT,
             socket_connect_timeout=SOCKET_TIMEOUT,
+            socket_read_size=2**18,
             max_connections=2**12,
             retry=Retry(NoBackoff(), 0),
             ssl=bool(tls),

@@ -32,7 +32,9 @@ class Link:
     def pack(self, message: Message) -> bytes:
         """Raises InputError for a message that the other end would refuse for its size."""
         label = self._label(from_owner=self.at_owner)
-        body = bytes(self.seal(msgspec.msgpack.encode(message), label))
+        body = msgspec.msgpack.encode(message)
+        if self.seal_key:
+            body = signing.seal(self.seal_key, body, label)
         signature = signing.sign(self.signing_key, label.encode() + body)
         data = msgspec.msgpack.encode(_Envelope(WIRE_FORMAT, body, signature))
         if len(data) > MAX_MESSAGE_BYTES:
@@ -48,13 +50,10 @@ class Link:
             raise MalformedError(f"the message has format {envelope.format}, not {WIRE_FORMAT}")
         label = self._label(from_owner=not self.at_owner)
         signing.verify(self.peer_key, envelope.signature, label.encode() + envelope.body)
-        return decode(self.unseal(envelope.body, label), expected)
-
-    def seal(self, data: bytes | memoryview, label: str) -> bytes | memoryview:
-        return signing.seal(self.seal_key, data, label) if self.seal_key else data
-
-    def unseal(self, data: bytes, label: str) -> bytes:
-        return signing.unseal(self.seal_key, data, label) if self.seal_key else data
+        body = envelope.body
+        return decode(
+            signing.unseal(self.seal_key, body, label) if self.seal_key else body, expected
+        )
 
     def _label(self, *, from_owner: bool) -> str:
         # Signing the direction and the login stops a message from being moved to another list.

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from vericlust_common import signing
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
 from vericlust_common.links import Link
 from vericlust_common.messages import OwnerState, Shipment
@@ -57,11 +58,15 @@ class Depot:
 
     def __init__(self, redis: Redis, link: Link, prefix: str, expiry: int | None = None) -> None:
         self._redis = redis
-        self._link = link
+        self._seal_key = link.seal_key
         self._prefix = prefix
         self._expiry = expiry
         self._begun: list[BlobRef] = []
         self._sent: set[str] = set()
+
+    @cached_property
+    def _buffer(self) -> memoryview:
+        return np.empty(CHUNK_BYTES + signing.SEAL_BYTES, np.uint8).data
 
     def unsent_bytes(self, *parcels: Parcel) -> int:
         refs = {blob.ref for parcel in parcels for blob in parcel.blobs.values()}
@@ -76,7 +81,9 @@ class Depot:
             return
         self._begun.append(blob.ref)
         for key, chunk in zip(self._keys(blob.ref), blob.chunks(), strict=True):
-            self._redis.set(key, self._link.seal(chunk, key), ex=self._expiry)
+            if self._seal_key:
+                chunk = signing.seal_into(self._buffer, self._seal_key, chunk, key)
+            self._redis.set(key, chunk, ex=self._expiry)
         self._sent.add(blob.ref.sha256)
 
     def intact(self) -> bool:
@@ -102,8 +109,8 @@ class Depot:
             filled += len(chunk)
         return contents.view(ref.dtype).reshape(ref.shape)
 
-    def stream(self, shipment: Shipment, ref: BlobRef) -> Iterator[bytes]:
-        """A blob's chunks. Trust none of them until the last has come without an error."""
+    def stream(self, shipment: Shipment, ref: BlobRef) -> Iterator[bytes | memoryview]:
+        """A blob's chunks, each valid until the next. Trust none before the last has come."""
         inline = shipment.inline.get(ref.sha256)
         digest = hashlib.sha256()
         missing = ref.size
@@ -116,12 +123,14 @@ class Depot:
         if missing or digest.hexdigest() != ref.sha256:
             raise TransitError("an array does not match its hash")
 
-    def _chunk(self, key: str) -> bytes:
+    def _chunk(self, key: str) -> bytes | memoryview:
         chunk = cast(bytes | None, self._redis.get(key))
         if chunk is None:
             raise TransitError("an array is missing from Redis")
+        if not self._seal_key:
+            return chunk
         try:
-            return self._link.unseal(chunk, key)
+            return signing.unseal_into(self._buffer, self._seal_key, chunk, key)
         except MalformedError as error:
             raise TransitError("an array was changed in Redis") from error
 

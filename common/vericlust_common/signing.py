@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from vericlust_common.errors import MalformedError
 
 _NONCE_BYTES = 12
+SEAL_BYTES = _NONCE_BYTES + 16
 
 _private_key = lru_cache(maxsize=64)(Ed25519PrivateKey.from_private_bytes)
 
@@ -42,14 +43,27 @@ def verify(public: bytes, signature: bytes, data: bytes) -> None:
 
 def seal(key: bytes, data: bytes | memoryview, label: str) -> bytes:
     """Encrypt `data` so that it opens only under the same key and label."""
-    nonce = os.urandom(_NONCE_BYTES)
-    return nonce + AESGCM(key).encrypt(nonce, data, label.encode())
+    return bytes(seal_into(memoryview(bytearray(len(data) + SEAL_BYTES)), key, data, label))
 
 
 def unseal(key: bytes, sealed: bytes, label: str) -> bytes:
     """Raises MalformedError."""
-    view = memoryview(sealed)
+    return bytes(unseal_into(memoryview(bytearray(len(sealed))), key, sealed, label))
+
+
+def seal_into(buffer: memoryview, key: bytes, data: bytes | memoryview, label: str) -> memoryview:
+    """Return the part of `buffer` that was used. Fresh memory costs more than the cipher does."""
+    sealed, nonce = buffer[: len(data) + SEAL_BYTES], os.urandom(_NONCE_BYTES)
+    sealed[:_NONCE_BYTES] = nonce
+    AESGCM(key).encrypt_into(nonce, data, label.encode(), sealed[_NONCE_BYTES:])
+    return sealed
+
+
+def unseal_into(buffer: memoryview, key: bytes, sealed: bytes, label: str) -> memoryview:
+    """Raises MalformedError, also for data that `buffer` cannot hold."""
+    view, data = memoryview(sealed), buffer[: max(0, len(sealed) - SEAL_BYTES)]
     try:
-        return AESGCM(key).decrypt(view[:_NONCE_BYTES], view[_NONCE_BYTES:], label.encode())
+        AESGCM(key).decrypt_into(view[:_NONCE_BYTES], view[_NONCE_BYTES:], label.encode(), data)
     except (InvalidTag, ValueError) as error:
         raise MalformedError("the seal is broken") from error
+    return data

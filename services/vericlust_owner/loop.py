@@ -35,6 +35,10 @@ class Loop:
             for _ in range(_BATCH):
                 self._calls.get_nowait()()
 
+    @property
+    def awaits_commit(self) -> bool:
+        return bool(self._after_commit)
+
     def committed(self) -> None:
         effects, self._after_commit = self._after_commit, []
         for effect in effects:

@@ -113,14 +113,16 @@ class Owner:
         next_tick = 0.0
         while not self._stopping.is_set():
             self._loop.run_calls(_TICK_SECONDS)
-            if time.monotonic() >= next_tick:
+            if ticked := time.monotonic() >= next_tick:
                 next_tick = time.monotonic() + _TICK_SECONDS
                 if not all(thread.is_alive() for thread in threads):
                     raise UnfinishedError("a thread of the owner died; the log has the cause")
                 self._tick(health)
             if not self._switchboard.paused.is_set():
                 self._dispatcher.dispatch()
-            self._commit()
+            # A commit waits for the disk, so what nobody is waiting for joins a later one.
+            if ticked or self._loop.awaits_commit:
+                self._commit()
 
     def _open(self) -> None:
         for party in self._credential.parties:
