@@ -88,9 +88,9 @@ def receipt(
         raise typer.Exit(1)
 
 
-def _read(file: Path) -> bytes:
+def _read(file: Path) -> str:
     try:
-        return file.read_bytes()
+        return file.read_text("utf-8-sig", errors="replace")
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}") from error
 
@@ -103,7 +103,7 @@ def _trusted_keys(keys: Path | None, deployment: Path | None) -> PublicKeys | No
     file = layout.find_file(source, layout.PUBLIC_KEYS)
     try:
         return msgspec.json.decode(_read(file), type=PublicKeys)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except msgspec.DecodeError as error:
         raise InputError(f"{file} is not a deployment's public-keys.json: {error}") from error
 
 
