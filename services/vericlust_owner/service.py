@@ -45,7 +45,7 @@ class Owner:
         """Raises InputError if the state folder cannot be used."""
         self.metrics = Metrics()
         self._credential = credential
-        self._lock_file = _lock(state)
+        _lock(state)
         self._stopping = threading.Event()
         self._redis = redis = credential.connect()
         self._loop = loop = Loop()
@@ -230,8 +230,8 @@ def _start(target: Callable[[], None]) -> threading.Thread:
     return thread
 
 
-def _lock(state: Path) -> int:
-    """Two owners on one ledger would run every job twice."""
+def _lock(state: Path) -> None:
+    """Two owners on one ledger would run every job twice. The lock ends with the process."""
     try:
         state.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor = os.open(state / "lock", os.O_CREAT | os.O_RDWR, 0o600)
@@ -240,4 +240,3 @@ def _lock(state: Path) -> int:
         raise InputError(f"another owner is already running on {state}") from error
     except OSError as error:
         raise InputError(f"cannot use {state} for the owner's state: {error.strerror}") from error
-    return descriptor

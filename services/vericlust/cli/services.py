@@ -1,38 +1,66 @@
 """The commands that each run one service."""
 
 import typing
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from vericlust.cli.options import option
+from vericlust.cli.options import grouped, option
 from vericlust.deployment import layout
 from vericlust_common import logs
 from vericlust_common.credentials import Credential, OwnerCredential
 from vericlust_common.errors import InputError
+from vericlust_common.handlers import Handler
 from vericlust_common.kinds import Kind
 from vericlust_common.machine import usable_cores
 from vericlust_common.station.settings import StationSettings
 
-_GRACE_SECONDS = 25  # Within the 30 s that Kubernetes and the shortest spot notices allow.
 _DRILLS = "Misbehaving, for drills"
 
 CredentialFile = Annotated[
     Path, typer.Argument(metavar="CREDENTIAL", help="Its file, or the deployment's folder.")
 ]
-Name = Annotated[str | None, option("Shown in events; the host and process id by default.")]
-Slots = Annotated[
-    int | None, option("Jobs at a time; by default, enough to use every core.", min=1, max=1024)
-]
-MinSlots = Annotated[
-    int | None, option("Autoscale between this many processes and --slots.", min=1)
-]
-Threads = Annotated[int, option("Threads for each job.", min=1, max=1024)]
-Grace = Annotated[
-    float, option("After SIGTERM, hand running jobs back after so long.", min=0, metavar="SECONDS")
-]
 HealthFile = Annotated[Path | None, option("Touch this file while healthy.", metavar="FILE")]
+
+
+@dataclass(frozen=True)
+class _StationOptions:
+    """What a worker and a verifier have in common."""
+
+    name: Annotated[str | None, option("Shown in events; the host and process id by default.")] = (
+        None
+    )
+    slots: Annotated[
+        int | None, option("Jobs at a time; by default, enough to use every core.", min=1, max=1024)
+    ] = None
+    min_slots: Annotated[
+        int | None, option("Autoscale between this many processes and --slots.", min=1)
+    ] = None
+    threads: Annotated[int, option("Threads for each job.", min=1, max=1024)] = 1
+    grace: Annotated[
+        float,
+        option("After SIGTERM, hand running jobs back after so long.", min=0, metavar="SECONDS"),
+    ] = 25  # Within the 30 s that Kubernetes and the shortest spot notices allow.
+    health_file: HealthFile = None
+
+    def serve(
+        self,
+        credential: Credential,
+        kinds: list[Kind],
+        make_handler: Callable[..., Handler],
+        **options: object,
+    ) -> None:
+        from vericlust_common.station.service import Capacity, Station
+
+        settings = StationSettings.of(
+            credential, self.name, kinds, make_handler, threads=self.threads, **options
+        )
+        slots = self.slots or max(1, usable_cores() // self.threads)
+        capacity = Capacity(slots=slots, min_slots=self.min_slots, grace_seconds=self.grace)
+        Station(settings, capacity, self.health_file).serve()
 
 
 def owner(
@@ -60,14 +88,10 @@ def owner(
     service.serve(health_file)
 
 
+@grouped
 def worker(
     credential: Annotated[Path, typer.Argument(metavar="CREDENTIAL", help="The pool's file.")],
-    name: Name = None,
-    slots: Slots = None,
-    min_slots: MinSlots = None,
-    threads: Threads = 1,
-    grace: Grace = _GRACE_SECONDS,
-    health_file: HealthFile = None,
+    station: _StationOptions,
     cheat: Annotated[
         list[str] | None,
         option(
@@ -80,7 +104,6 @@ def worker(
     cheat_seed: Annotated[int, option("Fixes which tasks, and how.", panel=_DRILLS)] = 0,
 ) -> None:
     """Run a worker of one pool."""
-    from vericlust_common.station.service import Capacity, Station
     from vericlust_worker.behaviour import Behaviour
     from vericlust_worker.handler import available_kinds, make_handler
 
@@ -88,41 +111,13 @@ def worker(
         raise InputError(f"name one pool's file, such as {layout.Layout(credential).pool('a')}")
     Behaviour(cheat or [], cheat_probability, cheat_seed)  # A mistake shows now, not in a job.
     options = {"cheats": cheat or [], "probability": cheat_probability, "seed": cheat_seed}
-    settings = StationSettings.of(
-        Credential.load(credential, "pool"),
-        name,
-        available_kinds(),
-        make_handler,
-        threads=threads,
-        **options,
-    )
-    capacity = Capacity(
-        slots=slots or _slots_for(threads), min_slots=min_slots, grace_seconds=grace
-    )
-    Station(settings, capacity, health_file).serve()
+    station.serve(Credential.load(credential, "pool"), available_kinds(), make_handler, **options)
 
 
-def verifier(
-    credential: CredentialFile,
-    name: Name = None,
-    slots: Slots = None,
-    min_slots: MinSlots = None,
-    threads: Threads = 1,
-    grace: Grace = _GRACE_SECONDS,
-    health_file: HealthFile = None,
-) -> None:
+@grouped
+def verifier(credential: CredentialFile, station: _StationOptions) -> None:
     """Run a verifier."""
-    from vericlust_common.station.service import Capacity, Station
     from vericlust_verifier.handler import make_handler
 
     loaded = Credential.load(layout.find_file(credential, layout.VERIFIER), "verifier")
-    kinds = list(typing.get_args(Kind))
-    settings = StationSettings.of(loaded, name, kinds, make_handler, threads=threads)
-    capacity = Capacity(
-        slots=slots or _slots_for(threads), min_slots=min_slots, grace_seconds=grace
-    )
-    Station(settings, capacity, health_file).serve()
-
-
-def _slots_for(threads: int) -> int:
-    return max(1, usable_cores() // threads)
+    station.serve(loaded, list(typing.get_args(Kind)), make_handler)
