@@ -7,8 +7,11 @@ the owner allows for that in the constants. Comments name the hazard of Pyfhel's
 
 from __future__ import annotations
 
+import ctypes
 import importlib.util
 from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -22,13 +25,27 @@ from vericlust_common.parcels import Array, Blob, decode
 _RAW = "none"  # Pyfhel's default, zstd, is missing from some builds of SEAL.
 
 
-def require_pyfhel() -> None:
-    """Raises InputError, with the command that adds Pyfhel, if it is missing."""
-    if importlib.util.find_spec("Pyfhel") is None:
+def require_pyfhel() -> Path:
+    """Pyfhel's folder. Raises InputError, with the command that adds it, if it is missing."""
+    spec = importlib.util.find_spec("Pyfhel")
+    if spec is None or spec.origin is None:
         raise InputError(
             "encrypted mean-shift needs Pyfhel, which is not installed; "
             "run `make install` in a checkout of vericlust to build it"
         )
+    return Path(spec.origin).parent
+
+
+@cache
+def load_pyfhel() -> Any:
+    """Use this in place of `import Pyfhel`, which can make a process abort as it exits.
+
+    On Linux, Pyfhel's extension and its libAfhel each hold a copy of SEAL. Loaded together, they
+    share one global memory pool, and both free it. Loaded first, libAfhel keeps to its own.
+    """
+    for library in require_pyfhel().glob("libAfhel.so"):
+        ctypes.CDLL(str(library))
+    return importlib.import_module("Pyfhel")
 
 
 class Ciphertext:
@@ -49,14 +66,11 @@ def dump(ciphertexts: Iterable[Ciphertext]) -> Blob:
 
 class _Context:
     def __init__(self, profile: Profile) -> None:
-        require_pyfhel()
-        from Pyfhel import Pyfhel
-
         # A context is always built from a profile, since Pyfhel loads a weak one from bytes.
         if sum(profile.prime_bits) > MODULUS_BITS.get(profile.degree, 0):
             raise InputError(f"these parameters fall short of 128-bit security: {profile!r}")
         self.profile = profile
-        self._seal = Pyfhel()
+        self._seal = load_pyfhel().Pyfhel()
         status = self._seal.contextGen(
             "ckks", profile.degree, sec=128, scale=profile.scale, qi_sizes=profile.prime_bits
         )
@@ -73,9 +87,7 @@ class _Context:
         return [self._load(unpack(part)) for part in _parts(blob)]
 
     def _load(self, data: bytes) -> Ciphertext:
-        from Pyfhel import PyCtxt
-
-        return Ciphertext(PyCtxt(pyfhel=self._seal, bytestring=data))
+        return Ciphertext(load_pyfhel().PyCtxt(pyfhel=self._seal, bytestring=data))
 
 
 class Secret(_Context):

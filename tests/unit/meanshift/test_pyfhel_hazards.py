@@ -1,19 +1,22 @@
 """Each test shows a hazard in Pyfhel itself, and that the wrapper keeps clear of it."""
 
+import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import msgspec
 import numpy as np
 import pytest
-from Pyfhel import PyCtxt, Pyfhel
 
 from vericlust_common.errors import InputError, MalformedError
-from vericlust_common.meanshift.ckks import Evaluator, Secret, dump
+from vericlust_common.meanshift.ckks import Evaluator, Secret, dump, load_pyfhel
 from vericlust_common.meanshift.packing import Packed, pack, unpack
 from vericlust_common.meanshift.profile import MODULUS_BITS, Profile
 from vericlust_common.parcels import Blob
 
+Pyfhel, PyCtxt = load_pyfhel().Pyfhel, load_pyfhel().PyCtxt
 PROFILE = Profile(degree=16384, scale_bits=30, levels=2)
 VALUES = np.linspace(0, 1, PROFILE.slots)
 
@@ -183,8 +186,8 @@ def test_nothing_is_compressed_since_zstd_depends_on_the_build(secret):
 def test_pyfhel_holds_the_gil_so_threads_would_gain_nothing():
     script = """
 import sys, threading
-from Pyfhel import Pyfhel
-seal = Pyfhel()
+from vericlust_common.meanshift.ckks import load_pyfhel
+seal = load_pyfhel().Pyfhel()
 seal.contextGen("ckks", 16384, scale=2**30, qi_sizes=[36, 30, 30, 30, 30, 42])
 seal.keyGen()
 sys.setswitchinterval(100)
@@ -195,7 +198,24 @@ go.set()
 seal.relinKeyGen()
 print(bool(ran))
 """
-    assert python(script) == "False"
+    assert python(script).stdout.strip() == "False"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux merges the libraries' symbols")
+def test_two_libraries_free_one_memory_pool_at_exit_unless_they_are_loaded_apart():
+    def borrowers(script):
+        # The loader's log shows the cause every time; the abort depends on the heap's state.
+        log = python(f"{script}\nimport os; os._exit(0)", LD_DEBUG="bindings").stderr
+        bindings = re.findall(r"binding file (\S+) .* to (\S+) .*global_memory_pool", log)
+        assert bindings
+        return [Path(user).name for user, home in bindings if user != home]
+
+    assert borrowers("import Pyfhel") == ["libAfhel.so"]
+    assert not borrowers(f"""
+from vericlust_common.meanshift.ckks import Secret
+from vericlust_common.meanshift.profile import Profile
+Secret({PROFILE!r})
+""")
 
 
 def test_the_packages_import_and_plan_without_pyfhel_and_say_how_to_add_it():
@@ -214,13 +234,18 @@ try:
 except InputError as error:
     print(error)
 """
-    clusters, message = python(script).splitlines()
+    clusters, message = python(script).stdout.splitlines()
     assert clusters == "2"
     assert "`make install`" in message
 
 
-def python(script):
+def python(script, **environment):
     done = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+        [sys.executable, "-c", script],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        check=False,
     )
-    return done.stdout.strip()
+    assert done.returncode == 0, done.stderr[-2000:]
+    return done
