@@ -1,8 +1,10 @@
 """A station's main process: it runs Celery, announces itself, and drains when told to stop."""
 
 import logging
+import multiprocessing
 import os
 import signal
+import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -58,6 +60,7 @@ class Station:
         """Run until SIGTERM or SIGINT. Raises UnfinishedError if Celery gives up."""
         logs.configure(self._settings.name)
         _hide_routine_noise()
+        _make_no_temporary_folder()
         credential, capacity = self._settings.credential, self._capacity
         controller = celery_app(self._settings).WorkController(
             hostname=self._settings.name,
@@ -149,3 +152,8 @@ def _hide_routine_noise() -> None:
     for handler in logging.getLogger().handlers:
         handler.addFilter(lambda record: routine not in record.getMessage())
     os.environ.setdefault("PYTHONWARNINGS", "ignore::UserWarning:billiard.semaphore_tracker")
+
+
+def _make_no_temporary_folder() -> None:
+    """billiard would make one for files that it unlinks at once, and a hard stop would leave it."""
+    multiprocessing.current_process()._config["tempdir"] = tempfile.gettempdir()  # type: ignore[attr-defined]
