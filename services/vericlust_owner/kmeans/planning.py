@@ -26,9 +26,7 @@ class _State:
 def plan(job: Parcel, context: Context) -> Send:
     """Raises InputError if traps cannot be laid in this data."""
     spec = job.terms_as(KMeansSpec)
-    traps = None
-    if spec.check == "traps":
-        traps = Traps.design(spec, Objective.of(job, spec.algorithm), read_starts(job), context)
+    traps = Traps.design(spec, job, context) if spec.check == "traps" else None
     given = traps.laid_in(job) if traps else job
     terms = TaskTerms(
         algorithm=spec.algorithm,
@@ -37,7 +35,7 @@ def plan(job: Parcel, context: Context) -> Send:
         ticket=traps.ticket.seal(context.secret) if traps else os.urandom(SEALED_BYTES),
     )
     starts = read_starts(given)
-    if given.blobs["start"].ref.shape == starts.shape[1:]:
+    if spec.n_init == 1:
         tasks = [Parcel.of(terms, **given.blobs)]
     else:
         tasks = [Parcel.of(terms, **{**given.blobs, "start": start}) for start in starts]

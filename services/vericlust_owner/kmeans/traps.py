@@ -15,7 +15,7 @@ from vericlust_common import signing
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.kinds import Context
 from vericlust_common.kmeans import lloyd
-from vericlust_common.kmeans.problem import Objective, read_run, read_starts
+from vericlust_common.kmeans.problem import Objective, read_run
 from vericlust_common.kmeans.spec import KMeansSpec, KMeansSummary
 from vericlust_common.kmeans.statistics import EPSILON, cluster_means
 from vericlust_common.kmeans.terms import ResultTerms, sample_size
@@ -43,15 +43,14 @@ class Traps:
     """The upper cluster's start, and the lower one's."""
 
     @classmethod
-    def design(
-        cls, spec: KMeansSpec, objective: Objective, starts: Array, context: Context
-    ) -> Traps:
+    def design(cls, spec: KMeansSpec, job: Parcel, context: Context) -> Traps:
         """Raises InputError if float64 cannot hold a working chain beside this data."""
         assert spec.theta is not None
         rng = np.random.default_rng(list(signing.derive_key(context.secret, "traps")))
         links = chain(spec.theta, sample_size(spec))
-        box = np.array([objective.rows.min(axis=0), objective.rows.max(axis=0)], np.float64)
-        middle, half_span = _place(np.vstack([box, *starts]), links, rng)
+        real = job.array("rows")
+        box = np.array([real.min(axis=0), real.max(axis=0)], np.float64)
+        middle, half_span = _place(np.vstack([box, job.array("start")]), links, rng)
         rows = middle + np.outer(links.positions, half_span)
         centers = middle + np.outer(links.start, half_span)
         _require_precision(box, rows)
@@ -64,20 +63,20 @@ class Traps:
                 "lower theta, subtract the offset, or use the exact check"
             )
         clusters = rng.choice(spec.k + 2, 2, replace=False).tolist()
-        total = len(objective.rows) + len(rows)
+        total = len(real) + len(rows)
         ticket = Ticket(rng.bytes(32), total, spec.k + 2, len(rows), spec.theta, *clusters)
         return cls(ticket, rows, centers)
 
     def laid_in(self, job: Parcel) -> Parcel:
-        """The job with the traps among its rows, its weights and each of its starts."""
+        """The job with the traps among its rows, its weights and its start."""
         positions = self.ticket.positions()
         weights = None
         if "weights" in job.blobs:
             weights = job.array("weights")
             weights = _slip_in(weights, positions, weights.max())
-        starts = [_slip_in(start, self._clusters, self.centers) for start in read_starts(job)]
+        start = _slip_in(job.array("start"), self._clusters, self.centers)
         rows = _slip_in(job.array("rows"), positions, self.rows)
-        return Parcel.of(None, rows=rows, start=np.stack(starts), weights=weights)
+        return Parcel.of(None, rows=rows, start=start, weights=weights)
 
     @property
     def _clusters(self) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vericlust_common.kinds import Finding
-from vericlust_common.kmeans.terms import ClaimTerms, run_blob
+from vericlust_common.kmeans.terms import ClaimTerms
 from vericlust_common.kmeans.tickets import Ticket
 from vericlust_common.parcels import Parcel
 from vericlust_verifier.kmeans.cases import Rejection
@@ -11,17 +11,16 @@ from vericlust_verifier.kmeans.cases import Rejection
 
 def check(claim: Parcel, terms: ClaimTerms, secret: bytes) -> Finding:
     """Raises Rejection or MalformedError."""
-    for index, reported in enumerate(terms.results):
-        ticket = Ticket.unseal(secret, reported.ticket)
-        labels = claim.array(run_blob("labels", index), "int32", (ticket.rows,))
-        if wrong := int(np.count_nonzero(labels[ticket.positions()] != ticket.settled_labels())):
-            raise Rejection(
-                f"{wrong:,} of {ticket.traps:,} hidden trap rows "
-                f"{'has' if wrong == 1 else 'have'} the wrong label, so the pool stopped before "
-                f"iteration {ticket.theta:,} or altered its result.",
-                wrong_traps=wrong,
-                traps=ticket.traps,
-            )
+    ticket = Ticket.unseal(secret, terms.results[0].ticket)
+    labels = claim.array("labels", "int32", (ticket.rows,))
+    if wrong := int(np.count_nonzero(labels[ticket.positions()] != ticket.settled_labels())):
+        raise Rejection(
+            f"{wrong:,} of {ticket.traps:,} hidden trap rows "
+            f"{'has' if wrong == 1 else 'have'} the wrong label, so the pool stopped before "
+            f"iteration {ticket.theta:,} or altered its result.",
+            wrong_traps=wrong,
+            traps=ticket.traps,
+        )
     return Finding(
         accepted=True,
         check="traps",
