@@ -1,12 +1,11 @@
 """Turns what Python callers pass into the rows of a job."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from vericlust_common.errors import InputError
-from vericlust_common.parcels import CHUNK_BYTES, Array
+from vericlust_common.parcels import Array
 
 
 def as_rows(data: Any, name: str = "the data") -> Array:
@@ -47,12 +46,6 @@ def in_columns_of(data: Any, centers: Any, name: str) -> Any:
 def column_names(count: int) -> list[str]:
     """What columns are called when the input does not name them."""
     return [f"x{position}" for position in range(count)]
-
-
-def blocks(rows: Array) -> Iterator[slice]:
-    """Runs of rows that are small enough to copy, for a pass over a memory map."""
-    step = max(1, CHUNK_BYTES // max(1, rows[:1].nbytes))
-    return (slice(begin, begin + step) for begin in range(0, len(rows), step))
 
 
 def sample_positions(count: int, limit: int) -> Array:

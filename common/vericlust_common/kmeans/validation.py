@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vericlust_common.chunks import row_chunks
 from vericlust_common.errors import InputError
 
 from . import grid
@@ -21,7 +22,6 @@ WEIGHT_RANGE = 1e-30, 1e30
 WEIGHT_RATIO = 1e15
 """How many times the smallest positive weight the largest may be."""
 
-_BLOCK_CELLS = 2**17
 _NEGLIGIBLE = 2.0**-40
 """The share of the typical distance between rows that summing may round away."""
 
@@ -31,9 +31,7 @@ Names = Sequence[str] | None
 
 def blocks(rows: Matrix) -> Iterator[tuple[int, Matrix]]:
     """Each block of rows, small enough for the cache, with the index of its first."""
-    step = max(_BLOCK_CELLS // rows.shape[1], 1)
-    for first in range(0, len(rows), step):
-        yield first, np.asarray(rows[first : first + step])
+    return ((chunk.start, np.asarray(rows[chunk])) for chunk in row_chunks(*rows.shape))
 
 
 def check_rows(rows: Matrix, weights: Matrix | None = None, *, columns: Names = None) -> None:

@@ -1,21 +1,14 @@
 """Distances and weighted sums in plaintext."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
+from vericlust_common.chunks import row_chunks
 from vericlust_common.parcels import Array
 
 Weighting = Callable[[Array], Array]
 """Maps squared distances to weights."""
-
-_CACHED_VALUES = 2**16
-
-
-def row_chunks(rows: int, width: int) -> Iterator[slice]:
-    """Slices of the rows, each so short that `width` values a row stay in the cache."""
-    step = max(64, _CACHED_VALUES // width)
-    return (slice(begin, begin + step) for begin in range(0, rows, step))
 
 
 def squared_distances(these: Array, those: Array) -> Array:

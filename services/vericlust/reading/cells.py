@@ -23,6 +23,8 @@ NUMBER = {
     for mark, group in GROUP_MARKS.items()
 }
 
+is_plain_number = re.compile(r"([-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?)?$").match
+"""Also true of an empty cell."""
 _with_point = re.compile(NUMBER["."]).match
 _with_comma = re.compile(NUMBER[","]).match
 

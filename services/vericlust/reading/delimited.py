@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,9 +10,10 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 
-from vericlust.reading.cells import Mark, decimal_mark, fold, is_number
+from vericlust.reading.cells import Mark, decimal_mark, fold, is_number, is_plain_number
 from vericlust.reading.layout import HEAD_ROWS, Dialect, Layout, Row, find_layout, usual_width
 from vericlust.reading.sheets import Sheet, find_mark, unique_names
 from vericlust.reading.sources import open_bytes
@@ -26,7 +26,6 @@ _SEPARATORS = "\t;,|"
 _SPACES = " "  # As a separator, this stands for any run of spaces and tabs.
 _MAX_CELL_CHARACTERS = 2**26  # Under the wrong separator, a whole line is one cell.
 _HEAD_CHARACTERS = 2**20
-_is_plain_number = re.compile(r"([-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?)?$").match
 
 
 def read_delimited(source: Path | bytes, dialect: Dialect, keep_text: str | None) -> Sheet:
@@ -48,7 +47,7 @@ def read_delimited(source: Path | bytes, dialect: Dialect, keep_text: str | None
     layout = _fit_header(find_layout(head, dialect), head, separator)
     body = head[layout.start :]
     layout = replace(layout, start=ends[layout.start])  # A quoted name may span lines.
-    if separator == _SPACES:
+    if separator == _SPACES and not _is_single_spaced(source):
         with open_bytes(source) as raw:
             source = b"\n".join(b" ".join(line.split()) for line in raw.read().splitlines())
         line_end = "\n"
@@ -91,6 +90,18 @@ def _has_point(source: Path | bytes, after: int) -> bool:
     with open_bytes(source) as stream:
         stream.seek(after)
         return any(b"." in chunk for chunk in iter(partial(stream.read, 2**20), b""))
+
+
+def _is_single_spaced(source: Path | bytes) -> bool:
+    """As `numpy.savetxt` writes it, so that polars can read it as it is."""
+    with open_bytes(source) as stream:
+        last = b"\n"
+        while chunk := stream.read(2**18):
+            blank = np.frombuffer(last + chunk, np.uint8) <= ord(" ")
+            if b"\t" in chunk or b"\r" in chunk or (blank[1:] & blank[:-1]).any():
+                return False
+            last = chunk[-1:]
+    return last != b" "
 
 
 def _split(lines: Iterable[str], separator: str) -> "Reader":
@@ -148,7 +159,7 @@ def _fit_header(layout: Layout, head: Sequence[Row], separator: str) -> Layout:
 def _plainly_numeric(body: Sequence[Row], layout: Layout, keep_text: str | None) -> list[bool]:
     return [
         fold(name) != fold(keep_text or "")
-        and all(_is_plain_number(row[at]) for row in body if at < len(row))
+        and all(is_plain_number(row[at]) for row in body if at < len(row))
         for at, name in enumerate(unique_names(layout.names or [], layout.width))
     ]
 

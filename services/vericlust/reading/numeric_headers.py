@@ -1,12 +1,13 @@
-"""Tells a header of numbers, such as years or pandas' `0,1,2`, from a first row of data."""
+"""Tells a header of numbers, such as years, wavelengths or pandas' `0,1,2`, from data."""
 
 from collections.abc import Sequence
 from itertools import pairwise
 
-from vericlust.reading.cells import is_number, is_word
+from vericlust.reading.cells import is_number, is_plain_number, is_word
 
 _SURELY_NAMES = 5  # So many evenly rising whole numbers in a first row are no accident.
 _ENOUGH_ROWS = 10  # Fewer say little about what is usual in a column.
+_NO_CHANCE_ORDER = 8  # So many unrelated numbers are in order once in 20,000 rows.
 _RARE = 0.2
 _YEARS = range(1900, 2101)
 
@@ -20,14 +21,21 @@ def are_names(
     it blank above their row names.
     """
     at = [position for position, cell in enumerate(cells) if is_number(cell)]
-    numbers = _whole([cells[position] for position in at])
+    first = [cells[position] for position in at]
     rows = [[row[position] for position in at] for row in below if len(row) == len(cells)]
-    if not numbers or not rows:
+    if not first or not rows:
         return False
+    names = _are_series(numbers, rows, corner) if (numbers := _whole(first)) else False
+    return None if names is False and _may_be_scale(first, rows) else names
+
+
+def _are_series(
+    numbers: list[int], rows: Sequence[Sequence[str]], corner: str | None
+) -> bool | None:
+    """Years, or whole numbers that count the columns."""
     years = (
         _are_years(numbers)
-        and len({after > before for before, after in pairwise(numbers)}) < 2
-        and len(set(numbers)) == len(numbers)
+        and _in_order(numbers)
         and sum(_are_years(_whole(row)) for row in rows) < _RARE * len(rows)
     )
     default = numbers == list(range(len(numbers)))
@@ -51,6 +59,30 @@ def are_names(
     return None if doubtful else False
 
 
+def _may_be_scale(first: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+    """Wavelengths, times or doses: numbers in order, where the rows are not or lie far away."""
+    values = _values(first)
+    if len(values) < max(3, len(first)) or not _in_order(values):
+        return False
+    if all(map(_far_from, values, zip(*rows, strict=True))):
+        return True
+    steps = [abs(after - before) for before, after in pairwise(values)]
+    even = len(values) >= _SURELY_NAMES and max(steps) <= 1.02 * min(steps)
+    unusual = sum(_in_order(_values(row)) for row in rows) < _RARE * len(rows)
+    return unusual and (even or len(values) >= _NO_CHANCE_ORDER)
+
+
+def _in_order(values: Sequence[float]) -> bool:
+    """Strictly rising, or strictly falling."""
+    distinct = len(set(values)) == len(values)
+    return distinct and len({after > before for before, after in pairwise(values)}) < 2
+
+
+def _values(cells: Sequence[str]) -> list[float]:
+    """Those that are numbers without a thousands separator, under either decimal mark."""
+    return [float(cell.replace(",", ".")) for cell in cells if cell and is_plain_number(cell)]
+
+
 def _whole(cells: Sequence[str]) -> list[int]:
     """The cells as whole numbers, or nothing."""
     whole = all(cell.removeprefix("-").isdecimal() and len(cell) < 19 for cell in cells)
@@ -72,8 +104,8 @@ def _mostly_fractions(rows: Sequence[Sequence[str]]) -> bool:
     return sum(cell.lstrip("-").isdecimal() for cell in cells) < _RARE * len(cells)
 
 
-def _far_from(number: int, column: Sequence[str]) -> bool:
-    values = {value for cell in column for value in _whole([cell])}
+def _far_from(number: float, column: Sequence[str]) -> bool:
+    values = set(_values(column))
     if len(values) < _ENOUGH_ROWS:
         return False
     margin = (max(values) - min(values)) / 2

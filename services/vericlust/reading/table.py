@@ -7,10 +7,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from vericlust.arrays import as_rows, blocks, column_names, sample_positions
+from vericlust.arrays import as_rows, column_names, sample_positions
 from vericlust.reading.layout import Dialect
 from vericlust.reading.sources import as_sheet, blaming, load
 from vericlust.wording import counted, listed
+from vericlust_common.chunks import row_chunks
 from vericlust_common.errors import InputError
 from vericlust_common.parcels import Array
 
@@ -140,7 +141,7 @@ def _left_out_notes(left_out: dict[str, str]) -> list[str]:
 
 def _settle_missing(table: Table, missing: Missing, place: Callable[[int], str]) -> Table:
     rows = table.rows
-    if all(np.isfinite(rows[block]).all() for block in blocks(rows)):
+    if all(np.isfinite(rows[block]).all() for block in row_chunks(*rows.shape)):
         return table
     if len(infinite := np.argwhere(np.isinf(rows))):
         row, column = infinite[0].tolist()
@@ -169,10 +170,10 @@ def _settle_missing(table: Table, missing: Missing, place: Callable[[int], str])
 
 
 def _standardized(table: Table) -> Table:
-    rows = table.rows
+    rows, blocks = table.rows, list(row_chunks(*table.rows.shape))
     with np.errstate(over="ignore", invalid="ignore"):
         mean = rows.mean(axis=0, dtype=np.float64)
-        squares = sum(np.square(rows[block] - mean).sum(axis=0) for block in blocks(rows))
+        squares = sum(np.square(rows[block] - mean).sum(axis=0) for block in blocks)
     spread = np.sqrt(squares / len(rows))
     if not np.isfinite(spread).all():
         name = table.columns[np.isfinite(spread).argmin()]
@@ -181,7 +182,7 @@ def _standardized(table: Table) -> Table:
     spread[(rows.min(axis=0) == rows.max(axis=0)) | (spread == 0)] = 1
     scaling = Scaling(mean, spread)
     scaled = np.empty(rows.shape, rows.dtype)
-    for block in blocks(rows):
+    for block in blocks:
         scaled[block] = scaling.apply(rows[block])
     return replace(table, rows=scaled, scaling=scaling)
 

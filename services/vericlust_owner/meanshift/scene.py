@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vericlust_common.meanshift.geometry import row_chunks, squared_distances
+from vericlust_common.chunks import row_chunks
+from vericlust_common.meanshift.geometry import squared_distances
 from vericlust_common.parcels import Array
 
 SAMPLE_ROWS = 1024

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from vericlust_common.chunks import row_chunks
 from vericlust_common.kinds import Finding
-from vericlust_common.meanshift.geometry import row_chunks, squared_distances
+from vericlust_common.meanshift.geometry import squared_distances
 from vericlust_common.meanshift.terms import LabelClaim
 from vericlust_common.parcels import Parcel
 from vericlust_verifier.meanshift.noise import MARGIN, stated

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vericlust_common.meanshift.geometry import kernel_sums, row_chunks, squared_distances
+from vericlust_common.chunks import row_chunks
+from vericlust_common.meanshift.geometry import kernel_sums, squared_distances
 from vericlust_common.meanshift.terms import ShiftClaim
 from vericlust_common.parcels import Array
 

@@ -14,6 +14,10 @@ from vericlust_common.errors import InputError
 
 CLEAN = "name,height,weight\nann,1.5,60\nbob,1.75,1082.25\ncy,-2,71\n"
 COUNTS = "".join(f"{100 + 3 * n},{150 - 2 * n}\n" for n in range(12))
+WAVES = "".join(
+    ",".join(f"{n * m * m % 17 / 20}" for m in range(1, 9)) + "\n" for n in range(1, 14)
+)
+BANDS = "".join(f"0.{n + 11},0.{90 - n},0.{n + 40}\n" for n in range(12))
 ROWS = [[1.5, 60], [1.75, 1082.25], [-2, 71]]
 
 
@@ -182,6 +186,29 @@ def test_a_thousands_point_far_down_is_no_decimal_mark(read):
     assert read("a;b\n" + "1,5;2\n" * 300 + "1;2.500\n").rows[-1].tolist() == [1, 2500]
 
 
+@pytest.mark.parametrize(
+    ("scale", "rows"),
+    [
+        ("443,490,560", BANDS),
+        ("1100.5,1050.25,990.75", BANDS),
+        ("0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8", WAVES),
+        ("0.01,0.02,0.05,0.1,0.2,0.5,0.7,0.8", WAVES),
+    ],
+    ids=["bands", "falling", "times", "doses"],
+)
+@pytest.mark.parametrize("spelling", [{}, {ord(","): ";", ord("."): ","}])
+def test_a_scale_above_the_columns_is_never_taken_for_a_row(read, scale, rows, spelling):
+    with pytest.raises(InputError, match="--header or --no-header"):
+        read(f"{scale}\n{rows}".translate(spelling))
+    named = read(f"{scale}\n{rows}".translate(spelling), dialect=Dialect(header=True))
+    assert named.rows.tolist() == read(rows).rows.tolist()
+
+
+def test_rows_that_all_rise_are_data(read):
+    rows = np.sort(np.random.default_rng(0).random((30, 9)), axis=1)
+    assert len(read("\n".join(",".join(map(str, row)) for row in rows)).rows) == 30
+
+
 def test_guesses_about_the_first_lines_are_named(read):
     assert "line 1 for column names" in read("0,1\n0.5,2.5\n1.5,3.5\n").notes[0]
     assert "Skipped 'Survey 2024' above" in read(SAVED["title"]).notes[0]
@@ -209,6 +236,12 @@ def test_a_row_of_totals_is_refused_whatever_its_name_and_footer(read, name, foo
 )
 def test_a_last_row_that_is_a_sum_by_chance_is_data(read, text):
     assert len(read(text).rows) == text.count("\n")
+
+
+@pytest.mark.parametrize("last", ["3 4\n", "3  4\n", " 3 4\n", "3 4 \n", "3 4 ", "3\t4", "3 4\r\n"])
+def test_uneven_spacing_far_down_shifts_no_column(read, last):
+    table = read("a b\n" + "1.5 2\n" * 50_000 + last)
+    assert table.rows[-2:].tolist() == [[1.5, 2], [3, 4]]
 
 
 def test_very_long_lines_are_read(read):
