@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -21,7 +22,7 @@ from vericlust.arrays import as_rows, in_columns_of, require_numeric_columns
 from vericlust.jobs import Job, Outcome
 from vericlust.running import run
 from vericlust_common.errors import InputError
-from vericlust_common.kmeans import lloyd, robust
+from vericlust_common.kmeans.problem import Objective
 from vericlust_common.kmeans.spec import Algorithm, CheckName, KMeansSpec, Method
 from vericlust_common.machine import usable_cores
 from vericlust_common.meanshift.geometry import nearest_center
@@ -95,7 +96,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _CheckedClustere
     algorithm : "kmeans", "kmedians" or "kmedoids". "lloyd" and "elkan" mean "kmeans".
     check : "exact", "sample", "traps", "steps" or "replay".
     method, alpha, beta, theta : settings of the check, as on the command line.
-    deployment : the folder that `vericlust init` made. None runs in this process, unisolated.
+    deployment : the folder that `vericlust init` made. None runs embedded, unisolated.
     threads : how many to use without a deployment. None is all cores.
 
     Attributes
@@ -160,7 +161,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _CheckedClustere
 
     def predict(self, X: Any) -> Array:
         """Each row's nearest center, computed locally."""
-        return self._nearest(self._rows(X))
+        return self._objective(X).assign(self.cluster_centers_)
 
     def transform(self, X: Any) -> Array:
         """Each row's distance to each center: city-block for k-medians, and else Euclidean."""
@@ -170,13 +171,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _CheckedClustere
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The opposite of the inertia of `X` about the fitted centers."""
-        rows, algorithm = self._rows(X), self._fitted_algorithm
-        labels, weights = self._nearest(rows), _weights(sample_weight, rows)
-        distances = robust.own_distances(
-            rows, labels, self.cluster_centers_, algorithm == "kmedians"
-        )
-        costs = distances**2 if algorithm == "kmeans" else distances
-        return -float(costs.sum() if weights is None else costs @ weights)
+        objective, centers = self._objective(X, sample_weight), self.cluster_centers_
+        return -objective.inertia(objective.assign(centers), centers)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -184,17 +180,17 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _CheckedClustere
         return tags
 
     @property
-    def _fitted_algorithm(self) -> str:
-        return str(self.receipt_.parameters["algorithm"])
+    def _fitted_algorithm(self) -> Algorithm:
+        algorithm: Algorithm = self.receipt_.parameters["algorithm"]
+        return algorithm
 
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
-    def _nearest(self, rows: Array) -> Array:
-        if self._fitted_algorithm == "kmedians":
-            return np.asarray(robust.nearest_by_l1(rows, self.cluster_centers_))
-        return lloyd.assign(rows, self.cluster_centers_, self.threads or usable_cores())
+    def _objective(self, X: Any, sample_weight: Any = None) -> Objective:
+        rows, threads = self._rows(X), self.threads or usable_cores()
+        return Objective(rows, _weights(sample_weight, rows), self._fitted_algorithm, threads)
 
 
 class EncryptedMeanShift(_CheckedClusterer):
@@ -254,7 +250,10 @@ class EncryptedMeanShift(_CheckedClusterer):
             clusters=self.clusters,
             seed=self._seed(),
         )
-        outcome = self._run(Job(spec, rows))
+        try:
+            outcome = self._run(Job(spec, rows))
+        except InputError as error:
+            raise InputError(_with_parameter_names(str(error))) from None
         assert outcome.result is not None
         self.bandwidth_: float = outcome.summary["bandwidth"]
         self.outliers_: Array = outcome.result.array("outliers").copy()
@@ -276,3 +275,10 @@ def _weights(sample_weight: Any, rows: Array) -> Array | None:
     if weights.shape != (len(rows),):
         raise InputError(f"sample_weight has the shape {weights.shape}, not ({len(rows)},)")
     return weights
+
+
+def _with_parameter_names(message: str) -> str:
+    """The owner words its advice for the command line: `--bandwidth 2` becomes `bandwidth=2`."""
+    message = re.sub(r"--(\w+) ([\d.]+(?:e[-+]\d+)?)(?<!\.)", r"\1=\2", message)
+    message = message.replace("--kernel chebyshev", "kernel='chebyshev'")
+    return re.sub(r"--(?=[a-z])", "", message.replace("--assisted", "assisted=True"))

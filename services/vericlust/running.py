@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from vericlust.jobs import Job, Outcome
+from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.records import Event, JobOptions
 
 
@@ -16,6 +17,10 @@ def run(
     on_event: Callable[[Event], None] | None = None,
 ) -> Outcome:
     """Raises InputError or UnfinishedError. `threads` matters only in embedded mode."""
+    if deployment is None and isinstance(job.spec, MeanShiftSpec):
+        from vericlust.child import run_in_child
+
+        return run_in_child(job, options, threads, on_event)
     if deployment is None:
         from vericlust.embedded import Embedded
 

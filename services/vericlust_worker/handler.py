@@ -1,11 +1,11 @@
 """Turn a task into a result."""
 
 from functools import partial
-from importlib.util import find_spec
 
 from vericlust_common.credentials import Credential
 from vericlust_common.handlers import Handler
 from vericlust_common.kinds import Kind
+from vericlust_common.meanshift.ckks import find_pyfhel
 from vericlust_worker.behaviour import Behaviour
 
 
@@ -16,4 +16,4 @@ def make_handler(
 
 
 def available_kinds() -> list[Kind]:
-    return ["kmeans", "meanshift"] if find_spec("Pyfhel") else ["kmeans"]
+    return ["kmeans", "meanshift"] if find_pyfhel() else ["kmeans"]

@@ -25,15 +25,20 @@ from vericlust_common.parcels import Array, Blob, decode
 _RAW = "none"  # Pyfhel's default, zstd, is missing from some builds of SEAL.
 
 
-def require_pyfhel() -> Path:
-    """Pyfhel's folder. Raises InputError, with the command that adds it, if it is missing."""
+def find_pyfhel() -> Path | None:
+    """Pyfhel's folder, if it is installed."""
     spec = importlib.util.find_spec("Pyfhel")
-    if spec is None or spec.origin is None:
+    return Path(spec.origin).parent if spec and spec.origin else None
+
+
+def require_pyfhel() -> Path:
+    """Raises InputError, with the command that adds Pyfhel, if it is missing."""
+    if (folder := find_pyfhel()) is None:
         raise InputError(
             "encrypted mean-shift needs Pyfhel, which is not installed; "
             "run `make install` in a checkout of vericlust to build it"
         )
-    return Path(spec.origin).parent
+    return folder
 
 
 @cache

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +16,7 @@ from vericlust.embedded import Embedded
 from vericlust.jobs import Job, Outcome
 from vericlust_common.errors import UnfinishedError
 from vericlust_common.kmeans.spec import KMeansSpec
+from vericlust_common.meanshift.ckks import find_pyfhel
 from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.records import AttemptState, Event
 from vericlust_worker.behaviour import Behaviour
@@ -53,7 +53,7 @@ def demo(
         if AttemptState.REJECTED not in states or not outcome.accepted:
             raise UnfinishedError(f"the demo did not go as it should: {', '.join(states)}")
         _sum_up(outcome)
-        if find_spec("Pyfhel") is None:
+        if find_pyfhel() is None:
             typer.echo("\nWith Pyfhel (`make install`), this demo also runs an encrypted job.")
             return
         typer.echo("\nMean-shift on the petals of 150 irises, which the pool sees only encrypted:")

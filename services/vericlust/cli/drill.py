@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import closing
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +14,7 @@ from vericlust.drills import catalog
 from vericlust.drills.scenario import Scenario
 from vericlust.wording import counted, duration
 from vericlust_common.errors import InputError
+from vericlust_common.meanshift.ckks import find_pyfhel
 
 if TYPE_CHECKING:
     from vericlust.drills.report import Summary
@@ -44,7 +44,7 @@ def drill(
     scenarios = [catalog.find(name) for name in names or []]
     skipped = []
     for scenario in catalog.shipped() if run_all else []:
-        if scenario.encrypted and not find_spec("Pyfhel"):
+        if scenario.encrypted and not find_pyfhel():
             skipped.append(scenario.name)
             tell(f"skipped {scenario.name}: it needs Pyfhel")
         elif scenario.in_all:

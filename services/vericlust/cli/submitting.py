@@ -12,7 +12,6 @@ from vericlust.cli.progress import progress
 from vericlust.jobs import Job, checked_options
 from vericlust.origins import Origin
 from vericlust.results import NO_ISOLATION, Result
-from vericlust.running import run
 from vericlust_common.errors import InputError
 from vericlust_common.records import JobOptions
 
@@ -61,11 +60,11 @@ class RunOptions:
 
     def carry_out(self, job: Job, origin: Origin, output: OutputOptions) -> None:
         if self.deployment is None:
+            from vericlust.embedded import Embedded
+
             tell(NO_ISOLATION)
             with progress() as on_event:
-                outcome = run(
-                    job, options=self.job_options(), threads=self.threads, on_event=on_event
-                )
+                outcome = Embedded(threads=self.threads).run(job, self.job_options(), on_event)
             output.present(Result.of(outcome, origin))
             return
 

@@ -59,7 +59,7 @@ def test_its_python_runs(capsys):
 
 def test_the_demo_says_so_when_it_has_no_redis(monkeypatch, capsys):
     monkeypatch.setattr("vericlust.cli.demo.find_redis_server", lambda: None)
-    monkeypatch.setattr("vericlust.cli.demo.find_spec", lambda name: None)
+    monkeypatch.setattr("vericlust.cli.demo.find_pyfhel", lambda: None)
     assert main(["demo"]) == 0
     output = capsys.readouterr().out
     assert "embedded, because Redis 7 is not installed" in output

@@ -201,6 +201,20 @@ print(bool(ran))
     assert python(script).stdout.strip() == "False"
 
 
+def test_pyfhel_never_returns_memory_so_its_processes_are_replaced():
+    script = """
+import gc, psutil
+from vericlust_common.meanshift.ckks import Secret, load_pyfhel
+from vericlust_common.meanshift.profile import Profile
+load_pyfhel()
+before = psutil.Process().memory_info().rss
+Secret(Profile(degree=32768, scale_bits=32, levels=12)).relinearization_key()
+gc.collect()
+print(psutil.Process().memory_info().rss - before)
+"""
+    assert int(python(script).stdout) > 100e6
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux merges the libraries' symbols")
 def test_two_libraries_free_one_memory_pool_at_exit_unless_they_are_loaded_apart():
     def borrowers(script):
