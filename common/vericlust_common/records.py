@@ -23,6 +23,10 @@ class JobState(StrEnum):
         return self not in (JobState.QUEUED, JobState.RUNNING)
 
 
+JOB_ENDINGS = {f"job.{state}" for state in JobState if state.final}
+"""The actions of the events that end a job."""
+
+
 class AttemptState(StrEnum):
     RUNNING = "running"
     ACCEPTED = "accepted"

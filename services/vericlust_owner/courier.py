@@ -191,6 +191,8 @@ class RedisCourier:
         ticket, outcome = self._mailbox.get()
         if ticket is None:
             raise AttemptEnded(AttemptState.INTERRUPTED, self._interruption)
+        if ticket.worker and not ticket.has_beaten:
+            self._transport.record(stage_event(ticket, "started"))
         return ticket, outcome
 
     def _collect(self, link: Link, ticket: Ticket, answer: Answer) -> tuple[Answer, Parcel] | Miss:

@@ -138,9 +138,9 @@ class Dispatcher:
         return busy
 
     def _next_placement(self, kind: Kind) -> tuple[Submission, str] | None:
-        candidates = self.candidates(kind)
         if len(self._running_of(kind)) >= self._limit(kind):
             return None
+        candidates = self.candidates(kind)
         if all(each.busy >= each.slots for each in candidates):
             return None
         for entry in self._ledger.in_state(JobState.QUEUED, kind):

@@ -123,6 +123,8 @@ class Ledger:
         return next(self._jobs("WHERE id = ?", job), None)
 
     def job_by_key(self, client: str, key: str | None) -> JobEntry | None:
+        if key is None:
+            return None
         return next(self._jobs("WHERE client = ? AND idempotency_key = ?", client, key), None)
 
     def in_state(self, state: JobState, kind: Kind) -> Iterator[JobEntry]:

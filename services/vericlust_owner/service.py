@@ -3,9 +3,11 @@
 import fcntl
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -16,7 +18,7 @@ from vericlust_common.credentials import OwnerCredential, owner_link
 from vericlust_common.errors import InputError, UnfinishedError
 from vericlust_common.health import HealthFile
 from vericlust_common.messages import Request
-from vericlust_common.records import Event, JobState, PoolState
+from vericlust_common.records import JOB_ENDINGS, Event, JobState, PoolState
 from vericlust_owner.administration import Administration
 from vericlust_owner.courier import Transport, stage_event
 from vericlust_owner.desk import Desk
@@ -98,6 +100,7 @@ class Owner:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self._stopping.set())
         health = HealthFile(health_file)
+        _let_threads_finish_their_turn()
         self._open()
         try:
             self._run(health)
@@ -182,7 +185,7 @@ class Owner:
             logs.info(fields.pop("action"), **fields)
         self.metrics.count_event(event)
         self._desk.on_event(event)
-        entry = self._ledger.job(event.job) if event.action.startswith("job.") else None
+        entry = self._ledger.job(event.job) if event.action in JOB_ENDINGS else None
         if entry and entry.ended:
             self.metrics.time_job(entry.state, entry.ended - entry.submission.time)
             kept = entry.ending.result, entry.ending.attachment
@@ -228,6 +231,16 @@ def _start(target: Callable[[], None]) -> threading.Thread:
     thread = threading.Thread(target=target, daemon=True)
     thread.start()
     return thread
+
+
+def _let_threads_finish_their_turn() -> None:
+    """Linux lets a thread that wakes push another aside, though all it can do is wait for the GIL.
+
+    Threads that start later inherit the policy. A sandbox may refuse it, which costs only speed.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _lock(state: Path) -> None:

@@ -110,7 +110,7 @@ class Switchboard:
                 with self.lock:
                     self.tickets.receive(login, message)
                 if isinstance(message, Answer):
-                    cost = -1  # It was asked for, and so was the heartbeat that came before it.
+                    cost = -1  # It was asked for, and so was any first heartbeat before it.
         except MalformedError as error:
             self._listeners.dropped(login)
             self._log_drop(login, error)

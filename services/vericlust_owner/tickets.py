@@ -49,6 +49,11 @@ class Ticket:
     excused: bool = False
     """Redis failed while it was out, so a loss is not held against the pool."""
 
+    @property
+    def has_beaten(self) -> bool:
+        """A brief order is over before its first heartbeat."""
+        return self.beat >= 0
+
     def loss(self, reason: str, state: AttemptState = AttemptState.LOST) -> Miss:
         return REDIS_FAILED if self.excused else Miss(state, reason)
 
@@ -94,16 +99,16 @@ class Tickets:
         ticket = self.open.get(message.ticket)
         if ticket is None or ticket.login != login:
             raise MalformedError("its ticket is not open")
+        if isinstance(message, Answer) and not handlers.answers(message, ticket.order):
+            raise MalformedError("it answers another order")
+        ticket.worker = ticket.worker or message.worker
         if isinstance(message, Answer):
-            if not handlers.answers(message, ticket.order):
-                raise MalformedError("it answers another order")
             self._close(ticket, message)
         elif isinstance(message, Failure):
             self._close(ticket, ticket.loss(f"its worker failed: {message.error}"))
-        elif not ticket.worker:
-            ticket.worker, ticket.beat, ticket.heard = message.worker, message.count, self.now
-            self.on_started(ticket)
         elif message.worker == ticket.worker and message.count > ticket.beat:
+            if not ticket.has_beaten:
+                self.on_started(ticket)
             ticket.beat, ticket.heard = message.count, self.now
         else:
             raise MalformedError("the heartbeat is stale")

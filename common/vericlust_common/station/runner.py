@@ -19,12 +19,12 @@ from vericlust_common.messages import (
     MAX_FAILURE_CHARACTERS,
     Failure,
     Heartbeat,
-    Message,
     Order,
     Shipment,
 )
 from vericlust_common.parcels import Parcel
 from vericlust_common.shipping import Depot
+from vericlust_common.station.outbox import Outbox
 from vericlust_common.station.settings import StationSettings
 
 A = TypeVar("A")
@@ -46,13 +46,12 @@ class Runner:
     def __init__(self, settings: StationSettings) -> None:
         credential = settings.credential
         self._name = settings.name
-        self._login = credential.login
-        self._link = credential.link()
-        self._redis = credential.connect()
+        self._outbox = Outbox(credential)
+        self._link, self._redis = self._outbox.link, self._outbox.redis
         self._handler: Handler = resolve_name(settings.handler)(
             credential, **settings.handler_options
         )
-        self._beats = count()
+        self._beats = count(1)  # The main process sends number 0.
         self._running: _Running | None = None
         threading.Thread(target=self._beat_for_ever, daemon=True).start()
 
@@ -63,9 +62,6 @@ class Runner:
             logs.warning("order.dropped", detail=str(error))
             return
         try:
-            if not self._beat(order):
-                logs.warning("order.dropped", job=order.job, detail="its ticket is closed")
-                return
             self._running = _Running(order)
             self._answer(order)
         except Exception as error:
@@ -75,14 +71,16 @@ class Runner:
                 "order.failed", job=order.job, detail=str(error)
             )
             text = f"{type(error).__name__}: {error}"[:MAX_FAILURE_CHARACTERS]
-            self._patiently(self._push, Failure(ticket=order.ticket, worker=self._name, error=text))
+            self._patiently(
+                self._outbox.push, Failure(ticket=order.ticket, worker=self._name, error=text)
+            )
         finally:
             self._running = None
 
     def _answer(self, order: Order) -> None:
         scope = keyspace.attempt_scope(order.job, order.attempt)
-        inputs = Depot(self._redis, self._link, keyspace.inbound(self._login, scope))
-        outputs = Depot(self._redis, self._link, keyspace.outbound(self._login, order.ticket))
+        inputs = Depot(self._redis, self._link, keyspace.inbound(self._link.login, scope))
+        outputs = Depot(self._redis, self._link, keyspace.outbound(self._link.login, order.ticket))
 
         def ship(result: Parcel) -> Shipment:
             return self._patiently(outputs.send, result)
@@ -91,7 +89,7 @@ class Runner:
         answer = handlers.answer(self._handler, order, task, self._name, ship)
         # The owner closes the ticket when it has the answer, and that is no call to stop.
         self._running = None
-        self._patiently(self._push, answer)
+        self._patiently(self._outbox.push, answer)
 
     def _patiently(self, send: Callable[[A], R], what: A) -> R:
         """Finished work is worth waiting out a Redis that is away or full."""
@@ -113,23 +111,11 @@ class Runner:
                     self._renew(running)
 
     def _renew(self, running: _Running) -> None:
-        if self._redis.exists(keyspace.OWNER_ALIVE):
-            stands = self._beat(running.order)
-        else:  # Heartbeats would pile up, and look like a flood when the owner returns.
-            stands = bool(self._redis.exists(keyspace.inbound(self._login, running.order.ticket)))
+        ticket, beat = running.order.ticket, next(self._beats)
+        self._outbox.push_if_heard(Heartbeat(ticket=ticket, worker=self._name, count=beat))
+        stands = self._redis.exists(keyspace.inbound(self._link.login, ticket))
         if not stands and self._running is running:
             # Native code cannot be interrupted. Celery starts another process in this one's place.
             logs.warning("order.withdrawn", job=running.order.job)
             os._exit(WITHDRAWN_STATUS)
         running.last_beat = time.monotonic()
-
-    def _beat(self, order: Order) -> bool:
-        """Send a heartbeat, and return whether the order still stands."""
-        heartbeat = Heartbeat(ticket=order.ticket, worker=self._name, count=next(self._beats))
-        pipeline = self._redis.pipeline(transaction=False)
-        pipeline.lpush(keyspace.outbox(self._login), self._link.pack(heartbeat))
-        pipeline.exists(keyspace.inbound(self._login, order.ticket))
-        return bool(pipeline.execute()[-1])
-
-    def _push(self, message: Message) -> None:
-        self._redis.lpush(keyspace.outbox(self._login), self._link.pack(message))

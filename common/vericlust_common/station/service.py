@@ -17,15 +17,17 @@ import billiard
 from celery.worker import state as celery_state
 from redis import AuthenticationError, RedisError
 
-from vericlust_common import keyspace, logs
+from vericlust_common import logs
 from vericlust_common.errors import InputError, UnfinishedError
 from vericlust_common.health import HealthFile
-from vericlust_common.messages import Farewell, Message, Presence
+from vericlust_common.messages import Farewell, Heartbeat, Presence
 from vericlust_common.station.celery_settings import celery_app
+from vericlust_common.station.outbox import Outbox
 from vericlust_common.station.runner import WITHDRAWN_STATUS
 from vericlust_common.station.settings import StationSettings
 
 _PRESENCE_SECONDS = 1.0
+_BRIEF_SECONDS = 0.05
 _LOOK_SECONDS = 2.0
 _FIRST_CONTACT_SECONDS = 0.2
 # Pyfhel never returns memory, so a process that has grown past this is replaced between orders.
@@ -49,8 +51,7 @@ class Station:
         self._settings = settings
         self._capacity = capacity
         self._health_file = HealthFile(health_file)
-        self._redis = settings.credential.connect()
-        self._link = settings.credential.link()
+        self._outbox = Outbox(settings.credential)
         self._draining = threading.Event()
         self._out_of_time = threading.Event()
         self._presence = threading.Thread(target=self._announce_for_ever, daemon=True)
@@ -72,12 +73,13 @@ class Station:
             without_gossip=True,
             without_heartbeat=True,
         )
-        threading.Thread(target=self._drain_when_told, daemon=True).start()
+        for chore in (self._report_starts_for_ever, self._drain_when_told):
+            threading.Thread(target=chore, daemon=True).start()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._on_signal)
         logs.info("station.started", login=credential.login, slots=capacity.slots)
         # Celery would retry too, but with ever longer pauses.
-        while not self._reach_redis(self._redis.ping):
+        while not self._reach_redis(self._outbox.redis.ping):
             if self._draining.wait(_FIRST_CONTACT_SECONDS):
                 return
         controller.start()
@@ -94,15 +96,31 @@ class Station:
         celery_state.should_stop = 0
 
     def _announce_for_ever(self) -> None:
+        presence = self._presence_with(self._capacity.slots)
         while not self._draining.is_set():
-            if self._reach_redis(self._announce_slots):
+            if self._reach_redis(lambda: self._outbox.push_if_heard(presence)):
                 self._health_file.touch()
             self._draining.wait(_PRESENCE_SECONDS)
 
-    def _announce_slots(self) -> None:
-        # With no owner to read them, announcements would only pile up.
-        if self._redis.exists(keyspace.OWNER_ALIVE):
-            self._announce(self._capacity.slots)
+    def _report_starts_for_ever(self) -> None:
+        """Send the first heartbeat of each order that is not over at once.
+
+        It must come from here: only so does the owner learn of an order that kills its process.
+        """
+        reported: set[str] = set()
+        while True:
+            time.sleep(2 * _BRIEF_SECONDS)
+            taken = {
+                request.id: request.time_start for request in celery_state.requests.copy().values()
+            }
+            reported &= taken.keys()
+            for ticket, began in taken.items():
+                if ticket not in reported and began and time.time() - began > _BRIEF_SECONDS:
+                    with suppress(RedisError):
+                        self._outbox.push(
+                            Heartbeat(ticket=ticket, worker=self._settings.name, count=0)
+                        )
+                        reported.add(ticket)
 
     def _reach_redis(self, action: Callable[[], object]) -> bool:
         """Say whether the action worked, and log a problem once, not at every try."""
@@ -121,7 +139,7 @@ class Station:
         self._draining.wait()
         logs.info("station.draining", grace_seconds=self._capacity.grace_seconds)
         with suppress(RedisError):
-            self._announce(0)
+            self._outbox.push(self._presence_with(slots=0))
         deadline = time.monotonic() + self._capacity.grace_seconds
         # An idle Celery has exited by itself after one look, unless it is stuck reconnecting.
         while not self._out_of_time.wait(min(_LOOK_SECONDS, deadline - time.monotonic())):
@@ -134,16 +152,13 @@ class Station:
         self._say_farewell()
         os._exit(0)
 
-    def _announce(self, slots: int) -> None:
-        self._push(Presence(worker=self._settings.name, slots=slots, kinds=self._settings.kinds))
+    def _presence_with(self, slots: int) -> Presence:
+        return Presence(worker=self._settings.name, slots=slots, kinds=self._settings.kinds)
 
     def _say_farewell(self) -> None:
         with suppress(RedisError):
-            self._push(Farewell(worker=self._settings.name))
+            self._outbox.push(Farewell(worker=self._settings.name))
         logs.info("station.stopped")
-
-    def _push(self, message: Message) -> None:
-        self._redis.lpush(keyspace.outbox(self._link.login), self._link.pack(message))
 
 
 def _hide_routine_noise() -> None:

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from vericlust.client import Client
-from vericlust.drills.record import JOB_ENDINGS
 from vericlust_common.errors import UnfinishedError
-from vericlust_common.records import Event
+from vericlust_common.records import JOB_ENDINGS, Event
 
 POLL_SECONDS = 0.05
 

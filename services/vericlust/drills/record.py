@@ -6,9 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from vericlust.drills.scenario import Scenario
-from vericlust_common.records import Attempt, AttemptState, Event, JobState
+from vericlust_common.records import JOB_ENDINGS, Attempt, AttemptState, Event
 
-JOB_ENDINGS = {f"job.{state}" for state in JobState if state.final}
 ATTEMPT_ENDINGS = {f"attempt.{state}" for state in AttemptState} - {"attempt.running"}
 
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from vericlust.deployment.stack import OWNER, REDIS, VERIFIER
 from vericlust.drills import measures
-from vericlust.drills.record import JOB_ENDINGS, Record, Span
+from vericlust.drills.record import Record, Span
+from vericlust_common.records import JOB_ENDINGS
 
 WIDTH, LEFT, RIGHT = 996, 150, 986
 BAR_HEIGHT = 18
