@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from vericlust_common.errors import MalformedError
 
-CHUNK_BYTES = 4 * 2**20
+CHUNK_BYTES = 2 * 2**20  # Larger buffers cost more in fresh memory than they save in round trips.
 MAX_BLOBS = 4096
 
 T = TypeVar("T")

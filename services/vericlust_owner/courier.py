@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from queue import SimpleQueue
 
+from msgspec.structs import replace
 from redis import OutOfMemoryError, Redis, RedisError
 
 from vericlust_common import keyspace
@@ -27,6 +28,7 @@ from vericlust_owner.tickets import REDIS_FAILED, Miss, Ticket
 
 # How often one task of several, or a check, is sent before its attempt is given up.
 _TRIES = 3
+_LONGEST_UNREPORTED_SECONDS = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +55,15 @@ def stage_event(ticket: Ticket, what: str, detail: str = "") -> Event:
         worker=ticket.worker,
         detail=detail,
     )
+
+
+def _unreported_start(ticket: Ticket, outcome: Answer | Miss) -> Event:
+    """Dated by the station's word, as far as that can be true of an order without a heartbeat."""
+    event = stage_event(ticket, "started")
+    seconds = (
+        min(outcome.seconds, _LONGEST_UNREPORTED_SECONDS) if isinstance(outcome, Answer) else 0
+    )
+    return replace(event, time=event.time - seconds)
 
 
 class RedisCourier:
@@ -192,7 +203,7 @@ class RedisCourier:
         if ticket is None:
             raise AttemptEnded(AttemptState.INTERRUPTED, self._interruption)
         if ticket.worker and not ticket.has_beaten:
-            self._transport.record(stage_event(ticket, "started"))
+            self._transport.record(_unreported_start(ticket, outcome))
         return ticket, outcome
 
     def _collect(self, link: Link, ticket: Ticket, answer: Answer) -> tuple[Answer, Parcel] | Miss:

@@ -27,7 +27,7 @@ from vericlust_common.station.runner import WITHDRAWN_STATUS
 from vericlust_common.station.settings import StationSettings
 
 _PRESENCE_SECONDS = 1.0
-_BRIEF_SECONDS = 0.05
+_BRIEF_SECONDS = 0.025
 _LOOK_SECONDS = 2.0
 _FIRST_CONTACT_SECONDS = 0.2
 # Pyfhel never returns memory, so a process that has grown past this is replaced between orders.

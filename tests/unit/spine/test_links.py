@@ -85,7 +85,7 @@ def test_a_hash_depends_on_the_values_and_not_on_their_layout(array):
 
 
 def test_every_chunk_but_the_last_is_full():
-    array = np.asfortranarray(np.arange(1_200_003.0).reshape(-1, 3))
+    array = np.asfortranarray(np.arange(600_003.0).reshape(-1, 3))
     sizes = [len(chunk) for chunk in Blob(array).chunks()]
     assert sizes == [CHUNK_BYTES, CHUNK_BYTES, array.nbytes - 2 * CHUNK_BYTES]
 
