@@ -9,7 +9,7 @@ from vericlust_common.kmeans import lloyd, seeding, statistics
 from vericlust_verifier import fixed_point
 
 digest = hashlib.sha256()
-for shape, k in ((3000, 3), 90), ((500, 131), 2), ((500, 131), 23):
+for shape, k in ((3000, 3), 90), ((500, 261), 7), ((500, 131), 23):
     rows = np.random.default_rng(0).normal(size=shape)
     start = seeding.choose_start(rows, k, 0)
     for kernel in lloyd.KERNELS:

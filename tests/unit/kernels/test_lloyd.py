@@ -43,10 +43,20 @@ def test_bounds_never_skip_a_row_that_should_move(job):
         assert np.array_equal(step.labels, run.labels)
 
 
-@given(jobs(sizes=(1, 65, 700), widths=(1, 3, 16, 130), ks=(1, 5, 6, 64)))
+@given(jobs(sizes=(1, 65, 700), widths=(1, 3, 16, 130, 270), ks=(1, 5, 6, 64)))
 def test_assign_gives_the_lowest_of_the_nearest_centers(job):
     expected = squared_distances(job.rows, job.start).argmin(axis=1)
     assert np.array_equal(lloyd.assign(job.rows, job.start), expected)
+
+
+@pytest.mark.parametrize("width", [40, 256, 301, 1030])
+def test_no_center_is_lost_in_a_short_last_group_of_any_length(width):
+    rows = np.random.default_rng(width).normal(size=(70, width))
+    for k in range(1, 15):
+        labels, centers, iterations = plain_lloyd(rows, rows[:k], None)
+        for kernel in lloyd.KERNELS:
+            run = lloyd.fit(rows, rows[:k], kernel=kernel)
+            assert_same(run, lloyd.Run(labels, centers, iterations, True, None))
 
 
 def test_centers_at_the_same_true_distance_are_told_apart_by_summing_left_to_right():

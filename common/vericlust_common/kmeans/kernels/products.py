@@ -18,6 +18,7 @@ GROUP = 5
 """Centers multiplied at a time."""
 PANEL = SINGLES * (4 if SINGLES == 16 else 2)
 """Rows multiplied at a time. With GROUP, as many as keep every running sum in a register."""
+_STRIDE = 2 * SINGLES
 
 
 class Targets(NamedTuple):
@@ -54,7 +55,8 @@ def multiply(panel: Panel, narrow: Singles, targets: Targets, candidates: Indice
     """Fill `panel.scores`. Returns, by lane, the squared norm and the (best, runner-up, center)."""
     infinite = simd.splat(np.float32(np.inf), PANEL)
     ranking = infinite, infinite, simd.splat(np.uint32(0), PANEL)
-    if len(candidates) <= min(narrow.shape[1] // 64, GROUP):
+    # Row by row pays only while the centers stay in the first-level cache.
+    if narrow.shape[1] >= 256 and len(candidates) <= (8 if narrow.shape[1] <= 1024 else 4):
         return _row_by_row(panel, narrow, targets, candidates, ranking)
     return _transposed(panel, narrow, targets, candidates, ranking)
 
@@ -75,7 +77,7 @@ def _transposed(
     panel: Panel, narrow: Singles, targets: Targets, candidates: Indices, ranking: Any
 ) -> Any:
     """Turn the rows so that each has a lane, and then nothing needs summing across lanes."""
-    width, dummy, count = narrow.shape[1], np.uint32(len(targets.exact)), len(candidates)
+    width = narrow.shape[1]
     for lane in range(0, PANEL, SINGLES):
         for column in range(0, width, SINGLES):
             if width > SINGLES:
@@ -87,31 +89,51 @@ def _transposed(
         values = simd.load(panel.columns, (column, 0), PANEL)
         norms = simd.multiply_add(values, values, norms)
 
-    centers, half_norms = targets.narrow, targets.half_norms
-    for slot in range(0, count, GROUP):
-        center0 = candidates[slot]
-        center1 = candidates[slot + 1] if slot + 1 < count else dummy
-        center2 = candidates[slot + 2] if slot + 2 < count else dummy
-        center3 = candidates[slot + 3] if slot + 3 < count else dummy
-        center4 = candidates[slot + 4] if slot + 4 < count else dummy
-        score0 = simd.splat(half_norms[center0], PANEL)
-        score1 = simd.splat(half_norms[center1], PANEL)
-        score2 = simd.splat(half_norms[center2], PANEL)
-        score3 = simd.splat(half_norms[center3], PANEL)
-        score4 = simd.splat(half_norms[center4], PANEL)
-        for column in range(width):
-            values = simd.load(panel.columns, (column, 0), PANEL)
-            score0 = simd.multiply_add(values, centers[center0, column], score0)
-            score1 = simd.multiply_add(values, centers[center1, column], score1)
-            score2 = simd.multiply_add(values, centers[center2, column], score2)
-            score3 = simd.multiply_add(values, centers[center3, column], score3)
-            score4 = simd.multiply_add(values, centers[center4, column], score4)
-        ranking = _rank(ranking, panel, slot, center0, score0)
-        ranking = _rank(ranking, panel, slot + 1, center1, score1)
+    for slot in range(0, len(candidates), GROUP):
+        # Each call is compiled for its size, so a short last group costs only what it holds.
+        if len(candidates) - slot > 3:
+            ranking = _group(panel, targets, candidates, (slot, GROUP), ranking)
+        elif len(candidates) - slot == 3:
+            ranking = _group(panel, targets, candidates, (slot, 3), ranking)
+        else:
+            ranking = _group(panel, targets, candidates, (slot, 2), ranking)
+    return norms, ranking
+
+
+@inlined
+def _candidate(targets: Targets, candidates: Indices, slot: int) -> Integer:
+    return candidates[slot] if slot < len(candidates) else np.uint32(len(targets.exact))
+
+
+@inlined
+def _group(panel: Panel, targets: Targets, candidates: Indices, span: Any, ranking: Any) -> Any:
+    """Rank the candidates in `span` = (first, size). The compiler drops the scores left unused."""
+    (slot, size), centers = span, targets.narrow
+    center0 = _candidate(targets, candidates, slot)
+    center1 = _candidate(targets, candidates, slot + 1)
+    center2 = _candidate(targets, candidates, slot + 2)
+    center3 = _candidate(targets, candidates, slot + 3)
+    center4 = _candidate(targets, candidates, slot + 4)
+    score0 = simd.splat(targets.half_norms[center0], PANEL)
+    score1 = simd.splat(targets.half_norms[center1], PANEL)
+    score2 = simd.splat(targets.half_norms[center2], PANEL)
+    score3 = simd.splat(targets.half_norms[center3], PANEL)
+    score4 = simd.splat(targets.half_norms[center4], PANEL)
+    for column in range(centers.shape[1]):
+        values = simd.load(panel.columns, (column, 0), PANEL)
+        score0 = simd.multiply_add(values, centers[center0, column], score0)
+        score1 = simd.multiply_add(values, centers[center1, column], score1)
+        score2 = simd.multiply_add(values, centers[center2, column], score2)
+        score3 = simd.multiply_add(values, centers[center3, column], score3)
+        score4 = simd.multiply_add(values, centers[center4, column], score4)
+    ranking = _rank(ranking, panel, slot, center0, score0)
+    ranking = _rank(ranking, panel, slot + 1, center1, score1)
+    if size > 2:
         ranking = _rank(ranking, panel, slot + 2, center2, score2)
+    if size > 3:
         ranking = _rank(ranking, panel, slot + 3, center3, score3)
         ranking = _rank(ranking, panel, slot + 4, center4, score4)
-    return norms, ranking
+    return ranking
 
 
 @inlined
@@ -120,13 +142,8 @@ def _row_by_row(
 ) -> Any:
     """For long rows and a few centers, where turning the rows would cost more than the product."""
     for lane in range(PANEL):
-        row = panel.rows[lane]
-        for column in range(0, narrow.shape[1], SINGLES):
-            simd.prefetch(narrow, (panel.rows[lane + 2], column))
-        panel.columns[0, lane] = _dot(narrow, row, narrow, row)
-        for slot in range(len(candidates)):
-            product = _dot(narrow, row, targets.narrow, candidates[slot])
-            panel.scores[slot, lane] = targets.half_norms[candidates[slot]] + product
+        for slot in range(0, len(candidates), 4):
+            _four_scores(panel, narrow, targets, candidates, (lane, slot))
     for slot in range(len(candidates)):
         scores = simd.load(panel.scores, (slot, 0), PANEL)
         ranking = _rank(ranking, panel, slot, candidates[slot], scores)
@@ -134,11 +151,34 @@ def _row_by_row(
 
 
 @inlined
-def _dot(rows: Singles, row: Integer, others: Singles, other: Integer) -> Any:
-    whole = rows.shape[1] // PANEL * PANEL
-    total = simd.load_row(rows, (row, whole), PANEL, 0)
-    total = total * simd.load_row(others, (other, whole), PANEL, 0)
-    for column in range(0, whole, PANEL):
-        values = simd.load(rows, (row, column), PANEL)
-        total = simd.multiply_add(values, simd.load(others, (other, column), PANEL), total)
-    return simd.total(total)
+def _four_scores(
+    panel: Panel, narrow: Singles, targets: Targets, candidates: Indices, place: Any
+) -> None:
+    """One pass along the row of a (lane, slot). Its squared norm goes to `panel.columns`."""
+    (lane, slot), centers = place, targets.narrow
+    row, upcoming = panel.rows[lane], panel.rows[lane + 2]
+    center0 = _candidate(targets, candidates, slot)
+    center1 = _candidate(targets, candidates, slot + 1)
+    center2 = _candidate(targets, candidates, slot + 2)
+    center3 = _candidate(targets, candidates, slot + 3)
+    whole = narrow.shape[1] // _STRIDE * _STRIDE
+    values = simd.load_row(narrow, (row, whole), _STRIDE, 0)
+    norm = values * values
+    sum0 = values * simd.load_row(centers, (center0, whole), _STRIDE, 0)
+    sum1 = values * simd.load_row(centers, (center1, whole), _STRIDE, 0)
+    sum2 = values * simd.load_row(centers, (center2, whole), _STRIDE, 0)
+    sum3 = values * simd.load_row(centers, (center3, whole), _STRIDE, 0)
+    for column in range(0, whole, _STRIDE):
+        simd.prefetch(narrow, (upcoming, column))
+        simd.prefetch(narrow, (upcoming, column + SINGLES))
+        values = simd.load(narrow, (row, column), _STRIDE)
+        norm = simd.multiply_add(values, values, norm)
+        sum0 = simd.multiply_add(values, simd.load(centers, (center0, column), _STRIDE), sum0)
+        sum1 = simd.multiply_add(values, simd.load(centers, (center1, column), _STRIDE), sum1)
+        sum2 = simd.multiply_add(values, simd.load(centers, (center2, column), _STRIDE), sum2)
+        sum3 = simd.multiply_add(values, simd.load(centers, (center3, column), _STRIDE), sum3)
+    panel.columns[0, lane] = simd.total(norm)
+    panel.scores[slot, lane] = targets.half_norms[center0] + simd.total(sum0)
+    panel.scores[slot + 1, lane] = targets.half_norms[center1] + simd.total(sum1)
+    panel.scores[slot + 2, lane] = targets.half_norms[center2] + simd.total(sum2)
+    panel.scores[slot + 3, lane] = targets.half_norms[center3] + simd.total(sum3)

@@ -35,7 +35,7 @@ def make_targets(centers: Doubles, origin: Doubles, diameter: float) -> Targets:
         exact=centers,
         origin=origin.reshape(1, width),
         scale=1 / max(diameter, 1e-125),
-        narrow=np.zeros((k + 1, width), np.float32),
+        narrow=aligned((k + 1, width), np.float32),
         half_norms=np.empty(k + 1, np.float32),
         everyone=np.arange(k, dtype=np.uint32),
     )
