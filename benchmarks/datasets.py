@@ -29,6 +29,14 @@ def blobs(rows: int, columns: int) -> Dataset:
     return Dataset(f"blobs {rows:,} x {columns}", values)
 
 
+def islands(rows: int, columns: int) -> Dataset:
+    """Ten unit Gaussians, so far apart that float32 cannot tell centers within one apart."""
+    random = np.random.default_rng([rows, columns])
+    values = random.standard_normal((rows, columns))
+    values += random.normal(scale=300, size=(10, columns))[random.integers(10, size=rows)]
+    return Dataset(f"islands {rows:,} x {columns}", values)
+
+
 def noise(rows: int, columns: int) -> Dataset:
     """One Gaussian: no structure for a bound to exploit."""
     values = np.random.default_rng([rows, columns]).standard_normal((rows, columns))

@@ -102,5 +102,8 @@ class Race:
             niter=self.run.iterations,
             min_points_per_centroid=1,
             max_points_per_centroid=len(rows),
+            early_stop_threshold=-1,  # It would stop once its float32 objective stands still.
         )
-        return best_seconds(lambda: peer.train(rows, init_centroids=start))
+        seconds = best_seconds(lambda: peer.train(rows, init_centroids=start))
+        assert len(peer.obj) == self.run.iterations
+        return seconds

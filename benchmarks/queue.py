@@ -1,11 +1,13 @@
 """What Redis, Celery and the ledger cost, and how a pool scales."""
 
+import signal
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -14,11 +16,11 @@ from benchmarks.rows import Row
 from benchmarks.timing import best_seconds, show
 from vericlust import Client, Job, KMeansSpec, run
 from vericlust.deployment.creation import Blueprint, any_free_port, create_deployment
-from vericlust.deployment.stack import Stack
+from vericlust.deployment.stack import Service, Stack
 
 _TINY = Job(KMeansSpec(k=3), np.random.default_rng(0).normal(size=(100, 2)))
 _TINY_JOBS, _WARM_UP, _BACKLOG = 1000, 100, 10_000
-_SLOTS, _SUBMITTERS = 2, 4
+_SLOTS, _SUBMITTERS, _TURNS = 2, 4, 5
 
 
 def measure(data: Path | None) -> Iterator[Row]:
@@ -88,32 +90,37 @@ def _batch(rows: np.ndarray, k: int) -> list[Job]:
 
 
 def _tiny_jobs(stack: Stack, client: Client) -> Iterator[Row]:
-    with bare_celery.running(_SLOTS):
-        bare = bare_celery.jobs_per_second(2 * _TINY_JOBS)
-    _seconds_for(client, [_TINY] * _WARM_UP)
-    rates = {"empty queue": _TINY_JOBS / _seconds_for(client, [_TINY] * _TINY_JOBS)}
-    rates[f"{_BACKLOG:,} queued"] = _rate_behind_a_backlog(stack, client)
-    for case, rate in rates.items():
-        yield Row(
-            measure="Rate of tiny jobs, share of a bare two-hop Celery no-op",
-            case=case,
-            figure=100 * rate / bare,
-            unit="%",
-            target=25,
-            detail=f"{rate:.0f} jobs/s; Celery {bare:.0f}/s",
-        )
-
-
-def _rate_behind_a_backlog(stack: Stack, client: Client) -> float:
-    """As many jobs are submitted as finish, so each costs the same work as on an empty queue."""
     worker = stack.services["worker-a"]
-    worker.terminate()
-    worker.wait(60)
-    _submit(client, [_TINY] * (_BACKLOG + _WARM_UP))
-    warm = client.pools()[0].accepted + _WARM_UP
-    worker.start()
-    _wait_for(client, warm)
-    return _TINY_JOBS / _seconds_for(client, [_TINY] * _TINY_JOBS)
+    with bare_celery.running(_SLOTS):
+        _seconds_for(client, [_TINY] * _WARM_UP)
+        yield _rate_row("empty queue", client, worker)
+        worker.terminate()
+        worker.wait(60)
+        _submit(client, [_TINY] * (_BACKLOG + _WARM_UP))
+        warm = client.pools()[0].accepted + _WARM_UP
+        worker.start()
+        _wait_for(client, warm)
+        # As many jobs are submitted as finish, so each costs the same work as on an empty queue.
+        yield _rate_row(f"{_BACKLOG:,} queued", client, worker)
+
+
+def _rate_row(case: str, client: Client, worker: Service) -> Row:
+    """The two sides take turns, because a machine's speed drifts from minute to minute."""
+    ours, bare = [], []
+    for _ in range(_TURNS):
+        ours.append(_TINY_JOBS / _seconds_for(client, [_TINY] * _TINY_JOBS))
+        worker.signal_all(signal.SIGSTOP)  # A backlog must not take the cores from the yardstick.
+        time.sleep(0.5)
+        bare.append(bare_celery.jobs_per_second(2 * _TINY_JOBS))
+        worker.signal_all(signal.SIGCONT)
+    return Row(
+        measure="Rate of tiny jobs, share of a bare two-hop Celery no-op",
+        case=case,
+        figure=100 * median(ours) / median(bare),
+        unit="%",
+        target=25,
+        detail=f"{median(ours):.0f} jobs/s; Celery {median(bare):.0f}/s",
+    )
 
 
 def _submit(client: Client, jobs: Sequence[Job]) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.datasets import blobs, noise
+from benchmarks.datasets import blobs, islands, noise
 from benchmarks.peers import Race
 from benchmarks.rows import Row
 
@@ -18,6 +18,7 @@ _CASES = [
     (blobs, 15_000, 384, 200, 15),
     (noise, 15_000, 768, 1_024, 4),
     (noise, 30_000, 100, 40, 30),
+    (islands, 30_000, 256, 10, 20),
     (blobs, 60_000, 24, 4_096, 5),
     (noise, 100_000, 7, 700, 15),
     (blobs, 200_000, 48, 16, 20),
