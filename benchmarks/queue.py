@@ -47,8 +47,8 @@ def _deployment(slots: int = 1) -> Iterator[tuple[Stack, Client]]:
 def _through_redis(client: Client, data: Path | None) -> Row:
     name, rows = datasets.lidar(data)
     job = Job(KMeansSpec(k=100), rows)
-    embedded = best_seconds(lambda: run(job, threads=1), at_least=4)
-    deployed = best_seconds(lambda: client.result(client.submit(job)), at_least=4)
+    embedded = best_seconds(lambda: run(job, threads=1), at_least=12)
+    deployed = best_seconds(lambda: client.result(client.submit(job)), at_least=12)
     return Row(
         measure="Time through Redis, over embedded",
         case=f"{name}, k=100",
@@ -67,9 +67,15 @@ def _two_workers(stack: Stack, client: Client) -> Iterator[Row]:
         None: _batch(random.random((100_000, 24)), k=200),
     }
 
+    def seconds_for(batch: list[Job]) -> float:
+        started = time.perf_counter()
+        states = {client.wait(job).state for job in _submit(client, batch)}
+        assert states == {"accepted"}
+        return time.perf_counter() - started
+
     def time_batches() -> list[float]:
-        _seconds_for(client, batches[None][:2])
-        return [_seconds_for(client, batch) for batch in batches.values()]
+        seconds_for(batches[None][:2])
+        return [seconds_for(batch) for batch in batches.values()]
 
     alone = time_batches()
     stack.start_worker("a", "--slots", "1", name="second")
