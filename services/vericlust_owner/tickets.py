@@ -102,6 +102,7 @@ class Tickets:
         if isinstance(message, Answer) and not handlers.answers(message, ticket.order):
             raise MalformedError("it answers another order")
         ticket.worker = ticket.worker or message.worker
+        self._last_busy[login] = self.now
         if isinstance(message, Answer):
             self._close(ticket, message)
         elif isinstance(message, Failure):
@@ -125,13 +126,10 @@ class Tickets:
             login: {name: seen for name, seen in workers.items() if seen[1] > expiry}
             for login, workers in self._present.items()
         }
-        busy = {ticket.login for ticket in self.open.values() if ticket.worker}
         for ticket in list(self.open.values()):
             queued = not ticket.worker and ticket.order.ticket in still_queued
             if queued:
                 ticket.heard = self.now
-            if ticket.login in busy:
-                self._last_busy[ticket.login] = self.now
             if miss := self._miss(ticket, queued):
                 self._close(ticket, miss)
 

@@ -33,13 +33,14 @@ R = TypeVar("R")
 WITHDRAWN_STATUS = 75
 _RETRY_SECONDS = 0.5
 _PATIENCE_SECONDS = 120
-_TICK_SECONDS = 0.1
+_TICK_SECONDS = 0.03
+"""An order that is answered within one of these needs no heartbeat."""
 
 
 @dataclass
 class _Running:
     order: Order
-    last_beat: float = field(default_factory=time.monotonic)
+    next_beat: float = field(default_factory=lambda: time.monotonic() + _TICK_SECONDS)
 
 
 class Runner:
@@ -51,7 +52,7 @@ class Runner:
         self._handler: Handler = resolve_name(settings.handler)(
             credential, **settings.handler_options
         )
-        self._beats = count(1)  # The main process sends number 0.
+        self._beats = count()
         self._running: _Running | None = None
         threading.Thread(target=self._beat_for_ever, daemon=True).start()
 
@@ -106,7 +107,7 @@ class Runner:
         while True:
             time.sleep(_TICK_SECONDS)
             running = self._running
-            if running and time.monotonic() - running.last_beat >= running.order.beat_seconds:
+            if running and time.monotonic() >= running.next_beat:
                 with suppress(RedisError):
                     self._renew(running)
 
@@ -118,4 +119,4 @@ class Runner:
             # Native code cannot be interrupted. Celery starts another process in this one's place.
             logs.warning("order.withdrawn", job=running.order.job)
             os._exit(WITHDRAWN_STATUS)
-        running.last_beat = time.monotonic()
+        running.next_beat = time.monotonic() + running.order.beat_seconds

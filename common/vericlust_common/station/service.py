@@ -12,22 +12,25 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
+from typing import Any
 
 import billiard
+from celery import signals
 from celery.worker import state as celery_state
 from redis import AuthenticationError, RedisError
 
 from vericlust_common import logs
 from vericlust_common.errors import InputError, UnfinishedError
 from vericlust_common.health import HealthFile
-from vericlust_common.messages import Farewell, Heartbeat, Presence
+from vericlust_common.messages import MAX_FAILURE_CHARACTERS, Failure, Farewell, Presence
 from vericlust_common.station.celery_settings import celery_app
 from vericlust_common.station.outbox import Outbox
 from vericlust_common.station.runner import WITHDRAWN_STATUS
 from vericlust_common.station.settings import StationSettings
 
+_WITHDRAWN = f"exitcode {WITHDRAWN_STATUS}"
 _PRESENCE_SECONDS = 1.0
-_BRIEF_SECONDS = 0.025
+_REAPING_SECONDS = 0.25
 _LOOK_SECONDS = 2.0
 _FIRST_CONTACT_SECONDS = 0.2
 # Pyfhel never returns memory, so a process that has grown past this is replaced between orders.
@@ -73,8 +76,8 @@ class Station:
             without_gossip=True,
             without_heartbeat=True,
         )
-        for chore in (self._report_starts_for_ever, self._drain_when_told):
-            threading.Thread(target=chore, daemon=True).start()
+        signals.task_failure.connect(self._on_process_lost)
+        threading.Thread(target=self._drain_when_told, daemon=True).start()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._on_signal)
         logs.info("station.started", login=credential.login, slots=capacity.slots)
@@ -87,9 +90,11 @@ class Station:
         if not self._draining.is_set():
             raise UnfinishedError("Celery stopped with an error; the log above has the cause")
 
-    def _on_ready(self, consumer: object) -> None:
+    def _on_ready(self, consumer: Any) -> None:
         if self._presence.ident is None:  # Celery calls this again after every reconnection.
             self._presence.start()
+            # Celery often misses a process's death, and would look again only after 5 s.
+            consumer.timer.call_repeatedly(_REAPING_SECONDS, consumer.pool.maintain_pool)
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         (self._out_of_time if self._draining.is_set() else self._draining).set()
@@ -102,25 +107,15 @@ class Station:
                 self._health_file.touch()
             self._draining.wait(_PRESENCE_SECONDS)
 
-    def _report_starts_for_ever(self) -> None:
-        """Send the first heartbeat of each order that is not over at once.
+    def _on_process_lost(self, task_id: str, exception: BaseException, **_: object) -> None:
+        """An order can kill its process before the first heartbeat, and must still count as lost.
 
-        It must come from here: only so does the owner learn of an order that kills its process.
+        While draining, the farewell hands the order back instead.
         """
-        reported: set[str] = set()
-        while True:
-            time.sleep(2 * _BRIEF_SECONDS)
-            taken = {
-                request.id: request.time_start for request in celery_state.requests.copy().values()
-            }
-            reported &= taken.keys()
-            for ticket, began in taken.items():
-                if ticket not in reported and began and time.time() - began > _BRIEF_SECONDS:
-                    with suppress(RedisError):
-                        self._outbox.push(
-                            Heartbeat(ticket=ticket, worker=self._settings.name, count=0)
-                        )
-                        reported.add(ticket)
+        if not self._draining.is_set() and _WITHDRAWN not in str(exception):
+            error = str(exception)[:MAX_FAILURE_CHARACTERS]
+            with suppress(RedisError):
+                self._outbox.push(Failure(ticket=task_id, worker=self._settings.name, error=error))
 
     def _reach_redis(self, action: Callable[[], object]) -> bool:
         """Say whether the action worked, and log a problem once, not at every try."""
@@ -163,9 +158,8 @@ class Station:
 
 def _hide_routine_noise() -> None:
     """Celery and billiard report a withdrawn order, and a handed-back one, as faults."""
-    routine = f"exitcode {WITHDRAWN_STATUS}"
     for handler in logging.getLogger().handlers:
-        handler.addFilter(lambda record: routine not in record.getMessage())
+        handler.addFilter(lambda record: _WITHDRAWN not in record.getMessage())
     os.environ.setdefault("PYTHONWARNINGS", "ignore::UserWarning:billiard.semaphore_tracker")
 
 

@@ -160,6 +160,17 @@ def test_a_pool_can_be_added_quarantined_readmitted_and_ejected(
     assert pool("list")["pools"][1]["state"] == "active"
 
 
+def test_an_order_that_kills_its_process_at_once_is_lost_and_says_why(client, start_worker):
+    start_worker("--cheat", "crash:rows=77")
+    for _ in range(2):
+        assert client.wait(client.submit(small_job())).state == "accepted"
+        status = client.wait(client.submit(small_job(rows=77), JobOptions(max_attempts=1)))
+        assert history(status) == [("a", "lost")]
+        assert "SIGKILL" in status.reason
+        steps = [each.action for each in client.events(status.job) if each.worker == "w0"]
+        assert steps == ["task.started", "task.lost"]
+
+
 def test_heartbeats_do_not_pile_up_while_the_owner_is_away(deployment, client, start_worker):
     start_worker("--cheat", "hang")
     job = start_running(client)

@@ -69,6 +69,15 @@ def test_a_lease_expires_exactly_when_a_silence_outlasts_it(silences):
         assert outcome(ticket) is None
 
 
+def test_an_order_waits_behind_brief_ones_that_send_no_heartbeat(tickets):
+    waiting = issue(tickets)
+    for _ in range(10):
+        tickets.receive(POOL, PRESENCE)
+        tickets.receive(POOL, answer(brief := issue(tickets)))
+        tickets.advance(5, [waiting.order.ticket])
+    assert (brief.worker, brief.has_beaten, outcome(waiting)) == ("w", False, None)
+
+
 def test_heartbeats_do_not_outlast_the_deadline(tickets):
     ticket = issue(tickets, seconds_allowed=20)
     for count in range(5):
