@@ -150,7 +150,7 @@ def _settle_missing(table: Table, missing: Missing, place: Callable[[int], str])
     counts = gaps.sum(axis=0)
     kept = np.asarray(~gaps.any(axis=1))
     affected = counted(int((~kept).sum()), "row")
-    where = listed([f"{table.columns[at]} ({counts[at]:,})" for at in np.flatnonzero(counts)], 20)
+    where = _columns_with(gaps, table)
     if counts.max() == len(rows):
         name = table.columns[counts.argmax()]
         raise InputError(f"column {name!r} is empty; name the others with --columns")
@@ -160,13 +160,29 @@ def _settle_missing(table: Table, missing: Missing, place: Callable[[int], str])
             f"drop to leave out {affected}, or --missing median to fill in each column's median"
         )
     if missing == "median":
-        note = f"Filled in the column's median for the missing values in {where}."
-        filled = np.where(gaps, np.nanmedian(rows, axis=0), rows)
-        return replace(table, rows=filled, notes=[*table.notes, note])
+        return _filled_with_medians(table, gaps)
     if not kept.any():
         raise InputError(f"every row has a missing value, in {where}; try --missing median")
     note = f"Dropped {affected} with missing values in {where}."
     return replace(table, rows=rows[kept], kept=kept, notes=[*table.notes, note])
+
+
+def _columns_with(gaps: Array, table: Table) -> str:
+    counts = gaps.sum(axis=0)
+    return listed([f"{table.columns[at]} ({counts[at]:,})" for at in np.flatnonzero(counts)], 20)
+
+
+def _filled_with_medians(table: Table, gaps: Array) -> Table:
+    """A row without any number is a footnote or a line of units, and would be wholly made up."""
+    if gaps.shape[1] > 1 and (blank := gaps.all(axis=1)).any():
+        note = f"Dropped {counted(int(blank.sum()), 'row')} without any number."
+        table = replace(table, rows=table.rows[~blank], kept=~blank, notes=[*table.notes, note])
+        gaps = gaps[~blank]
+    if not gaps.any():
+        return table
+    note = f"Filled in the column's median for the missing values in {_columns_with(gaps, table)}."
+    filled = np.where(gaps, np.nanmedian(table.rows, axis=0), table.rows)
+    return replace(table, rows=filled, notes=[*table.notes, note])
 
 
 def _standardized(table: Table) -> Table:

@@ -244,6 +244,12 @@ def test_uneven_spacing_far_down_shifts_no_column(read, last):
     assert table.rows[-2:].tolist() == [[1.5, 2], [3, 4]]
 
 
+@pytest.mark.parametrize("missing", ["drop", "median"])
+def test_a_line_of_units_or_a_footnote_is_never_filled_in_as_a_row(read, missing):
+    table = read(CLEAN.replace("\n", "\n-,-,-\n", 1) + "Source: us\n", missing=missing)
+    assert (table.rows.tolist(), table.positions.tolist()) == (ROWS, [1, 2, 3])
+
+
 def test_very_long_lines_are_read(read):
     assert read(("0." + "5" * 200 + ",") * 999 + "1\n").rows.shape == (1, 1000)
 
