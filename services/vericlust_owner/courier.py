@@ -60,10 +60,8 @@ def stage_event(ticket: Ticket, what: str, detail: str = "") -> Event:
 def _unreported_start(ticket: Ticket, outcome: Answer | Miss) -> Event:
     """Dated by the station's word, as far as that can be true of an order without a heartbeat."""
     event = stage_event(ticket, "started")
-    seconds = (
-        min(outcome.seconds, _LONGEST_UNREPORTED_SECONDS) if isinstance(outcome, Answer) else 0
-    )
-    return replace(event, time=event.time - seconds)
+    claimed = outcome.seconds if isinstance(outcome, Answer) else 0
+    return replace(event, time=event.time - min(claimed, _LONGEST_UNREPORTED_SECONDS))
 
 
 class RedisCourier:

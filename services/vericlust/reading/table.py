@@ -174,7 +174,8 @@ def _columns_with(gaps: Array, table: Table) -> str:
 
 def _filled_with_medians(table: Table, gaps: Array) -> Table:
     """A row without any number is a footnote or a line of units, and would be wholly made up."""
-    if gaps.shape[1] > 1 and (blank := gaps.all(axis=1)).any():
+    blank = np.asarray(gaps.all(axis=1))
+    if gaps.shape[1] > 1 and blank.any():
         note = f"Dropped {counted(int(blank.sum()), 'row')} without any number."
         table = replace(table, rows=table.rows[~blank], kept=~blank, notes=[*table.notes, note])
         gaps = gaps[~blank]
