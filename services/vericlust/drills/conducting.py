@@ -39,11 +39,17 @@ def conduct_all(
     for scenario in scenarios:
         _rehearse(scenario)
     cancelled = threading.Event()
-    with ThreadPoolExecutor(parallel, "drill") as threads:
-        try:
-            yield from threads.map(lambda each: _conduct(each, out, cancelled), scenarios)
-        finally:
-            cancelled.set()
+    threads = ThreadPoolExecutor(parallel, "drill")
+    try:
+        for drill in [threads.submit(_conduct, each, out, cancelled) for each in scenarios]:
+            # A signal may land on any thread, and then this one handles it only when it wakes.
+            while wait([drill], POLL_SECONDS).not_done:
+                pass
+            yield drill.result()
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+        cancelled.set()
+        threads.shutdown()
 
 
 def _rehearse(scenario: Scenario) -> None:
