@@ -30,11 +30,11 @@ def run_in_child(
     on_event: Callable[[Event], None] | None,
 ) -> Outcome:
     """Raises what `Embedded.run` does."""
+    job = replace(job, rows=as_rows(job.rows))
     job.request()  # What cannot be a job may not pickle either.
-    rows = as_rows(job.rows)
-    if rows.nbytes > _MOST_COPIED_BYTES:
+    if job.rows.nbytes > _MOST_COPIED_BYTES:
         return Embedded(threads=threads).run(job, options, on_event)
-    order = replace(job, rows=rows, attachment=None), checked_options(options), threads
+    order = replace(job, attachment=None), checked_options(options), threads
     command = [sys.executable, "-P", "-m", __name__]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         assert child.stdin
