@@ -75,13 +75,14 @@ def test_more_starts_find_a_lower_inertia():
     ],
 )
 def test_a_pipeline_takes_frames_and_pickles_without_secrets(estimator, frame, monkeypatch):
+    monkeypatch.setattr("vericlust.child._MOST_COPIED_BYTES", 0)  # A child would hide its keys.
     keys, new_key = [], signing.new_key
     monkeypatch.setattr(signing, "new_key", lambda: keys.append(new_key()) or keys[-1])
     library = type(frame).__module__.partition(".")[0]
     pipeline = make_pipeline(StandardScaler().set_output(transform=library), estimator).fit(frame)
     assert estimator.feature_names_in_.tolist() == ["a", "b"]
     saved = pickle.dumps(pipeline)
-    assert keys or isinstance(estimator, EncryptedMeanShift)  # Its keys were in a child.
+    assert keys
     assert not any(key in saved for key in keys)
     assert len(saved) < 20_000  # No room for a CKKS key.
     loaded = pickle.loads(saved)
