@@ -1,10 +1,8 @@
-"""Each test shows a hazard in Pyfhel itself, and that the wrapper keeps clear of it."""
+"""The wrapper gives right answers where Pyfhel has a pitfall. Comments in ckks.py name each one."""
 
 import os
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -16,22 +14,8 @@ from vericlust_common.meanshift.packing import Packed, pack, unpack
 from vericlust_common.meanshift.profile import MODULUS_BITS, Profile
 from vericlust_common.parcels import Blob
 
-Pyfhel, PyCtxt = load_pyfhel().Pyfhel, load_pyfhel().PyCtxt
 PROFILE = Profile(degree=16384, scale_bits=30, levels=2)
 VALUES = np.linspace(0, 1, PROFILE.slots)
-
-
-def bare_context(bits=PROFILE.prime_bits, **options):
-    seal = Pyfhel()
-    status = seal.contextGen("ckks", PROFILE.degree, scale=PROFILE.scale, qi_sizes=bits, **options)
-    return seal, status
-
-
-@pytest.fixture
-def bare():
-    seal, _ = bare_context()
-    seal.keyGen()
-    return seal
 
 
 @pytest.fixture(scope="module")
@@ -65,10 +49,7 @@ def as_result(data):
     return Blob(msgspec.msgpack.encode([pack(bytes(data))]))
 
 
-def test_subtracting_from_a_number_flips_the_sign_so_there_are_no_operators(
-    bare, secret, evaluator
-):
-    assert close(bare.decryptFrac(1 - bare.encryptFrac(VALUES)), VALUES - 1)
+def test_a_ciphertext_has_no_operators_and_subtract_keeps_the_sign(secret, evaluator):
     with pytest.raises(TypeError):
         1 - sent(secret, evaluator)
     one = sent(secret, evaluator, np.ones(PROFILE.slots))
@@ -77,56 +58,33 @@ def test_subtracting_from_a_number_flips_the_sign_so_there_are_no_operators(
     )
 
 
-def test_operators_round_scales_silently_and_drift_accounts_for_that(bare, secret, evaluator):
-    bare.relinKeyGen()
-    fresh = bare.encryptFrac(VALUES)
-    square = ~(fresh * fresh)
-    bare.rescale_to_next(square)
-    assert np.abs(bare.decryptFrac(square + fresh) - VALUES**2 - VALUES).max() > 5e-5
+def test_drift_accounts_for_the_error_of_a_rescale(secret, evaluator):
     ours = returned(secret, evaluator, evaluator.rescale(evaluator.square(sent(secret, evaluator))))
     assert np.mean(ours - VALUES**2) > 1e-5
     assert abs(np.mean(ours / secret.drift(PROFILE.levels) - VALUES**2)) < 1e-6
 
 
-def test_mod_level_is_lost_on_loading_and_level_is_not(bare, secret, evaluator):
-    lowered = bare.mod_switch_to_next(bare.encryptFrac(VALUES))
-    assert (lowered.mod_level, PyCtxt(pyfhel=bare, bytestring=lowered.to_bytes()).mod_level) == (
-        1,
-        0,
-    )
+def test_a_ciphertext_keeps_its_level_when_it_is_sent(secret, evaluator):
     levels = [evaluator.level(sent(secret, evaluator, level=level)) for level in range(3)]
     assert levels == [0, 1, 2]
 
 
-def test_a_strided_array_is_misread_unless_it_is_copied(bare, secret, evaluator):
+def test_a_strided_array_is_encrypted_as_its_values(secret, evaluator):
     strided = np.column_stack([VALUES, -VALUES])[:, 0]
-    assert not close(bare.decryptFrac(bare.encryptFrac(strided)), VALUES)
     assert close(returned(secret, evaluator, sent(secret, evaluator, strided)), VALUES)
 
 
-def test_nan_is_encrypted_as_some_number_unless_it_is_refused(bare, secret):
-    values = np.r_[np.nan, VALUES[1:]]
-    assert np.isfinite(bare.decryptFrac(bare.encryptFrac(values))).all()
+def test_nan_is_refused(secret):
     with pytest.raises(ValueError, match="finite"):
-        secret.encrypt(values, 0)
+        secret.encrypt(np.r_[np.nan, VALUES[1:]], 0)
 
 
-def test_relinearization_keys_ignore_a_loaded_secret_so_none_is_loaded(bare, secret, evaluator):
-    other, _ = bare_context()
-    other.from_bytes_secret_key(bare.to_bytes_secret_key("none"))
-    other.relinKeyGen()
-    square = other.square(PyCtxt(pyfhel=other, bytestring=bare.encryptFrac(VALUES).to_bytes()))
-    other.relinearize(square)
-    assert not close(bare.decryptFrac(square), VALUES**2)
+def test_the_relinearization_key_belongs_to_the_secret(secret, evaluator):
     ours = evaluator.rescale(evaluator.square(sent(secret, evaluator)))
     assert close(returned(secret, evaluator, ours) / secret.drift(PROFILE.levels), VALUES**2)
 
 
-@pytest.mark.filterwarnings("ignore:.*rot_key")
-def test_rotating_without_a_key_invents_one_unless_it_is_refused(bare, secret, evaluator):
-    other, _ = bare_context()
-    rotated = other.rotate(PyCtxt(pyfhel=other, bytestring=bare.encryptFrac(VALUES).to_bytes()), 1)
-    assert not close(bare.decryptFrac(rotated), np.roll(VALUES, -1))
+def test_rotating_is_refused_until_a_key_is_loaded(secret, evaluator):
     with pytest.raises(RuntimeError, match="no rotation key"):
         evaluator.rotate(sent(secret, evaluator))
     evaluator.use_rotation(4, secret.rotation_key(4))
@@ -134,31 +92,17 @@ def test_rotating_without_a_key_invents_one_unless_it_is_refused(bare, secret, e
     assert close(ours, np.roll(VALUES, -4))
 
 
-def test_weak_parameters_raise_nothing_in_pyfhel_and_are_refused_here(bare):
+def test_weak_parameters_are_refused():
     weak = Profile(degree=16384, scale_bits=48, levels=7)
-    _, status = bare_context([30] * 15)
-    assert not status.startswith("success")
     with pytest.raises(InputError, match="128-bit"):
         Secret(weak)
     with pytest.raises(InputError, match="128-bit"):
         Evaluator(weak, Blob(b""))
-    assert {degree: bare.maxBitCount(degree, 128) for degree in MODULUS_BITS} == MODULUS_BITS
 
 
-def test_a_weak_context_loads_from_bytes_so_no_context_travels():
-    weak, _ = bare_context([30] * 15, sec=0)
-    victim = Pyfhel()
-    victim.from_bytes_context(weak.to_bytes_context("none"))
-    victim.keyGen()
-    assert victim.total_coeff_modulus_bit_count + 30 > MODULUS_BITS[16384]
-
-
-def test_a_flipped_bit_decrypts_to_wrong_values_without_an_error(secret):
-    data = serialized(secret)
-    data[-8] ^= 1
-    slots = secret.decrypt(as_result(data), 1)[0]
-    assert np.isfinite(slots).all()
-    assert not close(slots, VALUES)
+def test_our_limits_on_the_modulus_are_those_that_seal_publishes_for_128_bits():
+    seal = load_pyfhel().Pyfhel()
+    assert {degree: seal.maxBitCount(degree, 128) for degree in MODULUS_BITS} == MODULUS_BITS
 
 
 def test_damage_to_any_byte_of_the_header_or_a_residue_out_of_range_is_malformed(secret):
@@ -183,53 +127,15 @@ def test_nothing_is_compressed_since_zstd_depends_on_the_build(secret):
     assert unpack(key)[5] == 0
 
 
-def test_pyfhel_holds_the_gil_so_threads_would_gain_nothing():
-    script = """
-import sys, threading
-from vericlust_common.meanshift.ckks import load_pyfhel
-seal = load_pyfhel().Pyfhel()
-seal.contextGen("ckks", 16384, scale=2**30, qi_sizes=[36, 30, 30, 30, 30, 42])
-seal.keyGen()
-sys.setswitchinterval(100)
-go, ran = threading.Event(), []
-thread = threading.Thread(target=lambda: go.wait() and ran.append(True))
-thread.start()
-go.set()
-seal.relinKeyGen()
-print(bool(ran))
-"""
-    assert python(script).stdout.strip() == "False"
-
-
-def test_pyfhel_never_returns_memory_so_its_processes_are_replaced():
-    script = """
-import gc, psutil
-from vericlust_common.meanshift.ckks import Secret, load_pyfhel
-from vericlust_common.meanshift.profile import Profile
-load_pyfhel()
-before = psutil.Process().memory_info().rss
-Secret(Profile(degree=32768, scale_bits=32, levels=12)).relinearization_key()
-gc.collect()
-print(psutil.Process().memory_info().rss - before)
-"""
-    assert int(python(script).stdout) > 100e6
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux merges the libraries' symbols")
-def test_two_libraries_free_one_memory_pool_at_exit_unless_they_are_loaded_apart():
-    def borrowers(script):
-        # The loader's log shows the cause every time; the abort depends on the heap's state.
-        log = python(f"{script}\nimport os; os._exit(0)", LD_DEBUG="bindings").stderr
-        bindings = re.findall(r"binding file (\S+) .* to (\S+) .*global_memory_pool", log)
-        assert bindings
-        return [Path(user).name for user, home in bindings if user != home]
-
-    assert borrowers("import Pyfhel") == ["libAfhel.so"]
-    assert not borrowers(f"""
+def test_a_process_that_uses_the_wrapper_exits_cleanly():
+    script = f"""
 from vericlust_common.meanshift.ckks import Secret
 from vericlust_common.meanshift.profile import Profile
-Secret({PROFILE!r})
-""")
+Secret({PROFILE!r}).relinearization_key()
+"""
+    # glibc's cache of freed blocks would hide most double frees.
+    done = python(script, GLIBC_TUNABLES="glibc.malloc.tcache_count=0")
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_the_packages_import_and_plan_without_pyfhel_and_say_how_to_add_it():
