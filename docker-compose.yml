@@ -26,7 +26,13 @@ services:
   redis:
     <<: *service
     build: {context: ., dockerfile: infra/Dockerfile}
-    command: [redis-server, redis.conf, --bind, "${VERICLUST_BIND:-0.0.0.0}"]
+    # The redis.conf of 0.1.0 asks for snapshots, which hold rows.
+    command:
+      - sh
+      - -c
+      - >-
+        rm -f dump.rdb temp-*.rdb &&
+        exec redis-server redis.conf --save "" --bind "${VERICLUST_BIND:-0.0.0.0}"
     working_dir: /var/lib/redis
     environment: {}
     depends_on: {}

@@ -5,12 +5,14 @@ from __future__ import annotations
 import hashlib
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import msgspec
 
 from vericlust_common import keyspace, signing
+from vericlust_common.endpoint import ADDRESS_VARIABLE as ADDRESS_VARIABLE
+from vericlust_common.endpoint import Endpoint as Endpoint
+from vericlust_common.endpoint import refuse_address
 from vericlust_common.errors import InputError
 from vericlust_common.links import Link
 from vericlust_common.messages import Key, Name, Party, Role, checked_name
@@ -20,62 +22,6 @@ if TYPE_CHECKING:
     from redis import Redis
 
 T = TypeVar("T")
-ADDRESS_VARIABLE = "VERICLUST_REDIS"
-SOCKET_TIMEOUT = 5
-
-
-class Endpoint(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Where Redis listens: `redis://host:port`, or `rediss://` and the certificate to trust."""
-
-    address: str
-    certificate: str | None = None
-
-    @property
-    def url(self) -> str:
-        """Containers and tunnels know the same Redis under another name."""
-        return os.environ.get(ADDRESS_VARIABLE) or self.address
-
-    def host_and_port(self) -> tuple[str, int]:
-        try:
-            parts = urlsplit(self.url)
-            if parts.scheme not in ("redis", "rediss") or not parts.hostname:
-                raise ValueError("it must look like redis://HOST:PORT or rediss://HOST:PORT")
-            return parts.hostname, parts.port or 6379
-        except ValueError as error:
-            raise InputError(f"{self.url!r} is not a Redis address: {error}") from error
-
-    def tls_options(self) -> dict[str, Any]:
-        """Empty without TLS. An address can never turn off the TLS of a deployment."""
-        if self.certificate is None and not self.url.startswith("rediss:"):
-            return {}
-        return {
-            "ssl_ca_data": self.certificate,
-            "ssl_cert_reqs": "required",
-            "ssl_check_hostname": True,
-        }
-
-    def connect(self, login: str, password: str) -> Redis:
-        """A client that connects on first use, and leaves retries to its caller."""
-        from redis import Redis
-        from redis.backoff import NoBackoff
-        from redis.retry import Retry
-
-        host, port = self.host_and_port()
-        tls = self.tls_options()
-        return Redis(
-            host,
-            port,
-            username=login,
-            password=password,
-            protocol=2,
-            socket_timeout=SOCKET_TIMEOUT,
-            socket_connect_timeout=SOCKET_TIMEOUT,
-            socket_read_size=2**18,
-            max_connections=2**12,
-            retry=Retry(NoBackoff(), 0),
-            ssl=bool(tls),
-            **tls,
-        )
 
 
 class _Secrets(msgspec.Struct, frozen=True, kw_only=True):
@@ -86,7 +32,11 @@ class _Secrets(msgspec.Struct, frozen=True, kw_only=True):
     keys: PublicKeys
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} for {self.redis.address}>"
+        return f"<{type(self).__name__} for {self.redis!r}>"
+
+    def __rich_repr__(self) -> list[tuple[str, str]]:
+        """msgspec's own would show every field in a notebook or a rich traceback."""
+        return [("redis", repr(self.redis))]
 
     def save(self, path: Path) -> None:
         write_secret(path, msgspec.toml.encode(self))
@@ -156,7 +106,8 @@ class OwnerCredential(_Secrets, frozen=True, kw_only=True):
         return read_toml(path, cls, "an owner's credential")
 
     def connect(self) -> Redis:
-        return self.redis.connect("owner", self.password)
+        """Its replies are the largest, so Redis would otherwise evict its connections first."""
+        return self.redis.connect("owner", self.password, evictable=False)
 
 
 def owner_link(signing_key: bytes, party: Party) -> Link:
@@ -171,6 +122,7 @@ def owner_link(signing_key: bytes, party: Party) -> Link:
 
 def read_toml(path: Path, expected: type[T], description: str) -> T:
     """Raises InputError."""
+    refuse_address(path)
     try:
         return msgspec.toml.decode(path.read_text("utf-8-sig"), type=expected)
     except OSError as error:

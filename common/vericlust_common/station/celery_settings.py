@@ -4,6 +4,7 @@ A trusted process must not consume Celery messages that a pool could write, beca
 `callbacks`, `chain` and `timelimit` fields let the sender steer the consumer.
 """
 
+import os
 from urllib.parse import quote
 
 import msgspec
@@ -11,7 +12,7 @@ from celery import Celery
 from kombu import Exchange, Queue
 
 from vericlust_common import keyspace
-from vericlust_common.credentials import SOCKET_TIMEOUT
+from vericlust_common.redis_connection import SOCKET_TIMEOUT
 from vericlust_common.station import tasks, transport
 from vericlust_common.station.settings import StationSettings
 
@@ -21,11 +22,10 @@ def celery_app(settings: StationSettings) -> Celery:
     password, queue = settings.credential.password, keyspace.queue(login)
     host, port = endpoint.host_and_port()
     location = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    url = f"redis://{quote(login, safe='')}:{quote(password, safe='')}@{location}"
     app = Celery("vericlust", set_as_current=False, fixups=[])
     app.conf.update(
-        # Unlike `broker_url`, these two are not overridden by CELERY_BROKER_URL.
-        broker_read_url=(url := f"redis://{quote(login, safe='')}:{password}@{location}"),
-        broker_write_url=url,
+        broker_url=url,
         broker_transport=f"{transport.__name__}:Transport",
         broker_use_ssl=endpoint.tls_options() or False,
         broker_connection_max_retries=None,
@@ -44,6 +44,7 @@ def celery_app(settings: StationSettings) -> Celery:
         task_default_queue=queue,
         include=[tasks.__name__],
         station_settings=msgspec.msgpack.encode(settings),
+        station_pid=os.getpid(),
         accept_content=["msgpack"],
         task_ignore_result=True,
         task_create_missing_queues=False,

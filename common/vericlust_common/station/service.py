@@ -14,6 +14,9 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from vericlust_common.station import environment  # noqa: F401
+
+# isort: split
 import billiard
 from celery import signals
 from celery.worker import state as celery_state
@@ -25,6 +28,7 @@ from vericlust_common.health import HealthFile
 from vericlust_common.messages import MAX_FAILURE_CHARACTERS, Failure, Farewell, Presence
 from vericlust_common.station.celery_settings import celery_app
 from vericlust_common.station.outbox import Outbox
+from vericlust_common.station.processes import STOP_SIGNALS, TaskPool
 from vericlust_common.station.runner import WITHDRAWN_STATUS
 from vericlust_common.station.settings import StationSettings
 
@@ -68,6 +72,7 @@ class Station:
         credential, capacity = self._settings.credential, self._capacity
         controller = celery_app(self._settings).WorkController(
             hostname=self._settings.name,
+            pool_cls=TaskPool,
             concurrency=capacity.slots,
             autoscale=capacity.min_slots is not None and (capacity.slots, capacity.min_slots),
             max_memory_per_child=_MAX_IDLE_KILOBYTES,
@@ -78,7 +83,7 @@ class Station:
         )
         signals.task_failure.connect(self._on_process_lost)
         threading.Thread(target=self._drain_when_told, daemon=True).start()
-        for number in (signal.SIGTERM, signal.SIGINT):
+        for number in STOP_SIGNALS:
             signal.signal(number, self._on_signal)
         logs.info("station.started", login=credential.login, slots=capacity.slots)
         # Celery would retry too, but with ever longer pauses.

@@ -1,5 +1,8 @@
 """The one Celery task, and the set-up of each process that runs it."""
 
+import os
+import threading
+import time
 from functools import cache
 from typing import Any
 
@@ -10,6 +13,8 @@ from vericlust_common.celery_messages import TASK_NAME
 from vericlust_common.parcels import decode
 from vericlust_common.station.runner import Runner
 from vericlust_common.station.settings import StationSettings
+
+_PARENT_CHECK_SECONDS = 0.5
 
 
 @cache
@@ -24,7 +29,16 @@ def _run_order(packed: bytes) -> None:
 
 
 def _prepare_process(**_: Any) -> None:
+    parent = current_app.conf.station_pid
+    threading.Thread(target=_exit_when_orphaned, args=[parent], daemon=True).start()
     _runner()
+
+
+def _exit_when_orphaned(parent: int) -> None:
+    """Celery sees to this only on Linux, and only if the parent outlives this process's start."""
+    while os.getppid() == parent:
+        time.sleep(_PARENT_CHECK_SECONDS)
+    os._exit(1)
 
 
 def _keep_our_logging(**_: Any) -> None:

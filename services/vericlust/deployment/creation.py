@@ -52,7 +52,8 @@ def create_deployment(directory: Path, blueprint: Blueprint | None = None) -> La
     blueprint = blueprint or Blueprint()
     directory = directory.expanduser().resolve()
     if not re.fullmatch(r"[A-Za-z0-9.:-]{1,253}", blueprint.host):
-        raise InputError(f"{blueprint.host!r} is not a host name or an IP address")
+        shown = blueprint.host.rpartition("@")[2].partition("?")[0]  # A URL may hold a password.
+        raise InputError(f"the host must be only a host name or an IP address: {shown!r}")
     if len({name.lower() for name in blueprint.pools}) < max(1, len(blueprint.pools)):
         raise InputError("a deployment needs at least one pool, each with a name of its own")
     if directory.exists() and (not directory.is_dir() or any(directory.iterdir())):
@@ -118,6 +119,7 @@ def _write(draft: Layout, final: Path, blueprint: Blueprint) -> None:
         bind="* -::*" if blueprint.remote else LOOPBACK,
         listener=(_TLS_LISTENER if endpoint.certificate else "port {port}").format(port=port),
         maxmemory=f"{blueprint.redis_megabytes}mb",
+        maxmemory_clients=_client_memory(blueprint.redis_megabytes),
         owner_password_sha256=hashlib.sha256(owner.password.encode()).hexdigest(),
         owner_rules=logins.OWNER_RULES,
         operator_rules=" ".join(logins.rules(operator.party())),
@@ -126,6 +128,11 @@ def _write(draft: Layout, final: Path, blueprint: Blueprint) -> None:
     (draft.root / layout.SETTINGS).write_bytes(msgspec.toml.encode(blueprint.settings))
     (draft.root / layout.PUBLIC_KEYS).write_bytes(msgspec.json.encode(keys) + b"\n")
     (draft.root / layout.COMPOSE_ENVIRONMENT).write_text(_compose_environment(final, port))
+
+
+def _client_memory(redis_megabytes: int) -> str:
+    """A tenth fits in what the owner leaves free. One of its replies can take 40 MiB, though."""
+    return "10%" if redis_megabytes >= 640 else "64mb"
 
 
 def _make_endpoint(draft: Layout, blueprint: Blueprint, port: int) -> Endpoint:

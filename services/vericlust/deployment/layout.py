@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from vericlust_common.endpoint import refuse_address
 from vericlust_common.errors import InputError
 
 OWNER = "owner.toml"
@@ -16,6 +17,7 @@ STATE = "state"
 
 def find_file(path: str | Path, name: str) -> Path:
     """`path` itself, or the file `name` in it if it is a folder. Raises InputError."""
+    refuse_address(path)
     path = Path(path).expanduser()
     found = path / name if path.is_dir() else path
     if not found.exists():

@@ -18,6 +18,7 @@ from vericlust.client import Client
 from vericlust.deployment import layout
 from vericlust.deployment.creation import is_free
 from vericlust.deployment.layout import Layout
+from vericlust.deployment.watchdog import Watchdog
 from vericlust_common.credentials import OwnerCredential
 from vericlust_common.errors import InputError, UnfinishedError
 from vericlust_common.records import PoolState
@@ -58,9 +59,12 @@ def ending_on_signals() -> Iterator[None]:
 
 @dataclass
 class Service:
+    """One program of a stack, with its children."""
+
     command: list[str]
     folder: Path | None
     log: Path
+    watchdog: Watchdog
     process: subprocess.Popen[bytes] | None = None
 
     @property
@@ -79,6 +83,7 @@ class Service:
                 stderr=log,
                 start_new_session=True,
             )
+        self.watchdog.watch(self.process.pid)
 
     def signal_all(self, number: signal.Signals) -> None:
         """Signal the service and its children, as when its machine dies or freezes."""
@@ -99,6 +104,7 @@ class Service:
     def kill(self) -> None:
         self.signal_all(signal.SIGKILL)
         if self.process:
+            self.watchdog.forget(self.process.pid)
             self.process.wait()
             self.process = None
 
@@ -107,7 +113,10 @@ class Service:
 
 
 class Stack:
-    """Use it in a `with` block, which ends every process that it started."""
+    """Use it in a `with` block, which ends every process that it started.
+
+    They also end if this process is killed.
+    """
 
     def __init__(self, directory: Path) -> None:
         owner_file = layout.find_file(directory, layout.OWNER).resolve()
@@ -116,6 +125,7 @@ class Stack:
         self.services: dict[str, Service] = {}
         self._pool_of: dict[str, str | None] = {}
         self.layout.logs.mkdir(exist_ok=True)
+        self._watchdog = Watchdog()
 
     def __enter__(self) -> Self:
         return self
@@ -129,6 +139,7 @@ class Stack:
         finally:
             for service in self.services.values():
                 service.kill()
+            self._watchdog.close()
 
     def start_redis(self) -> Service:
         """Raises InputError."""
@@ -137,7 +148,12 @@ class Stack:
         _, port = self.credential.redis.host_and_port()
         if not is_free(port):
             raise InputError(f"port {port} is in use; is this deployment already up?")
-        return self._start(REDIS, [program, "redis.conf"], self.layout.redis)
+        # The redis.conf of 0.1.0 asks for snapshots. They hold rows, and one that a later Redis
+        # wrote stops an earlier one from starting.
+        for pattern in ("dump.rdb", "temp-*.rdb"):
+            for snapshot in self.layout.redis.glob(pattern):
+                snapshot.unlink()
+        return self._start(REDIS, [program, "redis.conf", "--save", ""], self.layout.redis)
 
     def start_owner(self, *options: str) -> Service:
         return self._start(OWNER, _vericlust("owner", str(self.layout.root), *options))
@@ -184,7 +200,8 @@ class Stack:
     def _start(self, name: str, command: list[str], folder: Path | None = None) -> Service:
         if name in self.services:
             self.services[name].kill()
-        service = self.services[name] = Service(command, folder, self.layout.logs / f"{name}.log")
+        log = self.layout.logs / f"{name}.log"
+        service = self.services[name] = Service(command, folder, log, self._watchdog)
         service.start()
         return service
 

@@ -81,6 +81,9 @@ def test_each_service_gets_only_its_own_credential_and_is_not_root(compose):
 
 def test_the_services_become_healthy_scale_and_finish_a_job(compose, tmp_path):
     containers = []
+    (snapshot := tmp_path / "deployment/redis/dump.rdb").write_bytes(b"REDIS0099")
+    with snapshot.with_name("redis.conf").open("a") as configuration:
+        configuration.write("save 3600 1\n")
     try:
         for name, service in compose["services"].items():
             for replica in range(REPLICAS.get(name, 1)):
@@ -95,3 +98,4 @@ def test_the_services_become_healthy_scale_and_finish_a_job(compose, tmp_path):
             container.process.terminate()
             container.process.wait(60)
     assert not containers[0].is_healthy()
+    assert not snapshot.exists()

@@ -1,0 +1,144 @@
+"""A worker among other programs: their variables, their signals and their links."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.integration.connections.support import SlowLink, running_redis
+from tests.integration.support import eventually, history, is_alive, small_job, wait_for_event
+from vericlust import Client
+from vericlust.deployment.creation import Blueprint, any_free_port, create_deployment
+from vericlust_common.celery_messages import queue_entry
+from vericlust_common.credentials import Credential
+
+
+@pytest.fixture(scope="module")
+def deployment(tmp_path_factory):
+    with running_redis(tmp_path_factory.mktemp("d")) as (stack, admin):
+        stack.start_owner()
+        stack.start_verifier("--slots", "1")
+        stack.wait_until_ready()
+        with Client(stack.layout.root) as client:
+            yield stack, admin, client
+
+
+@pytest.fixture
+def client(deployment):
+    return deployment[2]
+
+
+@pytest.fixture
+def start_worker(deployment, client):
+    stack, started = deployment[0], []
+
+    def start(*options, wait=True):
+        name = f"w{len(stack.services)}"
+        started.append(stack.start_worker("a", "--slots", "1", *options, name=name))
+        if wait:
+            stack.wait_until_ready(60)
+        return started[-1]
+
+    yield start
+    for job in client.jobs():
+        client.cancel(job.job)
+    for worker in started:
+        worker.terminate()
+        worker.wait(30)
+        worker.kill()
+    eventually(lambda: not client.pools()[0].workers)
+
+
+def test_celerys_variables_do_not_override_the_credential(client, start_worker, monkeypatch):
+    for name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
+        monkeypatch.setenv(f"CELERY_{name}", "no-such-transport://")
+    for name in ("LOADER", "CONFIG_MODULE", "CUSTOM_WORKER_POOL", "LOG_LEVEL", "BENCH_EVERY"):
+        monkeypatch.setenv(f"CELERY_{name}", "no_such.thing")
+    start_worker()
+    assert client.result(client.submit(small_job())).accepted
+
+
+def test_a_worker_takes_an_order_of_100_kilobytes_on_a_slow_link(
+    deployment, client, start_worker, monkeypatch
+):
+    stack, admin, _ = deployment
+    port = stack.credential.redis.host_and_port()[1]
+    with SlowLink(port, 30_000) as link:
+        with monkeypatch.context() as patch:
+            patch.setenv("VERICLUST_REDIS", link.address)
+            worker = start_worker(wait=False)
+        stack.wait_until_ready()
+        admin.lpush("pool:a:jobs", queue_entry("pool:a:jobs", "large", bytes(100_000)))
+        eventually(lambda: "order.dropped" in worker.log.read_text())
+        assert "Celery message" not in worker.log.read_text()  # It came whole, but is unsigned.
+        assert history(client.wait(client.submit(small_job()))) == [("a", "accepted")]
+        worker.terminate()
+        worker.wait(30)
+    assert "celery" not in worker.log.read_text()
+
+
+def test_a_busy_worker_whose_idle_connections_redis_closes_carries_on(
+    deployment, client, start_worker
+):
+    worker = start_worker("--cheat", "slow:seconds=4")
+    deployment[1].config_set("timeout", 2)
+    try:
+        jobs = [client.submit(small_job(seed)) for seed in range(2)]
+        assert [history(client.wait(job)) for job in jobs] == [[("a", "accepted")]] * 2
+    finally:
+        deployment[1].config_set("timeout", 60)
+    assert "warning" not in worker.log.read_text()
+
+
+def test_a_worker_that_loses_its_broker_logs_no_password(deployment, start_worker):
+    stack, admin, _ = deployment
+    worker = start_worker()
+    admin.client_kill_filter(user="pool:a")
+    eventually(lambda: "celery" in worker.log.read_text())
+    admin.execute_command("ACL SETUSER pool:a off")
+    try:
+        admin.client_kill_filter(user="pool:a")
+        eventually(lambda: "Cannot connect" in worker.log.read_text())
+    finally:
+        admin.execute_command("ACL SETUSER pool:a on")
+    assert Credential.load(stack.layout.pool("a"), "pool").password not in worker.log.read_text()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=lambda each: each.name)
+def test_a_signal_to_the_whole_group_lets_a_running_job_finish(client, start_worker, number):
+    worker = start_worker("--cheat", "slow:seconds=2")
+    job = client.submit(small_job())
+    wait_for_event(client, job, "task.started")
+    worker.signal_all(number)
+    assert worker.process.wait(60) == 0
+    eventually(lambda: client.status(job).state == "accepted", seconds=20)
+    assert history(client.status(job)) == [("a", "accepted")]
+
+
+def test_a_workers_children_end_with_it_even_while_they_start(start_worker):
+    main = psutil.Process(start_worker("--slots", "2", wait=False).process.pid)
+    eventually(lambda: len(main.children()) == 3)
+    children = main.children()
+    main.kill()
+    eventually(lambda: not any(map(is_alive, children)), seconds=30)
+
+
+def test_everything_that_up_started_ends_when_it_is_killed(tmp_path):
+    create_deployment(tmp_path, Blueprint(pools=["a"], port=any_free_port()))
+    command = [sys.executable, "-m", "vericlust", "up", str(tmp_path), "--slots", "1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as up:
+        ready = up.stdout.readline()
+        family = psutil.Process(up.pid).children(recursive=True)
+        try:
+            next(each for each in family if "worker" in each.cmdline()).suspend()
+            os.killpg(up.pid, signal.SIGKILL)
+            assert ready == b"ready\n"
+            assert "redis-server" in [each.name() for each in family]
+            eventually(lambda: not any(map(is_alive, family)), seconds=20)
+        finally:
+            up.kill()
+            for process in filter(is_alive, family):
+                process.kill()
