@@ -1,6 +1,5 @@
 """Answers what only an operator may ask: changes to pools and logins, and pruning."""
 
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from vericlust_common.errors import InputError, UnfinishedError
 from vericlust_common.messages import Changed, Enroll, ListPools, Party, Pools, Prune, SetState
 from vericlust_common.records import JobState, PoolState
 from vericlust_owner.dispatcher import Dispatcher
+from vericlust_owner.ledger import DiskFullError
 from vericlust_owner.lifecycle import Lifecycle, party_event
 from vericlust_owner.loop import Loop
 from vericlust_owner.replies import Caller
@@ -38,6 +38,8 @@ class Administration:
                 "every pool is quarantined or ejected; "
                 "see `vericlust pool list`, then readmit or add one"
             )
+        if not self.store.state.has_room(0):
+            raise DiskFullError("the owner's disk is full; free space, or run `vericlust prune`")
         if ledger.holds_at_least(self.max_queued, JobState.QUEUED):
             raise UnfinishedError(f"{self.max_queued:,} jobs are queued (the setting max_queued)")
 
@@ -94,6 +96,9 @@ class Administration:
         return 1
 
     def _prune(self, older_than: float) -> int:
-        jobs = self.lifecycle.ledger.prune(time.time() - older_than)
-        self.loop.after_commit(threading.Thread(target=self.store.remove, args=[jobs]).start)
-        return len(jobs)
+        ledger, ended_before, count = self.lifecycle.ledger, time.time() - older_than, 0
+        while jobs := self.store.state.using_reserve(lambda: ledger.prune_batch(ended_before)):
+            count += len(jobs)
+            for job in jobs:
+                self.store.keep_only_soon(job)
+        return count

@@ -9,7 +9,7 @@ from vericlust_common.errors import InputError
 from vericlust_common.kinds import Kind
 from vericlust_common.parcels import Parcel
 from vericlust_common.records import JobOptions
-from vericlust_owner.entries import Submission
+from vericlust_owner.ledger import Submission
 
 
 class _Tagged(msgspec.Struct):

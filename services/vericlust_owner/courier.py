@@ -21,7 +21,7 @@ from vericlust_common.records import Attempt, AttemptState, Event
 from vericlust_common.shipping import SMALL_UPLOAD_BYTES, Depot, TransitError, refuse_if_too_large
 from vericlust_owner import posting
 from vericlust_owner.attempt import AttemptEnded, enforce_result_size
-from vericlust_owner.entries import Submission
+from vericlust_owner.ledger import Submission
 from vericlust_owner.room import Room
 from vericlust_owner.switchboard import Switchboard
 from vericlust_owner.tickets import REDIS_FAILED, Miss, Ticket

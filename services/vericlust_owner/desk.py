@@ -32,7 +32,7 @@ from vericlust_common.shipping import TransitError, refuse_if_too_large
 from vericlust_owner import transfers
 from vericlust_owner.administration import REQUEST_SECONDS, Administration
 from vericlust_owner.dispatcher import Dispatcher
-from vericlust_owner.entries import Inputs, JobEntry, Submission
+from vericlust_owner.ledger import Inputs, JobEntry, Submission
 from vericlust_owner.lifecycle import Lifecycle
 from vericlust_owner.loop import Loop
 from vericlust_owner.replies import Caller

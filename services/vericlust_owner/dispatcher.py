@@ -12,8 +12,8 @@ from vericlust_common.messages import Shipment
 from vericlust_common.records import Attempt, AttemptState, Event, JobState, PoolState, PoolStatus
 from vericlust_owner.attempt import LocalPlanner, Planner, Report, conduct
 from vericlust_owner.courier import RedisCourier, Transport
-from vericlust_owner.entries import Submission
 from vericlust_owner.isolation import IsolatedPlanner
+from vericlust_owner.ledger import Submission
 from vericlust_owner.lifecycle import Lifecycle
 from vericlust_owner.loop import Loop
 from vericlust_owner.placement import Candidate, Rests, choose_pool

@@ -7,7 +7,7 @@ from redis import Redis
 from vericlust_common import keyspace
 from vericlust_common.messages import Party
 from vericlust_common.records import PoolState
-from vericlust_owner.entries import PartyEntry
+from vericlust_owner.ledger import PartyEntry
 
 OWNER_RULES = "~* +@all -@dangerous +info +acl|setuser +acl|deluser"
 

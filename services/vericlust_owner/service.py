@@ -1,6 +1,5 @@
 """The owner as a service: its parts put together, and the loop that drives them."""
 
-import fcntl
 import os
 import signal
 import sys
@@ -24,13 +23,14 @@ from vericlust_owner.courier import Transport, stage_event
 from vericlust_owner.desk import Desk
 from vericlust_owner.dispatcher import Dispatcher
 from vericlust_owner.janitor import InUse, Janitor
-from vericlust_owner.ledger import Ledger
+from vericlust_owner.ledger import DiskFullError
 from vericlust_owner.lifecycle import DEADLINE_PASSED, Lifecycle
 from vericlust_owner.loop import Loop
 from vericlust_owner.metrics import Metrics
 from vericlust_owner.replies import Caller
 from vericlust_owner.room import Room
 from vericlust_owner.settings import OwnerSettings
+from vericlust_owner.state import StateFolder
 from vericlust_owner.store import Store
 from vericlust_owner.stream import EventStream
 from vericlust_owner.switchboard import Listeners, Switchboard
@@ -38,6 +38,7 @@ from vericlust_owner.tickets import Tickets
 from vericlust_owner.upkeep import Upkeep
 
 _TICK_SECONDS = 0.2
+_SCRUB_SECONDS = 3.0
 # The history has these steps. The log has them only when they go wrong.
 _ROUTINE = ("task.", "check.")
 
@@ -47,12 +48,12 @@ class Owner:
         """Raises InputError if the state folder cannot be used."""
         self.metrics = Metrics()
         self._credential = credential
-        _lock(state)
+        self._state = folder = StateFolder(state)
+        self._ledger = ledger = folder.open_ledger()
         self._stopping = threading.Event()
         self._redis = redis = credential.connect()
         self._loop = loop = Loop()
-        self._ledger = ledger = Ledger(state / "ledger.sqlite")
-        self._store = store = Store(state)
+        self._store = store = Store(folder)
         self._lifecycle = Lifecycle(
             ledger, credential.signing_key, credential.keys, True, self._on_event
         )
@@ -104,6 +105,9 @@ class Owner:
         self._open()
         try:
             self._run(health)
+        except DiskFullError:
+            self._state.release_reserve()  # For the next start.
+            raise
         finally:
             self._upkeep.leave()
             self._dispatcher.shut_down()
@@ -113,7 +117,7 @@ class Owner:
     def _run(self, health: HealthFile) -> None:
         threads = [_start(self._switchboard.run_for_ever), _start(self._upkeep.run_for_ever)]
         logs.info("owner.started")
-        next_tick = 0.0
+        next_tick = next_scrub = 0.0
         while not self._stopping.is_set():
             self._loop.run_calls(_TICK_SECONDS)
             if ticked := time.monotonic() >= next_tick:
@@ -126,11 +130,17 @@ class Owner:
             # A commit waits for the disk, so what nobody is waiting for joins a later one.
             if ticked or self._loop.awaits_commit:
                 self._commit()
+            if ticked and time.monotonic() >= next_scrub:
+                next_scrub = time.monotonic() + _SCRUB_SECONDS
+                self._state.using_reserve(self._ledger.scrub)
+                self._state.restore_reserve()
 
     def _open(self) -> None:
         for party in self._credential.parties:
             if keyspace.login(party.role, party.name) not in self._ledger.parties():
                 self._ledger.put_party(party)
+        if not self._state.has_room(0) and self._ledger.count_jobs(JobState.RUNNING):
+            self._state.release_reserve()
         self._lifecycle.recover()
         self._store.sweep(self._ledger.job)
         self._apply_parties()
@@ -189,7 +199,7 @@ class Owner:
         if entry and entry.ended:
             self.metrics.time_job(entry.state, entry.ended - entry.submission.time)
             kept = entry.ending.result, entry.ending.attachment
-            self._loop.after_commit(self._store.folder(event.job).keep_only, *kept)
+            self._loop.after_commit(self._store.keep_only_soon, event.job, *kept)
 
     def _record_soon(self, event: Event) -> None:
         self._loop.call(self._record_unless_ended, event)
@@ -241,15 +251,3 @@ def _let_threads_finish_their_turn() -> None:
     if sys.platform == "linux":
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-
-
-def _lock(state: Path) -> None:
-    """Two owners on one ledger would run every job twice. The lock ends with the process."""
-    try:
-        state.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor = os.open(state / "lock", os.O_CREAT | os.O_RDWR, 0o600)
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError as error:
-        raise InputError(f"another owner is already running on {state}") from error
-    except OSError as error:
-        raise InputError(f"cannot use {state} for the owner's state: {error.strerror}") from error

@@ -1,8 +1,8 @@
 """Jobs' arrays on the owner's disk: a folder for each job, a raw file for each large blob."""
 
-import os
 import shutil
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from vericlust_common import keyspace
 from vericlust_common.messages import Shipment
 from vericlust_common.parcels import Array, Blob, BlobRef, Manifest, Parcel, StoredBlob
 from vericlust_common.shipping import ship
-from vericlust_owner.entries import JobEntry
+from vericlust_owner.ledger import JobEntry
+from vericlust_owner.state import StateFolder, sync
 
 
 class Folder:
@@ -40,15 +41,12 @@ class Folder:
             self._flush(unfinished)
             unfinished.rename(target)
             self._flush(self.path)
+            self._flush(self.path.parent)
         return self._blob(ref, None)
 
     def _flush(self, path: Path) -> None:
         if self._durable:
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            sync(path)
 
     def _blob(self, ref: BlobRef, inline: bytes | None) -> Blob:
         def read() -> Array:
@@ -70,9 +68,11 @@ class Folder:
 
 
 class Store:
-    def __init__(self, root: Path) -> None:
-        self._jobs = root / "jobs"
-        self._scratch = root / "scratch"
+    def __init__(self, state: StateFolder) -> None:
+        self.state = state
+        self._deleter = ThreadPoolExecutor(1, "delete")
+        self._jobs = state.path / "jobs"
+        self._scratch = state.path / "scratch"
         self._jobs.mkdir(mode=0o700, exist_ok=True)
 
     def folder(self, job: str) -> Folder:
@@ -81,15 +81,21 @@ class Store:
     def scratch(self) -> Folder:
         return Folder(self._scratch / keyspace.new_id(), durable=False)
 
-    def remove(self, jobs: Iterable[str]) -> None:
-        for job in jobs:
-            self.folder(job).keep_only()
+    def keep_only_soon(self, job: str, *manifests: Manifest | None) -> None:
+        """Delete the job's other arrays on another thread, which may have to wait for a backup."""
+
+        def delete() -> None:
+            with self.state.deleting():
+                self.folder(job).keep_only(*manifests)
+
+        self._deleter.submit(delete)
 
     def sweep(self, find: Callable[[str], JobEntry | None]) -> None:
         """Remove what an owner that was killed had not yet removed."""
         shutil.rmtree(self._scratch, ignore_errors=True)
-        for path in self._jobs.iterdir():
-            if (entry := find(path.name)) is None:
-                Folder(path).keep_only()
-            elif entry.ended:
-                Folder(path).keep_only(entry.ending.result, entry.ending.attachment)
+        with self.state.deleting():
+            for path in self._jobs.iterdir():
+                if (entry := find(path.name)) is None:
+                    Folder(path).keep_only()
+                elif entry.ended:
+                    Folder(path).keep_only(entry.ending.result, entry.ending.attachment)

@@ -4,7 +4,7 @@ from vericlust_common.messages import Delivery, Shipment, Submit
 from vericlust_common.parcels import Parcel
 from vericlust_common.shipping import INLINE_BLOB_BYTES
 from vericlust_owner.admission import admit
-from vericlust_owner.entries import Inputs, JobEntry, Submission
+from vericlust_owner.ledger import Inputs, JobEntry, Submission
 from vericlust_owner.replies import Caller
 from vericlust_owner.store import Folder
 

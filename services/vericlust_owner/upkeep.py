@@ -12,8 +12,8 @@ from redis import Redis, RedisError
 from vericlust_common import keyspace, logs
 from vericlust_common.messages import OwnerState
 from vericlust_owner import logins
-from vericlust_owner.entries import PartyEntry
 from vericlust_owner.janitor import Janitor
+from vericlust_owner.ledger import PartyEntry
 from vericlust_owner.room import Room
 from vericlust_owner.switchboard import Switchboard
 

@@ -73,19 +73,34 @@ def owner(
     ] = None,
     metrics_host: Annotated[str, option("The address to serve them on.")] = "127.0.0.1",
     health_file: HealthFile = None,
+    new_ledger: Annotated[
+        bool,
+        option(
+            "Set the state aside, make an empty ledger, and exit. Ejected pools are let back in.",
+            "--new-ledger",
+        ),
+    ] = False,
 ) -> None:
     """Run the owner. It reads settings.toml beside its credential."""
+    from vericlust.deployment import first_start
     from vericlust_owner.service import Owner
     from vericlust_owner.settings import OwnerSettings
 
     path = layout.find_file(credential, layout.OWNER)
     settings_file = path.with_name(layout.SETTINGS)
     settings = OwnerSettings.load(settings_file) if settings_file.exists() else OwnerSettings()
+    loaded, state = OwnerCredential.load(path), state or path.with_name(layout.STATE)
     logs.configure("owner")
-    service = Owner(OwnerCredential.load(path), settings, state or path.with_name(layout.STATE))
-    if metrics_port:
-        service.metrics.serve(metrics_host, metrics_port)
-    service.serve(health_file)
+    if new_ledger:
+        replaced = first_start.new_ledger(path.parent, state)
+        logs.info("ledger.created", state=str(state), replaced=replaced and str(replaced))
+        return
+    with first_start.credential_in_use(path):
+        first_start.prepare_state(path.parent, state)
+        service = Owner(loaded, settings, state)
+        if metrics_port:
+            service.metrics.serve(metrics_host, metrics_port)
+        service.serve(health_file)
 
 
 @grouped

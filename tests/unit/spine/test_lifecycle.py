@@ -11,8 +11,7 @@ from vericlust_common.receipts import PublicKeys
 from vericlust_common.records import AttemptState, JobOptions, JobState, PoolState
 from vericlust_common.shipping import ship
 from vericlust_owner.attempt import Report, conduct
-from vericlust_owner.entries import Inputs, Submission
-from vericlust_owner.ledger import Ledger
+from vericlust_owner.ledger import Inputs, Ledger, Submission
 from vericlust_owner.lifecycle import MAX_RETURNED_ATTEMPTS, Lifecycle
 from vericlust_owner.store import Folder
 

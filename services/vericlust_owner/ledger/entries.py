@@ -1,0 +1,79 @@
+"""What the ledger holds about jobs and parties."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import msgspec
+
+from vericlust_common.messages import Party, Shipment
+from vericlust_common.parcels import Manifest, decode
+from vericlust_common.records import JobOptions, JobState, PoolState
+from vericlust_owner.ledger.database import PAGE_BYTES
+
+T = TypeVar("T")
+
+
+class Submission(msgspec.Struct, frozen=True, kw_only=True):
+    """A job as it was admitted. It never changes."""
+
+    job: str
+    client: str
+    kind: str
+    time: float
+    options: JobOptions
+    request: Manifest
+
+
+class Inputs(msgspec.Struct, frozen=True):
+    """What a job needs while it is open. It is deleted then, because the rows may be private."""
+
+    admitted: Shipment
+    """The request with its free choices fixed, so that every attempt does the same work."""
+    attachment: Shipment | None = None
+
+
+class Ending(msgspec.Struct, frozen=True, kw_only=True):
+    """Why a job ended, and what it left for its client."""
+
+    reason: str = ""
+    bad_input: bool = False
+    result: Shipment | None = None
+    attachment: Shipment | None = None
+    receipt: bytes | None = None
+
+
+@dataclass(frozen=True)
+class JobEntry:
+    """A job as it stands now."""
+
+    submission: Submission
+    state: JobState
+    ended: float | None
+    ending: Ending
+
+
+@dataclass(frozen=True)
+class PartyEntry:
+    """A login, its state, and how its attempts ended."""
+
+    party: Party
+    state: PoolState
+    reason: str
+    accepted: int
+    rejected: int
+    lost: int
+
+
+def encode_private(value: Inputs | Ending | Shipment) -> bytes:
+    """Encode what may hold a user's rows, so that deleting it leaves no copy in the file.
+
+    SQLite keeps the start of a row in a page of its tree, and leaves stale copies there when it
+    rebalances, even with `secure_delete`. A page of zeros in front moves the contents to
+    overflow pages, which are wiped when freed.
+    """
+    return bytes(PAGE_BYTES) + msgspec.msgpack.encode(value)
+
+
+def decode_private(stored: bytes, expected: type[T]) -> T:
+    """Rows from format 1 have no zeros in front. Raises MalformedError."""
+    return decode(stored[PAGE_BYTES:] if stored[:1] == b"\0" else stored, expected)

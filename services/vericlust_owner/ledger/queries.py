@@ -1,0 +1,317 @@
+"""Everything that the owner reads from and writes to its ledger."""
+
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.msgpack import decode, encode
+
+from vericlust_common import keyspace
+from vericlust_common.messages import Party, Shipment
+from vericlust_common.receipts import Verdict
+from vericlust_common.records import Attempt, AttemptState, Event, JobState, JobStatus, PoolState
+from vericlust_owner.ledger.database import Database, DiskFullError
+from vericlust_owner.ledger.entries import (
+    Ending,
+    Inputs,
+    JobEntry,
+    PartyEntry,
+    Submission,
+    decode_private,
+    encode_private,
+)
+
+_JOB = "SELECT submission, state, ended, ending FROM jobs"
+# Deleted rows are overwritten through the write-ahead log, so a batch needs its own size free.
+_PRUNE_JOBS = 64
+_PRUNE_BYTES = 2**19
+
+
+class Ledger:
+    """Parties, jobs, attempts and events. One thread uses it, and changes last once committed.
+
+    A write or a commit raises DiskFullError on a full disk, and then again until `rollback`.
+    """
+
+    def __init__(self, path: Path | None = None) -> None:
+        """Open, migrate or make the file. With no path the ledger is in memory.
+
+        Raises InputError for a file that it cannot use.
+        """
+        self._db = Database(path)
+        self._parties: dict[str, PartyEntry] | None = None
+
+    def commit(self) -> None:
+        self._db.commit()
+
+    def rollback(self) -> None:
+        """Drop every change since the last commit."""
+        self._db.rollback()
+        self._parties = None
+
+    def scrub(self) -> bool:
+        """Remove deleted rows from the write-ahead log too. Call it after a commit.
+
+        It never waits. False means that a reader, such as a backup, was in the way: call again.
+        """
+        return self._db.empty_log()
+
+    def close(self) -> None:
+        self._db.close()
+
+    # Parties
+
+    def parties(self) -> dict[str, PartyEntry]:
+        """By login, in the order in which they joined."""
+        if self._parties is None:
+            rows = self._db.read("SELECT * FROM parties ORDER BY rowid")
+            self._parties = {
+                login: PartyEntry(decode(party, type=Party), PoolState(state), *record)
+                for login, party, state, *record in rows
+            }
+        return self._parties
+
+    def active_pools(self) -> list[str]:
+        return [
+            entry.party.name
+            for entry in self.parties().values()
+            if entry.party.role == "pool" and entry.state is PoolState.ACTIVE
+        ]
+
+    def put_party(self, party: Party) -> None:
+        login = keyspace.login(party.role, party.name)
+        self._change_party(
+            "REPLACE INTO parties (login, party) VALUES (?, ?)", login, encode(party)
+        )
+
+    def set_party_state(self, login: str, state: PoolState, reason: str) -> None:
+        self._change_party(
+            "UPDATE parties SET state = ?, reason = ? WHERE login = ?", state, reason, login
+        )
+
+    def count_attempt(self, login: str, state: AttemptState) -> None:
+        self._change_party(
+            "UPDATE parties SET accepted = accepted + ?, rejected = rejected + ?, lost = lost + ?"
+            " WHERE login = ?",
+            state is AttemptState.ACCEPTED,
+            state is AttemptState.REJECTED,
+            state is AttemptState.LOST,
+            login,
+        )
+
+    def _change_party(self, statement: str, *values: object) -> None:
+        self._db.write(statement, *values)
+        self._parties = None
+
+    # Jobs
+
+    def add_job(self, new: Submission, inputs: Inputs) -> None:
+        deadline = new.options.deadline and new.time + new.options.deadline
+        self._db.write(
+            "INSERT INTO jobs (id, client, kind, idempotency_key, deadline, submission)"
+            " VALUES (?, ?, ?, ?, ?, ?)",
+            *(new.job, new.client, new.kind, new.options.idempotency_key, deadline, encode(new)),
+        )
+        self._db.write("INSERT INTO inputs VALUES (?, ?)", new.job, encode_private(inputs))
+
+    def inputs(self, job: str) -> Inputs:
+        stored = self._db.read_one("SELECT inputs FROM inputs WHERE job = ?", job)
+        return decode_private(stored, Inputs)
+
+    def set_inputs(self, job: str, inputs: Inputs) -> None:
+        """Replace an open job's inputs. A job that has ended is left without any."""
+        self._db.write("UPDATE inputs SET inputs = ? WHERE job = ?", encode_private(inputs), job)
+
+    def put_checkpoint(self, job: str, checkpoint: Shipment) -> None:
+        """Replace an open job's checkpoint. A job that has ended is left without one."""
+        self._db.write(
+            "REPLACE INTO checkpoints SELECT id, ? FROM jobs WHERE id = ? AND ended IS NULL",
+            *(encode_private(checkpoint), job),
+        )
+
+    def checkpoint(self, job: str) -> Shipment | None:
+        stored = self._db.read_one("SELECT checkpoint FROM checkpoints WHERE job = ?", job)
+        return None if stored is None else decode_private(stored, Shipment)
+
+    def set_job_state(self, job: str, state: JobState) -> None:
+        self._db.write("UPDATE jobs SET state = ? WHERE id = ?", state, job)
+
+    def end_job(self, job: str, state: JobState, ending: Ending) -> None:
+        self._db.write(
+            "UPDATE jobs SET state = ?, ended = ?, ending = ? WHERE id = ?",
+            *(state, time.time(), encode_private(ending), job),
+        )
+        self._db.write("DELETE FROM inputs WHERE job = ?", job)
+        self._db.write("DELETE FROM checkpoints WHERE job = ?", job)
+
+    def job(self, job: str) -> JobEntry | None:
+        return next(self._jobs("WHERE id = ?", job), None)
+
+    def job_by_key(self, client: str, key: str | None) -> JobEntry | None:
+        if key is None:
+            return None
+        return next(self._jobs("WHERE client = ? AND idempotency_key = ?", client, key), None)
+
+    def in_state(self, state: JobState, kind: str) -> Iterator[JobEntry]:
+        """Oldest first. Read lazily, so finish with it before changing a job."""
+        return self._jobs("WHERE state = ? AND kind = ? ORDER BY position", state, kind)
+
+    def open_jobs(self) -> Iterator[JobEntry]:
+        """Queued and running jobs of every kind, oldest first. Read lazily, like `in_state`."""
+        positions = "SELECT position FROM jobs WHERE state IN (?, ?)"
+        return self._jobs(
+            f"WHERE position IN ({positions}) ORDER BY position", JobState.QUEUED, JobState.RUNNING
+        )
+
+    def overdue(self) -> list[JobEntry]:
+        return list(self._jobs("WHERE ended IS NULL AND deadline <= ?", time.time()))
+
+    def page(
+        self, client: str | None, state: JobState | None, before: str, size: int
+    ) -> list[JobEntry]:
+        return list(
+            self._jobs(
+                "WHERE client = coalesce(?, client) AND state = coalesce(?, state)"
+                " AND position < coalesce((SELECT position FROM jobs WHERE id = ?), 1 << 62)"
+                " ORDER BY position DESC LIMIT ?",
+                *(client, state, before, size),
+            )
+        )
+
+    def count_jobs(self, state: JobState) -> int:
+        query = "SELECT count(*) FROM jobs WHERE state = ?"
+        return int(self._db.read_one(query, state))
+
+    def holds_at_least(self, count: int, state: JobState) -> bool:
+        """Counts only when the table is that long, so that submitting stays cheap."""
+        bound = self._db.read_one("SELECT coalesce(max(position), 0) FROM jobs")
+        return bound >= count and self.count_jobs(state) >= count
+
+    def prune(self, ended_before: float) -> list[str]:
+        """Forget old jobs with their attempts and events, and return their ids. This commits."""
+        jobs: list[str] = []
+        while batch := self.prune_batch(ended_before):
+            jobs += batch
+        return jobs
+
+    def prune_batch(self, ended_before: float) -> list[str]:
+        """Commit, then prune a few jobs and commit that. Call it until it returns no ids.
+
+        After a DiskFullError no job is gone whose id was not returned.
+        """
+        self.commit()
+        self._db.shrink()  # The last batch's pages make room for this one.
+        jobs, room = [], _PRUNE_BYTES
+        for job, size in self._db.read(
+            "SELECT id, length(submission) + length(ending) FROM jobs"
+            " WHERE ended <= ? ORDER BY ended LIMIT ?",
+            *(ended_before, _PRUNE_JOBS),
+        ):
+            if room > 0:
+                jobs.append(job)
+                room -= size
+        try:
+            for job in jobs:
+                self._db.write("DELETE FROM jobs WHERE id = ?", job)
+            self.commit()
+        except DiskFullError:
+            self.rollback()
+            raise
+        return jobs
+
+    def _jobs(self, condition: str, *values: object) -> Iterator[JobEntry]:
+        for submission, state, ended, ending in self._db.read_lazily(
+            f"{_JOB} {condition}", *values
+        ):
+            yield JobEntry(
+                decode(submission, type=Submission),
+                JobState(state),
+                ended,
+                decode_private(ending, Ending) if ending else Ending(),
+            )
+
+    def status(self, entry: JobEntry) -> JobStatus:
+        submission = entry.submission
+        return JobStatus(
+            job=submission.job,
+            kind=submission.kind,
+            client=submission.client,
+            state=entry.state,
+            reason=entry.ending.reason,
+            rows=submission.request.blobs["rows"].shape[0],
+            submitted=submission.time,
+            ended=entry.ended,
+            attempts=self.attempts(submission.job),
+        )
+
+    # Attempts
+
+    def put_attempt(self, job: str, attempt: Attempt, verdicts: Sequence[Verdict] = ()) -> None:
+        self._db.write(
+            "REPLACE INTO attempts VALUES (?, ?, ?, ?)",
+            *(job, attempt.number, encode(attempt), encode(verdicts)),
+        )
+
+    def attempts(self, job: str) -> list[Attempt]:
+        query = "SELECT attempt FROM attempts WHERE job = ? ORDER BY number"
+        return [decode(attempt, type=Attempt) for (attempt,) in self._db.read(query, job)]
+
+    def verdicts(self, job: str) -> list[Verdict]:
+        query = "SELECT verdicts FROM attempts WHERE job = ? ORDER BY number"
+        rows = self._db.read(query, job)
+        return [each for (verdicts,) in rows for each in decode(verdicts, type=list[Verdict])]
+
+    # Events
+
+    def add_event(self, event: Event) -> Event:
+        """Return the event with its number and time."""
+        event = msgspec.structs.replace(event, time=event.time or time.time())
+        number = self._db.write(
+            "INSERT INTO events (job, client, event)"
+            " VALUES (?, (SELECT client FROM jobs WHERE id = ?), ?)",
+            *(event.job or None, event.job, encode(event)),
+        )
+        return msgspec.structs.replace(event, number=number)
+
+    def events(
+        self, after: int, limit: int, job: str = "", client: str | None = None
+    ) -> list[Event]:
+        """Events in order: all, or only those of one job, or of one client's jobs."""
+        return [event for event, _ in self._events(after, limit, job=job or None, client=client)]
+
+    def events_with_clients(self, after: int, limit: int) -> list[tuple[Event, str | None]]:
+        """Each event with the client that submitted its job, or None if it is about no job."""
+        return self._events(after, limit)
+
+    def _events(
+        self, after: int, limit: int, **columns: str | None
+    ) -> list[tuple[Event, str | None]]:
+        wanted = {column: value for column, value in columns.items() if value is not None}
+        # Without statistics SQLite might walk all of a client's events to find one job's.
+        index = "INDEXED BY events_by_job" if "job" in wanted else ""
+        conditions = "".join(f" AND {column} = ?" for column in wanted)
+        rows = self._db.read(
+            f"SELECT number, event, client FROM events {index}"
+            f" WHERE number > ?{conditions} ORDER BY number LIMIT ?",
+            *(after, *wanted.values(), limit),
+        )
+        return [
+            (msgspec.structs.replace(decode(event, type=Event), number=number), client)
+            for number, event, client in rows
+        ]
+
+    def last_event_number(self) -> int:
+        query = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'events'"
+        return int(self._db.read_one(query))
+
+    # Operators' requests
+
+    def recall_request(self, request: str) -> int | None:
+        rows = self._db.read("SELECT changed FROM requests WHERE id = ?", request)
+        return rows[0][0] if rows else None
+
+    def remember_request(self, request: str, changed: int, seconds: float) -> None:
+        now = time.time()
+        self._db.write("DELETE FROM requests WHERE time < ?", now - seconds)
+        self._db.write("INSERT INTO requests VALUES (?, ?, ?)", request, now, changed)

@@ -1,0 +1,47 @@
+"""Jobs for a ledger, without an owner."""
+
+import errno
+import shutil
+
+from vericlust_common.messages import Shipment
+from vericlust_common.parcels import Blob, Manifest
+from vericlust_common.records import Event, JobOptions, JobState
+from vericlust_owner.ledger import Ending, Inputs, Submission
+
+
+def shipment(contents, folder=None):
+    """One array: inline, or in a file in `folder`."""
+    ref = Blob(contents).ref
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / ref.sha256).write_bytes(contents)
+    return Shipment(b"", {"rows": ref}, {} if folder else {ref.sha256: contents})
+
+
+def add_job(ledger, job, rows=b"rows", client="c", kind="kmeans", folder=None):
+    saved = shipment(rows, folder)
+    request = Manifest(b"", saved.blobs)
+    submission = Submission(
+        job=job, client=client, kind=kind, time=0, options=JobOptions(), request=request
+    )
+    ledger.add_job(submission, Inputs(saved))
+    ledger.add_event(Event(action="job.submitted", job=job))
+
+
+def end_job(ledger, job, result=b"result"):
+    ledger.end_job(job, JobState.ACCEPTED, Ending(result=shipment(result)))
+
+
+def ledger_bytes(folder):
+    return b"".join(path.read_bytes() for path in folder.glob("ledger.sqlite*"))
+
+
+def fill(disk):
+    with (disk / "filler").open("ab", buffering=0) as file:
+        try:
+            for _ in range(shutil.disk_usage(disk).total // 2**20 + 2):
+                file.write(bytes(2**20))
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+    assert shutil.disk_usage(disk).free == 0
