@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from vericlust_common.chunks import row_chunks
 from vericlust_common.errors import InputError
 from vericlust_common.parcels import Array
 
@@ -46,6 +47,30 @@ def in_columns_of(data: Any, centers: Any, name: str) -> Any:
 def column_names(count: int) -> list[str]:
     """What columns are called when the input does not name them."""
     return [f"x{position}" for position in range(count)]
+
+
+def label_columns(rows: Array, labels: Array) -> list[int]:
+    """The columns that repeat the labels: each has one value for each cluster, all different.
+
+    None does where there is one cluster, or one for each row, which any data bears out.
+    """
+    _, first, codes = np.unique(labels, return_index=True, return_inverse=True)
+    if not 1 < len(first) < len(rows):
+        return []
+    found = np.arange(rows.shape[1])
+    for block in row_chunks(*rows.shape):
+        found = found[(rows[block, found] == rows[np.ix_(first[codes[block]], found)]).all(axis=0)]
+        if not len(found):
+            break
+    return [at for at in found.tolist() if len(np.unique(rows[first, at])) == len(first)]
+
+
+def weight_columns(rows: Array, weights: Array) -> list[int]:
+    """The columns that repeat the weights, to float32's precision. Equal weights match none."""
+    if weights.min() == weights.max():
+        return []
+    found = np.flatnonzero(np.isclose(rows[0], weights[0], 1e-6, 0)).tolist()
+    return [at for at in found if np.allclose(rows[:, at], weights, 1e-6, 0)]
 
 
 def sample_positions(count: int, limit: int) -> Array:

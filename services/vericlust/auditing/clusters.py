@@ -61,13 +61,13 @@ def read_labels(labels: Any, rows: int) -> Clusters:
     return Clusters(codes.astype(np.int32), names, None)
 
 
-def read_centers(given: Any, data: Any, columns: int) -> Array:
-    """Raises InputError."""
+def read_centers(given: Any, data: Any, columns: int, note: str) -> Array:
+    """Raises InputError. `note` says which columns were left out of the data."""
     centers = as_rows(in_columns_of(data, given, "the centers"), "the centers")
     if centers.shape[1] != columns:
         raise InputError(
             f"the centers must be rows of {columns:,} columns, as the data has, "
-            f"but their shape is {centers.shape}"
+            f"but their shape is {centers.shape}{note and '. '}{note}"
         )
     if len(centers) > MAX_CENTERS:
         raise InputError(

@@ -3,14 +3,17 @@
 import math
 import numbers
 import typing
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from vericlust.arrays import as_rows
 from vericlust.auditing.causes import EXPLANATIONS, SINGLE_EPSILON, Cause, Evidence
 from vericlust.auditing.clusters import Clusters, read_centers, read_labels, with_centers
+from vericlust.auditing.features import Features, named_columns, take_features
 from vericlust_common.errors import InputError
 from vericlust_common.kinds import Figures, Finding
 from vericlust_common.kmeans.kernels import arrays
@@ -71,6 +74,7 @@ def audit(
     labels: Any,
     centers: Any = None,
     *,
+    columns: Sequence[Any] | None = None,
     sample_weight: Any = None,
     tolerance: float = 0.0,
     algorithm: Algorithm = "kmeans",
@@ -79,21 +83,33 @@ def audit(
     """Test whether a clustering of `X` is finished: a local optimum of `algorithm`.
 
     Labels may be numbered from anywhere or be text, and centers may come in any order.
+    A frame's column that repeats the labels or the weights is left out, unless `columns`, the
+    names of those to use, has it. An array is used whole.
     `tolerance` is a length in the data's units: by so much a row may be nearer to another center,
     and a center off its cluster's mean. Raises InputError.
     """
     _check_options(tolerance, algorithm, method)
+    X = X if columns is None else named_columns(X, columns)
     rows = as_rows(X)
     weights = None if sample_weight is None else as_rows(sample_weight, "the weights").ravel()
     check_rows(rows, weights)
     weights = None if weights is None else weights.astype(np.float64)
-    objective = Objective(arrays.as_rows(rows), weights, algorithm)
     clusters = read_labels(labels, len(rows))
+    features = take_features(X, rows, clusters.labels, weights, whole=columns is not None)
+    objective = Objective(arrays.as_rows(features.rows), weights, algorithm)
     if algorithm == "kmedoids":
         require_few_medoid_rows(len(rows))
     if centers is not None:
-        clusters = with_centers(clusters, read_centers(centers, X, rows.shape[1]), objective)
-    return _judge(objective, clusters, tolerance, method)
+        given = read_centers(centers, features.data, features.rows.shape[1], features.note)
+        clusters = with_centers(clusters, given, objective)
+    return _noting(_judge(objective, clusters, tolerance, method), features)
+
+
+def _noting(verdict: AuditVerdict, features: Features) -> AuditVerdict:
+    if not features.note:
+        return verdict
+    statement = f"{verdict.finding.statement} {features.note}"
+    return replace(verdict, finding=msgspec.structs.replace(verdict.finding, statement=statement))
 
 
 def _check_options(tolerance: float, algorithm: Algorithm, method: Method) -> None:

@@ -11,9 +11,11 @@ import numpy as np
 import polars as pl
 
 from vericlust.reading.cells import GROUP_MARKS, MINUS, MISSING, NUMBER, fold, is_number, is_word
+from vericlust.reading.memory import require_cells
 from vericlust.reading.sheets import Sheet, spread_sample
 from vericlust.wording import listed
 from vericlust_common.errors import InputError
+from vericlust_common.kmeans.validation import MAX_COLUMNS
 from vericlust_common.parcels import Array
 
 _SURELY_AN_ID = 20  # So many rows that count up by one are no measurement, whatever their name.
@@ -52,6 +54,7 @@ def take_numbers(sheet: Sheet, wanted: Sequence[str] | None, *, skip: str | None
     if not chosen:
         found = listed([f"{name} ({reason})" for name, reason in left_out.items()])
         raise InputError(f"it has no numeric column to cluster: {found or 'only the id'}")
+    require_cells(sheet.frame.height, sum(map(_width, chosen.values())))
     flat = [part for column in chosen.values() for part in _spread(column)]
     single = all(part.dtype == pl.Float32 for part in flat)
     dtype = pl.Float32 if single else pl.Float64
@@ -179,13 +182,23 @@ def _with_list_parts(sheet: Sheet, wanted: Sequence[str]) -> Sheet:
     return replace(sheet, frame=sheet.frame.with_columns(parts))
 
 
+def _width(column: pl.Series) -> int:
+    """How many values the first filled cell holds."""
+    filled = column.is_not_null().arg_max() or 0
+    return len(column[filled]) if column.dtype.is_nested() and column.count() else 1
+
+
 def _spread(column: pl.Series) -> list[pl.Series]:
     """A column of lists, such as embeddings, as one column for each position."""
     if not isinstance(column.dtype, pl.List | pl.Array):
         return [column]
+    if (width := _width(column)) > MAX_COLUMNS:
+        raise InputError(
+            f"column {column.name!r} holds lists of {width:,} values; the limit is {MAX_COLUMNS:,}"
+        )
+    require_cells(len(column), width)
     if isinstance(column.dtype, pl.List):
         lengths = column.list.len()
-        width = lengths.drop_nulls()[0]
         if (odd := (lengths != width).arg_true()).len():
             raise InputError(
                 f"row {odd[0]}, column {column.name!r}: a list of {lengths[odd[0]]} values "

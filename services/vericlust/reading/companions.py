@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,13 +62,24 @@ def read_weights(path: str | Path, table: Table) -> Array:
 
 
 def without_companions(table: Table, labels: Array | None, weights: Array | None) -> Table:
-    """Leave out the table's own columns of these labels and weights."""
+    """Leave out the columns that repeat these labels or weights. Raises InputError."""
     if labels is None and weights is None:
         return table
-    from vericlust.reading.per_row import without_labels, without_weights
+    from vericlust.reading.per_row import repeats_of_labels, repeats_of_weights
 
-    table = table if labels is None else without_labels(table, labels)
-    return table if weights is None else without_weights(table, weights)
+    reasons: dict[str, str] = {}
+    if weights is not None:
+        reasons |= dict.fromkeys(repeats_of_weights(table, weights), "the weights")
+    if labels is not None:
+        reasons |= dict.fromkeys(repeats_of_labels(table, labels), "the labels")
+    if not reasons:
+        return table
+    table = table.without(reasons)
+    table.notes.extend(
+        f"{name} repeats {what}. If it is data all the same, name it in --columns with the others."
+        for name, what in islice(reasons.items(), 3)
+    )
+    return table
 
 
 def _matching_columns(sheet: Sheet, names: list[str]) -> Array:

@@ -1,8 +1,9 @@
 """Reads CSV and its relatives. The first rows settle the dialect, and polars reads the rest."""
 
+import codecs
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -15,8 +16,9 @@ import polars as pl
 
 from vericlust.reading.cells import Mark, decimal_mark, fold, is_number, is_plain_number
 from vericlust.reading.layout import HEAD_ROWS, Dialect, Layout, Row, find_layout, usual_width
-from vericlust.reading.sheets import Sheet, find_mark, unique_names
-from vericlust.reading.sources import open_bytes
+from vericlust.reading.memory import require_cells, require_memory
+from vericlust.reading.sheets import Sheet, find_mark, require_width, unique_names
+from vericlust.reading.sources import open_bytes, size_of
 from vericlust_common.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,17 +27,20 @@ if TYPE_CHECKING:
 _SEPARATORS = "\t;,|"
 _SPACES = " "  # As a separator, this stands for any run of spaces and tabs.
 _MAX_CELL_CHARACTERS = 2**26  # Under the wrong separator, a whole line is one cell.
+_MAX_LINE_CHARACTERS = 2**22
 _HEAD_CHARACTERS = 2**20
+_LIKE_ZLIB = (b"x^", b"x\x01", b"x\xda")
 
 
 def read_delimited(source: Path | bytes, dialect: Dialect, keep_text: str | None) -> Sheet:
     """The column `keep_text` stays as it was typed, leading zeros and all. Raises InputError."""
-    if dialect.encoding is not None:
-        with _open_text(source, dialect.encoding) as stream:
-            source = stream.read().encode()
-    with _open_text(source) as stream:
-        lines = stream.readlines(_HEAD_CHARACTERS)[:HEAD_ROWS]
-        line_end = "\r" if stream.newlines == "\r" else "\n"
+    with _open_text(source, dialect.encoding) as stream:
+        lines = _head(stream)
+        ends_seen = stream.newlines if isinstance(stream.newlines, tuple) else [stream.newlines]
+        # polars reads only UTF-8, and must count the lines as they were counted here.
+        if dialect.encoding is not None or "\r" in ends_seen:
+            require_memory(4 * size_of(source), "decoding it")
+            source = ("".join(lines) + stream.read()).encode()
     if lines and lines[0].lstrip().startswith(("{", "[[", "[{", "[\n", "<?xml", "<!DOC", "<html")):
         raise InputError("it looks like JSON or markup; save the table as CSV or Parquet")
     separator = dialect.separator or _find_separator(lines, dialect.decimal)
@@ -44,13 +49,18 @@ def read_delimited(source: Path | bytes, dialect: Dialect, keep_text: str | None
     for row in reader:
         head.append([cell.strip() for cell in row])
         ends.append(reader.line_num)
+    require_width(usual_width(head))
     layout = _fit_header(find_layout(head, dialect), head, separator)
     body = head[layout.start :]
     layout = replace(layout, start=ends[layout.start])  # A quoted name may span lines.
+    require_cells(_count_lines(source), layout.width, 2 * size_of(source))
     if separator == _SPACES and not _is_single_spaced(source):
-        with open_bytes(source) as raw:
-            source = b"\n".join(b" ".join(line.split()) for line in raw.read().splitlines())
-        line_end = "\n"
+        with _open_text(source, "latin-1") as stream:  # Any bytes pass through unchanged.
+            spaced = (b" ".join(line.encode("latin-1").split()) for line in _lines(stream))
+            source = b"\n".join(spaced)
+    with open_bytes(source) as raw:
+        if (start := raw.read(2)) in _LIKE_ZLIB:  # polars would unpack a header such as `x^2`.
+            source = codecs.BOM_UTF8 + start + raw.read()
 
     usual: Mark = "," if separator == ";" else "."
     mark = dialect.decimal or decimal_mark((cell for row in body for cell in row), usual)
@@ -60,7 +70,6 @@ def read_delimited(source: Path | bytes, dialect: Dialect, keep_text: str | None
             source,
             has_header=False,
             separator=separator,
-            eol_char=line_end,
             skip_lines=layout.start,
             schema={str(at): pl.Float64 if flag else pl.String for at, flag in enumerate(numeric)},
             missing_columns="insert",
@@ -82,8 +91,32 @@ def read_delimited(source: Path | bytes, dialect: Dialect, keep_text: str | None
     return Sheet.of_cells(cells, layout, dialect.decimal or find_mark(cells, usual))
 
 
-def _open_text(source: Path | bytes, encoding: str = "utf-8-sig") -> io.TextIOWrapper:
-    return io.TextIOWrapper(open_bytes(source), encoding)
+def _open_text(source: Path | bytes, encoding: str | None = None) -> io.TextIOWrapper:
+    return io.TextIOWrapper(open_bytes(source), encoding or "utf-8-sig")
+
+
+def _lines(stream: io.TextIOWrapper) -> Iterator[str]:
+    for number, line in enumerate(iter(partial(stream.readline, _MAX_LINE_CHARACTERS), ""), 1):
+        if len(line) == _MAX_LINE_CHARACTERS:
+            raise InputError(f"line {number} is longer than {_MAX_LINE_CHARACTERS:,} characters")
+        yield line
+
+
+def _head(stream: io.TextIOWrapper) -> list[str]:
+    lines, size = [], 0
+    for line in islice(_lines(stream), HEAD_ROWS):
+        lines.append(line)
+        if (size := size + len(line)) > _HEAD_CHARACTERS:
+            break
+    if lines:
+        lines[0] = lines[0].removeprefix("\N{BYTE ORDER MARK}")
+    return lines
+
+
+def _count_lines(source: Path | bytes) -> int:
+    with open_bytes(source) as stream:
+        chunks = (np.frombuffer(each, np.uint8) for each in iter(partial(stream.read, 2**18), b""))
+        return sum(int(np.count_nonzero(chunk == ord("\n"))) for chunk in chunks)
 
 
 def _has_point(source: Path | bytes, after: int) -> bool:
@@ -168,7 +201,7 @@ def _find_broken_line(source: Path | bytes, separator: str, layout: Layout) -> s
     """polars does not say where a file breaks."""
     with _open_text(source) as stream:
         quoted = [0]
-        reader = _split(islice(stream, layout.start, None), separator)
+        reader = _split(islice(_lines(stream), layout.start, None), separator)
         for row in reader:
             line = layout.start + reader.line_num
             if len(row) > layout.width:

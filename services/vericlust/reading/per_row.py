@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from vericlust.arrays import label_columns
 from vericlust.reading.cells import fold
 from vericlust.reading.columns import as_text, counts_up, is_row_id, to_numbers, why_not_numeric
+from vericlust.reading.memory import require_memory
 from vericlust.reading.sheets import Sheet
 from vericlust.reading.table import Table
 from vericlust.wording import counted, listed
@@ -38,6 +40,8 @@ def take_labels(sheet: Sheet, table: Table) -> Array:
         twin = spellings.setdefault(fold(word).rstrip("."), word)
         if twin != word and len(word) > 2:
             raise InputError(f"the labels {twin!r} and {word!r} may be one; spell them alike")
+    longest = max(map(len, words.unique()))
+    require_memory(16 * longest * len(words), f"labels of up to {longest:,} characters")
     return words.to_numpy().astype(str)
 
 
@@ -47,24 +51,41 @@ def take_weights(sheet: Sheet, table: Table) -> Array:
     return _aligned(numbers, table, sheet, "weight").to_numpy().astype(np.float64)
 
 
-def without_labels(table: Table, labels: Array) -> Table:
+def repeats_of_labels(table: Table, labels: Array) -> list[str]:
     """As a feature, a column of the labels would bear out any labels, however it numbers them."""
+    found = set(label_columns(table.rows, labels))
     for at, name in enumerate(table.columns):
+        own = _as_in_file(table, at)
+        # A name settles what the values leave open, such as a single cluster.
         if fold(name) in _LABEL_NAMES:
-            pairs = pl.DataFrame({"own": table.rows[:, at], "given": labels}).unique()
+            pairs = pl.DataFrame({"own": table.rows[own, at], "given": labels[own]}).unique()
             if all(column.is_unique().all() for column in pairs):
-                return table.without(name, "the labels")
-    return table
+                found.add(at)
+        elif not isinstance(own, slice) and label_columns(table.rows[own, at, None], labels[own]):
+            found.add(at)
+    return [table.columns[at] for at in sorted(found)]
 
 
-def without_weights(table: Table, weights: Array) -> Table:
+def repeats_of_weights(table: Table, weights: Array) -> list[str]:
+    """Weights that are all the same can be told from a constant column only by its name."""
+    found, vary = [], weights.min() < weights.max()
     for at, name in enumerate(table.columns):
         mean, spread = (part[at] for part in table.scaling) if table.scaling else (0, 1)
-        if fold(name) in _WEIGHT_NAMES and np.allclose(
-            table.rows[:, at], (weights - mean) / spread
+        own, slack = _as_in_file(table, at), 1e-6 if table.scaling else 0
+        values, given = table.rows[own, at], weights[own]
+        if (vary or fold(name) in _WEIGHT_NAMES) and all(
+            np.allclose(values[:end], (given[:end] - mean) / spread, 1e-6, slack)
+            for end in (1, None)  # The first row rules out most columns.
         ):
-            return table.without(name, "the weights")
-    return table
+            found.append(name)
+    return found
+
+
+def _as_in_file(table: Table, at: int) -> Array | slice:
+    """The rows in which this column holds the file's value, and no median."""
+    if table.filled is None or not table.filled[:, at].any():
+        return slice(None)
+    return ~table.filled[:, at]
 
 
 def _choose_column(sheet: Sheet, known: Sequence[str]) -> str:
@@ -72,9 +93,10 @@ def _choose_column(sheet: Sheet, known: Sequence[str]) -> str:
     names = [each.name for each in sheet.frame if why_not_numeric(each) != "empty"]
     if names and fold(names[0]) not in known and why_not_numeric(sheet.frame[names[0]]) is None:
         first = to_numbers(sheet, names[0])
-        if fold(first.name) == "row" and (first.diff() < 0).any():
+        flat = not first.dtype.is_nested()
+        if flat and fold(first.name) == "row" and (first.diff() < 0).any():
             raise InputError(f"its rows are out of order; sort them by {first.name!r}")
-        if is_row_id(first) or (len(names) > 1 and counts_up(first.to_numpy())):
+        if is_row_id(first) or (flat and len(names) > 1 and counts_up(first.to_numpy())):
             names = names[1:]
     # Spaces cut labels such as "group 1" in two, and the first half says nothing.
     varying = [name for name in names if sheet.frame[name].n_unique() > 1]

@@ -14,12 +14,14 @@ import polars as pl
 from vericlust.arrays import column_names
 from vericlust.reading.cells import Mark, decimal_mark
 from vericlust.reading.layout import HEAD_ROWS, Dialect, Layout, find_layout
+from vericlust.reading.memory import read_in_child, require_cells
 from vericlust.reading.totals import named_total
 from vericlust.wording import counted
 from vericlust_common.errors import InputError
 from vericlust_common.parcels import Array
 
 MAX_COLUMNS = 50_000
+_SPARK_VECTOR = ["type", "size", "indices", "values"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class Sheet:
     lines: pl.Series | None = None
     """Each row's number as an editor shows it, if the file has such numbers."""
     notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        # Cells that repeat a long text share it, until the first operation copies it for each.
+        text = self.frame.select(pl.col(pl.String, pl.Categorical, pl.Enum))
+        size = sum(each.cast(pl.String).str.len_bytes().cast(pl.Int64).sum() for each in text)
+        require_cells(*self.frame.shape, 3 * int(size))
 
     def place(self, row: int) -> str:
         return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
@@ -68,10 +76,14 @@ def spread_sample(column: pl.Series) -> pl.Series:
     return filled.gather_every(len(filled) // HEAD_ROWS + 1)
 
 
-def unique_names(names: Sequence[str], width: int) -> list[str]:
-    """Name the unnamed columns by position, and number the repeats: `a`, `a (2)`."""
+def require_width(width: int) -> None:
     if width > MAX_COLUMNS:
         raise InputError(f"it has {width:,} columns; past {MAX_COLUMNS:,}, save it as NPY")
+
+
+def unique_names(names: Sequence[str], width: int) -> list[str]:
+    """Name the unnamed columns by position, and number the repeats: `a`, `a (2)`."""
+    require_width(width)
     seen: Counter[str] = Counter()
     unique = []
     fallbacks = column_names(width)
@@ -91,11 +103,13 @@ def unique_names(names: Sequence[str], width: int) -> list[str]:
 
 def from_array(array: Array) -> Sheet:
     if array.dtype.names:
+        require_cells(array.size, len(array.dtype.names))
         return Sheet(pl.from_numpy(array), named=True)
     if array.ndim not in (1, 2):
         raise InputError(f"it must have rows and columns, but its shape is {array.shape}")
     if array.dtype.kind not in "SU" and not np.can_cast(array.dtype, np.float64):
         raise InputError(f"it holds {array.dtype}, neither real numbers nor text")
+    require_cells(len(array), array[:1].size)
     table = array.astype(str if array.dtype.kind == "S" else array.dtype.newbyteorder("="))
     table = table[:, None] if table.ndim == 1 else table
     return Sheet(
@@ -103,11 +117,29 @@ def from_array(array: Array) -> Sheet:
     )
 
 
-def read_parquet(source: Path | bytes) -> Sheet:
+def read_parquet(source: Path | bytes, *, in_child: bool = False) -> Sheet:
     try:
-        return Sheet(pl.read_parquet(source, glob=False), named=True)
-    except pl.exceptions.PolarsError as error:
+        scan = pl.scan_parquet(source, glob=False)
+        types = scan.collect_schema().dtypes()
+        require_cells(scan.select(pl.len()).collect().item(), len(types))
+        fixed = all(each.is_numeric() or each.is_temporal() or each == pl.Boolean for each in types)
+        if not fixed and not in_child:  # Only reading tells how large text and lists are.
+            hint = "save fewer rows or columns"
+            return read_in_child(partial(read_parquet, in_child=True), source, hint=hint)
+        return Sheet(_with_spark_vector(scan.collect()), named=True)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(f"it is not a readable Parquet file: {error}") from error
+
+
+def _with_spark_vector(frame: pl.DataFrame) -> pl.DataFrame:
+    """Spark's dense `features` as lists, unless the columns that they were made of are there."""
+    vector = frame.get_column("features", default=pl.Series())
+    if vector.dtype != pl.Struct or vector.struct.fields != _SPARK_VECTOR:
+        return frame
+    numeric = {column.name for column in frame if column.dtype.is_numeric()}
+    if numeric - {"id", "prediction"} or not vector.struct["indices"].is_null().all():
+        return frame
+    return frame.with_columns(features=vector.struct["values"])
 
 
 def read_workbook(source: Path | bytes, part: str | None, dialect: Dialect) -> Sheet:

@@ -5,18 +5,22 @@ from __future__ import annotations
 import csv
 import gzip
 import io
+import lzma
 import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
 from vericlust.reading.layout import Dialect
+from vericlust.reading.memory import read_in_child, require_memory
 from vericlust_common.errors import InputError
+from vericlust_common.kmeans.validation import MAX_COLUMNS
 from vericlust_common.parcels import CHUNK_BYTES, Array
 
 if TYPE_CHECKING:
@@ -42,7 +46,9 @@ def blaming(path: str | Path) -> Iterator[None]:
             "file's encoding: --encoding utf-16 for Excel's \"Unicode Text\", or --encoding cp1252 "
             "for older Windows files"
         ) from error
-    except (OSError, EOFError, csv.Error, zlib.error, zipfile.BadZipFile) as error:
+    except MemoryError as error:
+        raise InputError(f"{name}: it is damaged, or needs more memory than there is") from error
+    except (OSError, EOFError, csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise InputError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
 
 
@@ -55,24 +61,25 @@ def load(
     """
     source, part = _locate(str(path))
     if _first_bytes(source).startswith(b"\x1f\x8b"):
-        source = _gunzip(source)
+        with open_bytes(source) as packed, gzip.open(packed) as stream:
+            source = _read_all(stream, packed=True)
     magic = _first_bytes(source)
     if magic.startswith(b"PK\x03\x04") and (arrays := _arrays_in(source)):
-        return _read_npz(source, arrays, part, dimensions)
+        return _within_limits(_read_npz(source, arrays, part, dimensions))
     workbook = magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
     if part is not None and not workbook:
         raise InputError(f"it has no sheets or arrays, so {part!r} names nothing")
     if magic.startswith(b"\x93NUMPY"):
         with _numpy_errors():
             mapped = isinstance(source, Path)
-            return np.asarray(
-                np.load(source if mapped else open_bytes(source), "r" if mapped else None)
-            )
+            array = np.load(source if mapped else open_bytes(source), "r" if mapped else None)
+        return _within_limits(np.asarray(array))
 
     from vericlust.reading import delimited, sheets
 
     if workbook:
-        return sheets.read_workbook(source, part, dialect)
+        hint = "delete any stray cell far from the table, or save the sheet as CSV"
+        return read_in_child(sheets.read_workbook, source, part, dialect, hint=hint)
     if magic.startswith(b"PAR1"):
         return sheets.read_parquet(source)
     return delimited.read_delimited(source, dialect, keep_text)
@@ -88,15 +95,21 @@ def open_bytes(source: Path | bytes) -> BinaryIO:
     return source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
 
 
+def size_of(source: Path | bytes) -> int:
+    return source.stat().st_size if isinstance(source, Path) else len(source)
+
+
 def _locate(text: str) -> tuple[Path | bytes, str | None]:
     if text == _STANDARD_INPUT:
-        return sys.stdin.buffer.read(), None
+        return _read_all(sys.stdin.buffer), None
     path, part = Path(text), None
     before, _, after = text.rpartition(":")
     if not path.exists() and Path(before).is_file():
         path, part = Path(before), after
-    # A pipe can be read only once. An absolute path is never mistaken for a URL.
-    return (path.absolute() if path.is_file() else path.read_bytes()), part
+    if path.is_file():
+        return path.absolute(), part  # An absolute path is never mistaken for a URL.
+    with path.open("rb") as pipe:  # It can be read only once.
+        return _read_all(pipe), part
 
 
 def _first_bytes(source: Path | bytes) -> bytes:
@@ -104,25 +117,37 @@ def _first_bytes(source: Path | bytes) -> bytes:
         return stream.read(8)
 
 
-def _gunzip(source: Path | bytes) -> bytes:
-    unpacked = io.BytesIO()
-    with open_bytes(source) as packed, gzip.open(packed) as stream:
-        while unpacked.write(stream.read(CHUNK_BYTES)):
-            if unpacked.tell() > MAX_UNPACKED_BYTES:
-                raise InputError(_TOO_LARGE)
-    return unpacked.getvalue()
+def _read_all(stream: BinaryIO | gzip.GzipFile, *, packed: bool = False) -> bytes:
+    contents = io.BytesIO()
+    while contents.write(stream.read(CHUNK_BYTES)):
+        _require_loadable(contents.tell(), packed=packed)
+    return contents.getvalue()
+
+
+def _require_loadable(size: int, *, packed: bool) -> None:
+    if packed and size > MAX_UNPACKED_BYTES:
+        raise InputError(_TOO_LARGE)
+    require_memory(2 * size, "its contents")  # The bytes, and the table made of them.
 
 
 def _arrays_in(source: Path | bytes) -> list[str]:
-    with open_bytes(source) as stream, zipfile.ZipFile(stream) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-            raise InputError(_TOO_LARGE)
-        return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+    with open_bytes(source) as stream, _numpy_errors(), zipfile.ZipFile(stream) as archive:
+        members = archive.infolist()
+    _require_loadable(sum(member.file_size for member in members), packed=True)
+    return [each.filename[:-4] for each in members if each.filename.endswith(".npy")]
+
+
+def _within_limits(array: Array) -> Array:
+    if array.ndim == 2 and array.shape[1] > MAX_COLUMNS:
+        raise InputError(f"it has {array.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}")
+    if array.dtype not in (np.float32, np.float64):
+        require_memory(8 * array.size, f"its {array.size:,} values")
+    return array
 
 
 def _read_npz(source: Path | bytes, names: list[str], part: str | None, dimensions: int) -> Array:
     with open_bytes(source) as stream, _numpy_errors(), np.load(stream) as archive:
-        arrays: list[Array] = [archive[name] for name in names if part in (None, name)]
+        arrays = [np.asarray(archive[name]) for name in names if part in (None, name)]
     if len(arrays) > 1:
         arrays = [array for array in arrays if array.ndim == dimensions]
     if len(arrays) != 1:
@@ -134,5 +159,6 @@ def _read_npz(source: Path | bytes, names: list[str], part: str | None, dimensio
 def _numpy_errors() -> Iterator[None]:
     try:
         yield
-    except ValueError as error:
-        raise InputError(f"it is cut short, or holds Python objects ({error})") from error
+    # numpy parses a header as Python, and zipfile has a RuntimeError for a password.
+    except (ValueError, TypeError, OverflowError, SyntaxError, TokenError, RuntimeError) as error:
+        raise InputError(f"it is cut short, damaged, or holds Python objects ({error})") from error

@@ -56,6 +56,8 @@ class Table:
     id_column: str | None = None
     ids: list[str] | None = None
     """One for each row of the file."""
+    filled: Array | None = None
+    """For each value of `rows`, whether it is a median that was filled in. None if none is."""
 
     @property
     def rows_in_file(self) -> int:
@@ -66,17 +68,22 @@ class Table:
         """Where each of `rows` stands in the file, from 0."""
         return np.arange(len(self.rows)) if self.kept is None else np.flatnonzero(self.kept)
 
-    def without(self, column: str, reason: str) -> "Table":
-        """Leave one more column out, unless it is the only one."""
-        if self.columns == [column]:
-            return self
-        others = np.array([name != column for name in self.columns])
+    def without(self, reasons: dict[str, str]) -> "Table":
+        """Leave more columns out, each for its reason. Raises InputError if none remains."""
+        others = np.array([name not in reasons for name in self.columns])
+        if not others.any():
+            found = listed([f"{name} ({why})" for name, why in (reasons | self.left_out).items()])
+            raise InputError(
+                f"there is no data column, only {found}; if one of these is data, "
+                "name it with --columns"
+            )
         table = replace(
             self,
             rows=self.rows.compress(others, axis=1),
-            columns=[name for name in self.columns if name != column],
-            left_out=self.left_out | {column: reason},
+            columns=[name for name in self.columns if name not in reasons],
+            left_out=self.left_out | reasons,
             scaling=self.scaling and Scaling(*(part[others] for part in self.scaling)),
+            filled=None if self.filled is None else self.filled[:, others],
         )
         outdated = _left_out_notes(self.left_out) + _dominance_notes(self)
         notes = [note for note in self.notes if note not in outdated]
@@ -183,7 +190,7 @@ def _filled_with_medians(table: Table, gaps: Array) -> Table:
         return table
     note = f"Filled in the column's median for the missing values in {_columns_with(gaps, table)}."
     filled = np.where(gaps, np.nanmedian(table.rows, axis=0), table.rows)
-    return replace(table, rows=filled, notes=[*table.notes, note])
+    return replace(table, rows=filled, filled=gaps, notes=[*table.notes, note])
 
 
 def _standardized(table: Table) -> Table:

@@ -1,0 +1,83 @@
+"""Keeps a file from taking more memory than there is.
+
+polars and fastexcel abort the process when an allocation fails. So a table's size is estimated
+before it is read or, where only reading can tell it, it is read in a child process with a cap.
+"""
+
+import os
+import pickle
+import resource
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+
+from vericlust_common.errors import InputError
+
+T = TypeVar("T")
+CELL_BYTES = 24
+"""What a cell takes at the peak of reading: as parsed, as converted, and in the rows."""
+_CHILD_BYTES = 2**30  # The child's libraries and threads, and any table of modest size.
+_MOST_GROWTH = 1000  # Deflate packs no tighter than this.
+
+
+def usable_bytes() -> int:
+    """The machine's memory, or less in a container or under `ulimit -v`."""
+    limits: list[int] = [psutil.virtual_memory().total]
+    with suppress(OSError, ValueError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        limits.append(cap // 4)  # Threads and allocators reserve far more than they use.
+    return min(limits)
+
+
+def require_memory(size: int, what: str) -> None:
+    """Raises InputError, saying that `what` needs more than there is."""
+    if size > (usable := usable_bytes()):
+        raise InputError(
+            f"{what} would need {size / 1e6:,.0f} MB of memory or more, and {usable / 1e6:,.0f} MB "
+            "can be used; save the rows as an NPY of floats, which is not loaded whole"
+        )
+
+
+def require_cells(rows: int, columns: int, text_bytes: int = 0) -> None:
+    """Raises InputError unless a table of this shape, with so much text in it, fits."""
+    # Line numbers and masks cost each row about as much as one more cell.
+    size = rows * (columns + 1) * CELL_BYTES + text_bytes
+    require_memory(size, f"its {rows:,} by {columns:,} cells")
+
+
+def read_in_child(read: Callable[..., T], source: Path | bytes, *arguments: Any, hint: str) -> T:
+    """Return `read(source, *arguments)`, from a process of its own. Raises InputError."""
+    size = len(source) if isinstance(source, bytes) else source.stat().st_size
+    cap = _CHILD_BYTES + min(_MOST_GROWTH * size, usable_bytes() * 2 // 3)
+    child = subprocess.run(
+        [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"],
+        input=pickle.dumps((cap, read, (source, *arguments))),
+        capture_output=True,
+        # Each thread's stack counts against the cap.
+        env=os.environ
+        | {"POLARS_MAX_THREADS": "2", "OPENBLAS_NUM_THREADS": "1", "RUST_BACKTRACE": "0"},
+    )
+    if child.returncode:
+        raise InputError(f"it is damaged, or needs over {cap / 1e6:,.0f} MB of memory; {hint}")
+    reply: T | InputError = pickle.loads(child.stdout)
+    if isinstance(reply, InputError):
+        raise reply
+    return reply
+
+
+def _serve() -> None:
+    cap, read, arguments = pickle.load(sys.stdin.buffer)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(ValueError):  # A lower cap is in force already.
+        resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+    try:
+        reply = read(*arguments)
+    except InputError as error:
+        reply = error
+    pickle.dump(reply, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
