@@ -3,10 +3,9 @@ FROM python:3.11-slim-bookworm AS build
 RUN apt-get update && apt-get install -y --no-install-recommends g++ make
 RUN python -m venv /opt/vericlust
 WORKDIR /source
-COPY constraints.txt ./
-COPY infra/install-pyfhel.sh infra/seal-offline.cmake infra/
-RUN infra/install-pyfhel.sh /opt/vericlust/bin/python
-COPY pyproject.toml README.md LICENSE ./
+COPY common/vericlust_common/install_pyfhel.py ./
+RUN /opt/vericlust/bin/python install_pyfhel.py
+COPY constraints.txt pyproject.toml README.md LICENSE ./
 COPY common common
 COPY services services
 RUN /opt/vericlust/bin/pip install --no-cache-dir --constraint constraints.txt .

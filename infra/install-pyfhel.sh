@@ -1,25 +1,11 @@
 #!/bin/sh
 # Usage: install-pyfhel.sh PYTHON
-# Pyfhel comes only as source. Its wheel is built once for each machine and Python, and cached.
+# Adds a compiler if there is none, and runs the installer that comes with vericlust.
 set -eu
 python=$1
 here=$(cd "$(dirname "$0")" && pwd)
-wheels="${XDG_CACHE_HOME:-$HOME/.cache}/vericlust/wheels"
-requirement=$(grep -i '^pyfhel==' "$here/../constraints.txt")
 
-install_cached() {
-    "$python" -m pip install --quiet --no-deps --no-index --only-binary :all: \
-        --find-links "$wheels" "$requirement"
-}
-
-"$python" -c 'import Pyfhel' 2>/dev/null && exit
-install_cached 2>/dev/null && exit
-
-echo "Building Pyfhel. This takes a few minutes, once."
+"$python" -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec("Pyfhel"))' && exit
 command -v g++ >/dev/null || "$here/system-package.sh" g++ gcc-c++ gcc || true
-if ! CMAKE_TOOLCHAIN_FILE="$here/seal-offline.cmake" \
-    "$python" -m pip wheel --quiet --no-deps --wheel-dir "$wheels" "$requirement"; then
-    echo "Pyfhel needs g++, make and Python's headers. 'config.h not found' means that CMake failed." >&2
-    exit 1
-fi
-install_cached
+# -P keeps the package's modules from hiding those of the standard library.
+exec "$python" -P "$here/../common/vericlust_common/install_pyfhel.py"

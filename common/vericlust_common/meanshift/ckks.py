@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import ctypes
 import importlib.util
+import shlex
+import sys
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -36,7 +38,7 @@ def require_pyfhel() -> Path:
     if (folder := find_pyfhel()) is None:
         raise InputError(
             "encrypted mean-shift needs Pyfhel, which is not installed; "
-            "run `make install` in a checkout of vericlust to build it"
+            f"`{shlex.quote(sys.executable)} -m vericlust_common.install_pyfhel` builds it"
         )
     return folder
 
@@ -45,8 +47,9 @@ def require_pyfhel() -> Path:
 def load_pyfhel() -> Any:
     """Use this in place of `import Pyfhel`, which can make a process abort as it exits.
 
-    On Linux, Pyfhel's extension and its libAfhel each hold a copy of SEAL. Loaded together, they
-    share one global memory pool, and both free it. Loaded first, libAfhel keeps to its own.
+    In about half of the builds that pip makes by itself on Linux, Pyfhel's extension and its
+    libAfhel each hold a copy of SEAL. Loaded together, they share one global memory pool, and both
+    free it. Loaded first, libAfhel keeps to its own.
     """
     for library in require_pyfhel().glob("libAfhel.so"):
         ctypes.CDLL(str(library))

@@ -1,6 +1,7 @@
 """The wrapper gives right answers where Pyfhel has a pitfall. Comments in ckks.py name each one."""
 
 import os
+import shlex
 import subprocess
 import sys
 
@@ -138,7 +139,7 @@ Secret({PROFILE!r}).relinearization_key()
     assert (done.returncode, done.stderr) == (0, "")
 
 
-def test_the_packages_import_and_plan_without_pyfhel_and_say_how_to_add_it():
+def test_the_packages_import_and_plan_without_pyfhel_and_say_how_to_add_it(tmp_path):
     script = """
 import sys
 sys.modules["Pyfhel"] = None
@@ -156,7 +157,8 @@ except InputError as error:
 """
     clusters, message = python(script).stdout.splitlines()
     assert clusters == "2"
-    assert "`make install`" in message
+    command = shlex.split(message.split("`")[1])
+    assert "Build Pyfhel" in subprocess.check_output([*command, "--help"], cwd=tmp_path, text=True)
 
 
 def python(script, **environment):
