@@ -18,6 +18,18 @@ NO_ISOLATION = (
 )
 
 
+def caveats_of(receipt: Receipt) -> list[str]:
+    """What the receipt's summary says against relying on an accepted result."""
+    summary = receipt.summary
+    caveats = list(summary.get("warnings", []))
+    if summary.get("converged") is False:
+        caveats.append("The run reached its iteration limit before it converged.")
+    if summary.get("settled") is False:
+        advice = "" if summary.get("mode") == "assisted" else "; try --assisted"
+        caveats.append(f"Further steps would still change the clusters{advice}.")
+    return caveats
+
+
 class Moves(NamedTuple):
     """The rows that an audit found nearer to another center, and that center's cluster."""
 
@@ -86,16 +98,13 @@ class Result:
     @property
     def remarks(self) -> list[str]:
         """What else the user should know about an accepted result."""
-        summary, sizes = self.receipt.summary, self.sizes
+        sizes = self.sizes
         remarks = []
         if 0 in sizes:
             remarks.append(
                 f"Only {len(sizes) - sizes.count(0)} of {len(sizes)} clusters are occupied."
             )
-        if summary.get("converged") is False:
-            remarks.append("The run reached its iteration limit before it converged.")
-        if summary.get("settled") is False:
-            remarks.append("Further steps would still change the clusters; try --assisted.")
+        remarks += caveats_of(self.receipt)
         if self.outliers is not None and len(self.outliers):
             remarks.append(
                 f"Far outliers, {counted(len(self.outliers), 'row')}, were not sent out. "

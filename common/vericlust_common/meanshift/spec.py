@@ -66,3 +66,5 @@ class MeanShiftSummary(msgspec.Struct, frozen=True, kw_only=True):
     profile: str
     settled: bool
     """False if further mean-shift steps would change the clusters."""
+    warnings: list[str] = []
+    """The plan's caveats, as sentences: for example, that the clusters may be arbitrary."""

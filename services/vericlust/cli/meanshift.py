@@ -53,11 +53,13 @@ def meanshift(
         if running.deployment is None:
             require_pyfhel()
     table = source.read()
-    plan = preview(table.rows, MeanShiftSpec(**asdict(parameters)))
+    spec = MeanShiftSpec(**asdict(parameters))
+    plan = preview(table.rows, spec)
     if not dry_run:
         tell(_describe(plan))
         origin = Origin.of(source.name, table, show_rows=show_rows)
-        running.carry_out(Job(plan.spec, table.rows), origin, output)
+        # Not `plan.spec`: the owner signs the warnings, so it must find them in its own search.
+        running.carry_out(Job(spec, table.rows), origin, output)
     elif output.as_json:
         names = {"columns": table.columns, "encrypted_columns": plan.columns}
         print_json(msgspec.structs.asdict(plan) | names)

@@ -6,7 +6,7 @@ import numpy as np
 
 from vericlust.reports import scatter
 from vericlust.reports.pages import render
-from vericlust.results import NO_ISOLATION, Result
+from vericlust.results import NO_ISOLATION, Result, caveats_of
 from vericlust.wording import duration, number
 
 _MAX_CLUSTERS = 100
@@ -34,6 +34,7 @@ def job_report(result: Result) -> str:
         receipt=receipt,
         source=result.origin.description,
         audit=result.moves is not None,
+        tone=_tone(result),
         no_isolation=NO_ISOLATION,
         figures=_figures(result),
         plot=scatter.scatter(result),
@@ -44,6 +45,13 @@ def job_report(result: Result) -> str:
         moves=result.first_moves(_MAX_MOVES),
         longest=max(each.compute_seconds + each.check_seconds for each in receipt.attempts) or 1,
     )
+
+
+def _tone(result: Result) -> str:
+    """The style of the verdict, which is green only if nothing qualifies it."""
+    if result.accepted:
+        return "warn" if caveats_of(result.receipt) else "good"
+    return "bad" if result.moves is None else "warn"
 
 
 def _color(cluster: int | None) -> str:

@@ -53,7 +53,7 @@ def scatter(result: Result) -> Scatter | None:
     titles = origin.description.columns
     projected = len(titles) > 2
     if projected:
-        points, titles = _principal_plane(points)
+        points, titles = _principal_plane(points, len(sample))
     else:
         points = origin.in_input_units(points)
     across, xs = _axis(titles[0], points[:, 0], LEFT, WIDTH)
@@ -72,17 +72,24 @@ def scatter(result: Result) -> Scatter | None:
     return Scatter(rows, list(marks), across, up, projected)
 
 
-def _principal_plane(points: Array) -> tuple[Array, list[str]]:
-    """The two directions in which the points spread most, in the units that were clustered."""
+def _principal_plane(points: Array, rows: int) -> tuple[Array, list[str]]:
+    """The two directions in which the points spread most, in the units that were clustered.
+
+    The first `rows` points are rows, and the rest are centers.
+    """
     centered = points - points.mean(axis=0)
     size = np.abs(centered).max() or 1.0
     left, spreads, _ = np.linalg.svd(centered / size, full_matrices=False)
-    shares = np.append(spreads**2 / (np.sum(spreads**2) or 1.0), 0.0)
-    plane = np.column_stack([left * spreads * size, np.zeros(len(points))])[:, :2]
-    plane[:, shares[:2] < 1e-20] = 0  # Rounding noise would be stretched over the whole axis.
-    return plane, [
-        f"principal component {at + 1} ({shares[at]:.0%} of the spread)" for at in (0, 1)
-    ]
+    spreads[spreads < 1e-10 * spreads[0]] = 0  # Rounding noise would be stretched over an axis.
+    places = np.column_stack([left * spreads, np.zeros(len(points))])
+    if rows:
+        variances = places[:rows].var(axis=0)
+        # Rounded down, so that 100% means that the plot hides nothing.
+        percents = np.floor(100 * variances / (variances.sum() or 1.0) + 1e-9)
+        endings = [f"({percent:.0f}% of the spread)" for percent in percents[:2]]
+    else:  # A plane holds any three centers, however much of the rows' spread it misses.
+        endings = ["of the centers"] * 2
+    return places[:, :2] * size, [f"principal component {at + 1} {endings[at]}" for at in (0, 1)]
 
 
 def _axis(title: str, values: Array, begin: int, end: int) -> tuple[Axis, list[float]]:

@@ -17,7 +17,7 @@ from vericlust_common.meanshift.layout import Layout
 from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.meanshift.terms import LabelClaim, LabelTask, ShiftClaim, ShiftTask
 from vericlust_common.parcels import Array, Blob, Parcel
-from vericlust_owner.meanshift.planning import choose
+from vericlust_owner.meanshift.planning import choose, warnings_about
 from vericlust_owner.meanshift.procedure import Answer, Circuit, Request, find_modes
 from vericlust_owner.meanshift.release import Release
 from vericlust_owner.meanshift.scene import Scene
@@ -31,17 +31,24 @@ _Steps = Generator[Send | Check, Any, T]
 class _Admitted(msgspec.Struct, frozen=True):
     spec: MeanShiftSpec
     circuit: Circuit
+    warnings: list[str] | None = None
+    """None in a job that release 0.1.0 admitted."""
 
 
 def admit(request: Parcel) -> Parcel:
     require_pyfhel()
-    choices = choose(request.array("rows"), request.terms_as(MeanShiftSpec))
-    return Parcel.of(_Admitted(choices.spec, choices.fit.circuit), rows=request.blobs["rows"])
+    asked = request.terms_as(MeanShiftSpec)
+    choices = choose(request.array("rows"), asked)
+    terms = _Admitted(choices.spec, choices.fit.circuit, warnings_about(choices, asked))
+    return Parcel.of(terms, rows=request.blobs["rows"])
 
 
 def plan(job: Parcel, context: Context) -> Send:
-    terms = job.terms_as(_Admitted)
-    steps = _Attempt(job.array("rows"), terms.spec, terms.circuit).run()
+    terms, rows = job.terms_as(_Admitted), job.array("rows")
+    warnings = terms.warnings
+    if warnings is None:
+        warnings = warnings_about(choose(rows, terms.spec), terms.spec)
+    steps = _Attempt(rows, terms.spec, terms.circuit).run(warnings)
     first = next(steps)
     assert isinstance(first, Send)
     return replace(first, state=steps)
@@ -64,7 +71,7 @@ class _Attempt:
         self._weights = Blob(scene.weights)
         self._layout: Layout | None = None
 
-    def run(self) -> _Steps[Parcel]:
+    def run(self, warnings: list[str]) -> _Steps[Parcel]:
         procedure, exchanges = find_modes(self._scene, self._circuit), 0
         request = next(procedure)
         while True:
@@ -78,7 +85,7 @@ class _Attempt:
         labels = None
         if self._spec.labelling == "worker":
             labels = yield from self._label(self._scene.frame.points(release.centers))
-        return release.parcel(self._spec, exchanges, labels)
+        return release.parcel(self._spec, exchanges, labels, warnings)
 
     def _shift(self, request: Request) -> _Steps[Answer]:
         vault, on_sample, climbs = self._vault, request.on_sample, len(request.steps)

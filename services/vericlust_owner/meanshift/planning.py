@@ -31,7 +31,7 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
     """What a job would do and cost."""
 
     spec: MeanShiftSpec
-    """The spec to submit: it names what was chosen, so that nobody searches again."""
+    """With the bandwidth and components that were chosen."""
     rows: int
     columns: int
     """How many are encrypted: fewer than the rows have, under `components`."""
@@ -60,14 +60,16 @@ class Choices(NamedTuple):
     scene: Scene
     fit: Fit
     plateaus: list[Plateau]
-    """The chosen one first. Empty if the user gave the bandwidth."""
+    """The chosen one first, and no other if the user gave the bandwidth."""
 
 
 def choose(rows: Array, spec: MeanShiftSpec) -> Choices:
     """Raises InputError if the rows have no stable answer, or the job cannot be made to fit."""
     scene = _scene(rows, spec)
     if spec.bandwidth is not None:
-        return Choices(spec, scene, fit(scene, spec, [spec.bandwidth]), [])
+        given = fit(scene, spec, [spec.bandwidth])
+        plateau = plateau_at(Probe(scene, spec.seed), given.circuit.kernel.bandwidth)
+        return Choices(spec, scene, given, [plateau])
     try:
         return _search(scene, spec)
     except NoStableAnswerError:
@@ -83,29 +85,8 @@ def preview(rows: Array, spec: MeanShiftSpec) -> Preview:
     """Raises InputError as `choose` does."""
     choices = choose(rows, spec)
     scene, chosen, circuit = choices.scene, choices.fit, choices.fit.circuit
-    first, *others = choices.plateaus or [
-        plateau_at(Probe(scene, spec.seed), circuit.kernel.bandwidth)
-    ]
+    first, *others = choices.plateaus
     candidates = [first.candidate(chosen.bandwidth), *(each.candidate() for each in others)]
-    warnings = []
-    if choices.spec.components != spec.components:
-        warnings.append(
-            f"All {rows.shape[1]} columns give no stable answer, so this plan clusters their "
-            f"first {choices.spec.components} principal components."
-        )
-    if first.scattered:
-        warnings.append("This bandwidth is so narrow that most dusts find a mode of their own.")
-    elif first.clusters > 1 and not first.stable:
-        warnings.append("The clusters at this bandwidth are not stable, and may be arbitrary.")
-    if spec.bandwidth is not None and spec.clusters is not None:
-        warnings.append("The bandwidth is given, so the hint at a number of clusters is not used.")
-    if chosen.clusters != first.clusters:
-        warnings.append(
-            f"Exact mean-shift on a sample finds {first.clusters} at this bandwidth, and this "
-            f"circuit {chosen.clusters}."
-        )
-    if chosen.disagreement > SETTLED:
-        warnings.append("This plan stops before mean-shift has settled on its clusters.")
     return Preview(
         spec=choices.spec,
         rows=len(rows),
@@ -122,8 +103,41 @@ def preview(rows: Array, spec: MeanShiftSpec) -> Preview:
         upload_bytes=round(chosen.estimate.upload_bytes),
         memory_bytes=round(max(chosen.estimate.worker_bytes, chosen.estimate.owner_bytes)),
         seconds=round(chosen.estimate.units * _UNIT_SECONDS, 1),
-        warnings=warnings,
+        warnings=warnings_about(choices, spec),
     )
+
+
+def warnings_about(choices: Choices, asked: MeanShiftSpec) -> list[str]:
+    """What a reader of the result must know. The plan prints these, and the receipt holds them."""
+    plateau, chosen, basis = choices.plateaus[0], choices.fit, choices.scene.frame.basis
+    warnings = []
+    if basis is not None:
+        columns, components = basis.shape
+        kept = f"first {components} principal components"
+        if components == 1:
+            kept = "first principal component"
+        warnings.append(
+            f"All {columns} columns give no stable answer, so this job clusters their {kept}."
+            if asked.components is None
+            else f"This job clusters only the {kept} of the {columns} columns."
+        )
+    if plateau.scattered:
+        warnings.append(
+            "This bandwidth is so narrow that most starting points find a mode of their own, "
+            "so the clusters may be arbitrary."
+        )
+    elif plateau.clusters > 1 and not plateau.stable:
+        warnings.append("The clusters at this bandwidth are not stable, and may be arbitrary.")
+    if asked.bandwidth is not None and asked.clusters is not None:
+        warnings.append("The bandwidth is given, so the hint at a number of clusters is not used.")
+    if chosen.clusters != plateau.clusters:
+        warnings.append(
+            f"At this bandwidth, the number of clusters is {plateau.clusters} for exact mean-shift "
+            f"on a sample, and {chosen.clusters} for a rehearsal of this job."
+        )
+    if chosen.disagreement > SETTLED:
+        warnings.append("The plan stops before mean-shift has settled on its clusters.")
+    return warnings
 
 
 def mode_of(spec: MeanShiftSpec) -> Mode:

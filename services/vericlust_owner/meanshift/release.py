@@ -1,6 +1,7 @@
 """What the user gets from the modes: rounded centers, labels and a summary."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,7 +20,13 @@ class Release:
         self._rows, self._scene, self._circuit, self._modes = rows, scene, circuit, modes
         self.centers = self._rounded(scene.frame.rows(modes))
 
-    def parcel(self, spec: MeanShiftSpec, shifts: int, pool_labels: Array | None) -> Parcel:
+    def parcel(
+        self,
+        spec: MeanShiftSpec,
+        shifts: int,
+        pool_labels: Array | None,
+        warnings: Sequence[str] = (),
+    ) -> Parcel:
         """`shifts` counts the exchanges so far. A pool's labels leave out the outliers."""
         rows, scene, circuit = self._rows, self._scene, self._circuit
         if pool_labels is None:
@@ -45,6 +52,7 @@ class Release:
             exchanges=shifts + (pool_labels is not None),
             profile=str(circuit.profile),
             settled=disagreement(self._modes, further, scene.poll) <= SETTLED,
+            warnings=list(warnings),
         )
         return Parcel.of(summary, labels=labels, centers=self.centers, outliers=scene.outliers)
 

@@ -100,3 +100,10 @@ def test_degenerate_data_is_plotted_within_the_frame(cli, rows):
         assert scatter.LEFT < float(dot["cx"]) < scatter.WIDTH
         assert 0 < float(dot["cy"]) < scatter.HEIGHT - scatter.BOTTOM
     assert not re.search(r"\b(nan|inf)\b", Path("out/report.html").read_text())
+
+
+@pytest.mark.parametrize(("hidden", "share"), [(0, "100%"), (0.01, "99%")])
+def test_an_axis_claims_all_of_the_spread_only_if_it_has_it(cli, hidden, share):
+    np.save("rows.npy", np.random.default_rng(0).normal(size=(50, 3)) * [1, hidden, hidden])
+    cli("kmeans rows.npy -k 2 --out out")
+    assert f"principal component 1 ({share} of the spread)" in saved_report().texts

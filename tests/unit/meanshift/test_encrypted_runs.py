@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 
 from benchmarks.encrypted_accuracy import encrypted, twin
 from benchmarks.encrypted_data import gaussians
-from vericlust_common.kinds import Check, Context, Send
+from vericlust_common.kinds import Check, Context, Done, Send
 from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.meanshift.terms import ShiftClaim
 from vericlust_common.parcels import Blob, Parcel
@@ -155,3 +156,14 @@ def test_rows_spread_over_tasks_and_one_block_dropped_by_one_of_them_shows():
     *others, last = step.tasks
     results = [*map(compute, others), CHEATS["drop-blocks"](last, np.random.default_rng(0))]
     assert not check(advance(step.state, results).claim, CONTEXT).accepted
+
+
+def test_a_job_that_the_first_release_admitted_gets_its_warnings_too():
+    job = admit(Parcel.of(MeanShiftSpec(bandwidth=WIDE_KERNEL, clusters=5), rows=SMALL.rows))
+    terms = msgspec.msgpack.decode(job.terms)
+    warnings = terms.pop("warnings")
+    step = plan(Parcel.of(terms, rows=SMALL.rows), CONTEXT)
+    step = advance(step.state, [compute(task) for task in step.tasks])
+    done = advance(step.state, check(step.claim, CONTEXT))
+    assert isinstance(done, Done)
+    assert msgspec.msgpack.decode(done.result.terms)["warnings"] == warnings != []

@@ -122,7 +122,7 @@ def test_a_wide_table_is_projected_only_if_it_has_no_answer_otherwise(load, comp
     rows = (rows - rows.mean(axis=0)) / rows.std(axis=0)
     plan = preview(rows, MeanShiftSpec())
     assert plan.spec.components == components
-    assert bool(plan.warnings) == bool(components)
+    assert bool(plan.warnings) == bool(preview(rows, plan.spec).warnings) == bool(components)
     assert adjusted_rand_score(truth, twin(rows, plan.spec).array("labels")) > least
 
 

@@ -1,0 +1,44 @@
+"""What the plan of an encrypted job warns of is in its receipt and its report."""
+
+import html
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_breast_cancer, load_iris
+
+from vericlust import EncryptedMeanShift
+
+PETALS = load_iris().data[:, 2:]
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "words"),
+    [
+        (PETALS, "--bandwidth 0.2 --assisted", "may be arbitrary"),
+        (load_breast_cancer().data, "--scale standard", "All 30 columns give no stable answer"),
+    ],
+    ids=["unstable", "fallback"],
+)
+def test_the_command_signs_and_reports_each_warning_that_it_prints(cli, rows, options, words):
+    np.save("rows.npy", rows)
+    ran = cli(f"meanshift rows.npy {options} --out out --json")
+    assert ran.status == 0
+    warnings = json.loads(Path("out/receipt.json").read_text())["summary"]["warnings"]
+    assert words in warnings[0]
+    assert warnings == cli(f"meanshift rows.npy {options} --dry-run --json").json["warnings"]
+    report = html.unescape(Path("out/report.html").read_text())
+    for warning in warnings:
+        assert warning in ran.err
+        assert warning in ran.json["notes"]
+        assert warning in report
+    assert 'class="verdict warn"' in report
+    assert "% of the spread" not in report
+
+
+def test_the_estimators_receipt_says_that_the_rows_were_projected():
+    rows = np.repeat([[4.0, 0, 1], [8.0, 1, 0]], 4, axis=0)
+    assert EncryptedMeanShift(components=1).fit(rows).receipt_.summary["warnings"] == [
+        "This job clusters only the first principal component of the 3 columns."
+    ]
