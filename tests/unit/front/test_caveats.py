@@ -6,18 +6,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.datasets import load_iris
 
 from vericlust import EncryptedMeanShift
 
 PETALS = load_iris().data[:, 2:]
+HIDDEN_BY_NOISE = np.random.default_rng(0).normal(size=(60, 30))
+HIDDEN_BY_NOISE[::2, 0] += 7
 
 
 @pytest.mark.parametrize(
     ("rows", "options", "words"),
     [
         (PETALS, "--bandwidth 0.2 --assisted", "may be arbitrary"),
-        (load_breast_cancer().data, "--scale standard", "All 30 columns give no stable answer"),
+        (HIDDEN_BY_NOISE, "", "All 30 columns give no stable answer"),
     ],
     ids=["unstable", "fallback"],
 )
