@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo lint test bench
+.PHONY: install demo lint test fuzz bench
 
 install: .venv/.dev  ## Everything: the package, its tools, Pyfhel and Redis.
 	@infra/install-pyfhel.sh $(BIN)/python
@@ -21,6 +21,17 @@ lint: .venv/.dev
 test: install lint
 	@infra/install-chromium.sh
 	$(BIN)/pytest $(ARGS)
+
+FUZZ_TARGETS ?= wire receipts settings text
+FUZZ_SECONDS ?= 150
+
+fuzz: .venv/.dev .tools/atheris  ## Each target in tests/fuzz, for FUZZ_SECONDS.
+	@for target in $(FUZZ_TARGETS); do echo "Fuzzing $$target"; \
+	  PYTHONPATH=.tools/atheris $(BIN)/python -m tests.fuzz $$target $(FUZZ_SECONDS) || exit; \
+	done
+
+.tools/atheris: | $(BIN)/python
+	$(PIP) --target $@ atheris
 
 bench: install  ## DATA=folder adds real data sets.
 	$(BIN)/python -m benchmarks $(if $(DATA),--data "$(DATA)") $(ARGS)

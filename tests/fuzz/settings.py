@@ -1,0 +1,57 @@
+"""Credentials and settings. An input's first byte chooses which, and the rest is the file."""
+
+from pathlib import Path
+
+from vericlust_common.credentials import Credential, OwnerCredential, owner_link
+from vericlust_common.messages import Farewell
+from vericlust_owner.settings import OwnerSettings
+
+STORED = Path(__file__).parents[1] / "stored"
+TOKENS = [
+    b"nan",
+    b"inf",
+    b"9" * 30,
+    b"[[",
+    b"{a=",
+    b'"""',
+    b"\\ud800",
+    b"\\u0000",
+    b"2024-02-30",
+    b"@[",
+]
+
+
+def _credential(path):
+    credential = Credential.load(path, "pool", "verifier", "operator", "submitter")
+    credential.party()
+    credential.link().pack(Farewell(worker="w"))
+    credential.redis.host_and_port()
+
+
+def _owner_credential(path):
+    credential = OwnerCredential.load(path)
+    for party in credential.parties:
+        owner_link(credential.signing_key, party).pack(Farewell(worker="w"))
+    credential.redis.host_and_port()
+
+
+READERS = [
+    ("client.toml", _credential),
+    ("pools/honest.toml", _credential),
+    ("owner.toml", _owner_credential),
+    ("settings.toml", OwnerSettings.load),
+]
+
+
+def seeds():
+    return [
+        bytes([at]) + path.read_bytes()
+        for at, (name, _) in enumerate(READERS)
+        for path in sorted(STORED.glob(f"*/deployment/{name}"))
+    ]
+
+
+def parse(data, folder):
+    path = folder / "input"
+    path.write_bytes(data[1:])
+    READERS[sum(data[:1]) % len(READERS)][1](path)
