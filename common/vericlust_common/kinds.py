@@ -16,14 +16,13 @@ A kind named K is three packages:
 `advance` or `check` means that the pool's result has the wrong form, and rejects it.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import msgspec
 
-from vericlust_common import signing
+from vericlust_common import canonical, signing
 from vericlust_common.parcels import Parcel
 
 Kind = Literal["kmeans", "meanshift"]
@@ -44,7 +43,20 @@ class Context:
         return cls(signing.derive_key(seal_key, f"attempt {job} {attempt}"), threads)
 
 
-class Finding(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Scope(msgspec.Struct, frozen=True, kw_only=True):
+    """What of a job an accepting check saw. A receipt is valid only if it says the same."""
+
+    parameters: dict[str, Any] | None = None
+    inputs: list[str] = []
+    """The checked arrays that the client sent. Any other input must have been checked too."""
+    released: dict[str, str] = {}
+    """For each array to release, the checked array that it is. Empty if others are released."""
+
+    def __post_init__(self) -> None:
+        msgspec.structs.force_setattr(self, "parameters", canonical.representable(self.parameters))
+
+
+class Finding(msgspec.Struct, frozen=True, kw_only=True):
     """The outcome of one check. It goes into the receipt, so it must hold nothing private."""
 
     accepted: bool
@@ -54,6 +66,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     caveat: str = ""
     """What the check did not establish."""
     figures: Figures = {}
+    scope: Scope | msgspec.UnsetType = msgspec.UNSET
 
     @classmethod
     def malformed(cls, error: Exception) -> Self:
@@ -62,11 +75,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     def __post_init__(self) -> None:
         # A cheat can cause any value and put its own words into an error. Neither may spoil the
         # receipt, which is JSON and must fit in one message.
-        figures = {
-            name: str(value) if isinstance(value, float) and not math.isfinite(value) else value
-            for name, value in self.figures.items()
-        }
-        msgspec.structs.force_setattr(self, "figures", figures)
+        msgspec.structs.force_setattr(self, "figures", canonical.representable(self.figures))
         msgspec.structs.force_setattr(self, "statement", self.statement[:MAX_STATEMENT_CHARACTERS])
 
 

@@ -6,11 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from vericlust.auditing import audit as audit
     from vericlust.client import Client as Client
+    from vericlust.deployment.backup import backup as backup
+    from vericlust.deployment.restore import restore as restore
     from vericlust.estimators import EncryptedMeanShift as EncryptedMeanShift
     from vericlust.estimators import KMeans as KMeans
     from vericlust.jobs import Job as Job
     from vericlust.jobs import Outcome as Outcome
     from vericlust.running import run as run
+    from vericlust.verification import Verification as Verification
+    from vericlust.verification import verify_receipt as verify_receipt
     from vericlust_common.errors import InputError as InputError
     from vericlust_common.errors import RejectedError as RejectedError
     from vericlust_common.errors import UnfinishedError as UnfinishedError
@@ -24,11 +28,15 @@ if TYPE_CHECKING:
 _HOMES = {
     "audit": "vericlust.auditing",
     "Client": "vericlust.client",
+    "backup": "vericlust.deployment.backup",
+    "restore": "vericlust.deployment.restore",
     "EncryptedMeanShift": "vericlust.estimators",
     "KMeans": "vericlust.estimators",
     "Job": "vericlust.jobs",
     "Outcome": "vericlust.jobs",
     "run": "vericlust.running",
+    "Verification": "vericlust.verification",
+    "verify_receipt": "vericlust.verification",
     "InputError": "vericlust_common.errors",
     "RejectedError": "vericlust_common.errors",
     "UnfinishedError": "vericlust_common.errors",

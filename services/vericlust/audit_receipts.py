@@ -1,19 +1,24 @@
 """The receipt of an audit, which has neither a pool nor a deployment."""
 
+import hashlib
 import time
+from dataclasses import replace
 
 import msgspec
 
 from vericlust.auditing import AuditVerdict
+from vericlust.origins import Origin
+from vericlust.results import Moves
 from vericlust_common import keyspace, signing
+from vericlust_common.kinds import Scope
 from vericlust_common.parcels import Parcel
-from vericlust_common.receipts import PublicKeys, Receipt, Verdict
+from vericlust_common.receipts import PublicKeys, Receipt, Verdict, sign_receipt
 from vericlust_common.records import Attempt, AttemptState
 
 _POOL = "audit"
 
 
-def audit_receipt(claim: Parcel, audited: AuditVerdict, started: float) -> Receipt:
+def audit_receipt(claim: Parcel, audited: AuditVerdict, origin: Origin, started: float) -> Receipt:
     """Signed with keys made for it alone, so it binds files to a verdict but vouches for nobody."""
     ended, job = time.time(), keyspace.new_id()
     owner_key, verifier_key = signing.new_key(), signing.new_key()
@@ -26,23 +31,32 @@ def audit_receipt(claim: Parcel, audited: AuditVerdict, started: float) -> Recei
         ended=ended,
         check_seconds=ended - started,
     )
+    released = Parcel.of(None, labels=audited.labels, centers=audited.centers).manifest
+    scope = Scope(
+        parameters=msgspec.msgpack.decode(claim.terms),
+        inputs=list(manifest.blobs),
+        released={"labels": "labels", "centers": "recomputed_centers"},
+    )
     verdict = Verdict(
         job=job,
+        kind="kmeans",
         attempt=attempt.number,
         pool=_POOL,
-        finding=audited.finding,
-        checked=manifest.blobs,
+        finding=msgspec.structs.replace(audited.finding, scope=scope),
+        checked=manifest.blobs | {"recomputed_centers": released.blobs["centers"]},
         claim_sha256=manifest.sha256,
     )
-    released = Parcel.of(None, labels=audited.labels, centers=audited.centers)
-    return Receipt(
+    text = sign_receipt(
+        owner_key,
+        keys=PublicKeys(signing.public_key(owner_key), signing.public_key(verifier_key)),
+        isolated=False,
         job=job,
         kind="kmeans",
-        verdict="accepted" if audited.accepted else "rejected",
-        isolated=False,
-        parameters=msgspec.msgpack.decode(claim.terms),
-        inputs=manifest.blobs,
-        released=released.manifest.blobs if audited.accepted else {},
+        request=manifest,
+        attachment=_with_wrong_rows(origin, audited).to_parcel().manifest,
+        result=released if audited.accepted else None,
+        attempts=[attempt],
+        verdicts=[verdict.signed(verifier_key)],
         summary={
             "inertia": float(audited.inertia),
             "inertia_drop": float(audited.inertia_drop),
@@ -50,7 +64,15 @@ def audit_receipt(claim: Parcel, audited: AuditVerdict, started: float) -> Recei
             "stray_centers": len(audited.stray_centers),
             "cause": audited.cause,
         },
-        attempts=[attempt],
-        verdicts=[verdict.signed(verifier_key)],
-        keys=PublicKeys(signing.public_key(owner_key), signing.public_key(verifier_key)),
-    ).signed(owner_key)
+    )
+    return Receipt.from_json(text)
+
+
+def _with_wrong_rows(origin: Origin, audited: AuditVerdict) -> Origin:
+    if not audited.wrong_rows:
+        return origin
+    from vericlust.outputs import wrong_rows_csv
+
+    moves = Moves(audited.wrong_indices, audited.nearer_clusters)
+    text = wrong_rows_csv(origin, audited.labels, audited.cluster_names, moves)
+    return replace(origin, wrong_rows_sha256=hashlib.sha256(text).hexdigest())

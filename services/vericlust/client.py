@@ -112,10 +112,7 @@ class Client:
             self.wait(job, timeout, on_event)
         outcome = self._connection.persist(lambda: self._fetch(_id(job)))
         try:
-            outcome.receipt.verify(self._credential.keys)
-            released = outcome.result.manifest.blobs if outcome.result else {}
-            if (outcome.receipt.job, outcome.receipt.released) != (_id(job), released):
-                raise MalformedError("it describes another result")
+            outcome.verify(self._credential.keys, _id(job))
         except MalformedError as error:
             raise UnfinishedError(f"the receipt of job {job} is not valid: {error}") from error
         return outcome

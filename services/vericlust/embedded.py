@@ -19,8 +19,7 @@ from vericlust_common.receipts import PublicKeys, Receipt
 from vericlust_common.records import Attempt, AttemptState, Event, JobOptions, JobState
 from vericlust_owner.admission import admit
 from vericlust_owner.attempt import AttemptEnded, LocalPlanner, conduct, enforce_result_size
-from vericlust_owner.entries import Inputs, Submission
-from vericlust_owner.ledger import Ledger
+from vericlust_owner.ledger import Inputs, Ledger, Submission
 from vericlust_owner.lifecycle import DEADLINE_PASSED, Lifecycle
 from vericlust_owner.placement import Candidate, choose_pool
 from vericlust_verifier.handler import make_handler as make_verifier
@@ -145,7 +144,8 @@ class Embedded:
             lifecycle = Lifecycle(ledger, self._owner_key, self.keys, False, on_event or _ignore)
             for station in self._pools.values():
                 ledger.put_party(station.party)
-            lifecycle.submit(submission, Inputs(shelf.save(admitted)))
+            attachment = shelf.save(job.attachment) if job.attachment else None
+            lifecycle.submit(submission, Inputs(shelf.save(admitted), attachment))
             while (entry := ledger.job(submission.job)) and not entry.state.final:
                 if ledger.overdue():
                     lifecycle.stop(submission.job, JobState.FAILED, DEADLINE_PASSED)

@@ -7,11 +7,11 @@ import msgspec
 import numpy as np
 
 from vericlust.arrays import as_rows
-from vericlust_common.errors import InputError, RejectedError
+from vericlust_common.errors import InputError, MalformedError, RejectedError
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.parcels import Array, Parcel
-from vericlust_common.receipts import Receipt
+from vericlust_common.receipts import PublicKeys, Receipt
 from vericlust_common.records import JobOptions
 
 
@@ -24,7 +24,7 @@ class Job:
     start: Array | None = None
     weights: Array | None = None
     attachment: Parcel | None = None
-    """Kept by the owner unread, and handed back with the result."""
+    """Handed back with the result. The receipt has its hash, and the `source` among its terms."""
 
     def request(self) -> Parcel:
         """Raises InputError."""
@@ -68,7 +68,9 @@ class Outcome:
 
     @property
     def summary(self) -> dict[str, Any]:
-        return self.receipt.summary
+        summary = self.receipt.summary  # A receipt writes 4.0 as 4.
+        reals = {name: float(summary[name]) for name in ("inertia", "bandwidth") if name in summary}
+        return summary | reals
 
     @property
     def labels(self) -> Array:
@@ -79,6 +81,17 @@ class Outcome:
     def centers(self) -> Array:
         """Raises RejectedError."""
         return self._released("centers")
+
+    def verify(self, trusted: PublicKeys, job: str) -> None:
+        """Check the receipt, and that it is this job's and these arrays'. Raises MalformedError."""
+        receipt = self.receipt
+        receipt.verify(trusted)
+        released = self.result.manifest.blobs if self.result else {}
+        if (receipt.job, receipt.released) != (job, released):
+            raise MalformedError("it describes another result")
+        attached = self.attachment.manifest.sha256 if self.attachment else msgspec.UNSET
+        if receipt.format > 1 and receipt.attachment_sha256 != attached:
+            raise MalformedError("it describes another attachment")
 
     def _released(self, name: str) -> Array:
         if self.result is None:

@@ -1,18 +1,22 @@
 """What the outputs need to know about a job's input.
 
-It travels with the job as its attachment, so that another machine can write them later.
+It travels with the job as its attachment, so that another machine can write them later. The
+owner copies its `source` into the receipt, against which those files are checked.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import msgspec
 import numpy as np
 
+from vericlust import sources
 from vericlust.arrays import column_names, sample_positions
 from vericlust.jobs import Outcome
 from vericlust.reading import Scaling, Table
+from vericlust.sources import Reading, ReadTable, Source
 from vericlust_common.errors import InputError
 from vericlust_common.parcels import Array, Parcel, decode
 
@@ -25,6 +29,7 @@ _MARK = "vericlust origin"
 class _Terms(msgspec.Struct, frozen=True):
     what: str = ""
     format: int = 0
+    source: Source | None = None
 
 
 class Description(msgspec.Struct, frozen=True, kw_only=True):
@@ -46,6 +51,9 @@ class Origin:
     sampled: Array | None = None
     """Which of the job's rows a report may show. None if it may show none."""
     sample: Array | None = None
+    reading: Reading | None = None
+    wrong_rows_sha256: str | None = None
+    """Of the file that an audit writes."""
 
     @classmethod
     def of(cls, name: str, table: Table, *, show_rows: bool, also: Array | None = None) -> Origin:
@@ -58,17 +66,31 @@ class Origin:
             id_column=table.id_column,
             ids=table.ids,
         )
+        reading = table.reading if isinstance(table, ReadTable) else None
         if not show_rows:
-            return cls(description, table.kept, table.scaling)
+            return cls(description, table.kept, table.scaling, reading=reading)
         limit = min(PLOTTED_ROWS, max(500, _PLOTTED_VALUES // len(table.columns)))
         sampled = sample_positions(len(table.rows), limit)
         if also is not None:
             sampled = np.union1d(sampled, also)
-        return cls(description, table.kept, table.scaling, sampled, table.rows[sampled])
+        return cls(description, table.kept, table.scaling, sampled, table.rows[sampled], reading)
+
+    @cached_property
+    def source(self) -> Source:
+        description = self.description
+        return Source(
+            reading=self.reading,
+            columns_sha256=sources.cells_sha256(sources.as_cells(description.columns)),
+            id_column=description.id_column,
+            ids_sha256=sources.texts_sha256(description.ids),
+            kept_sha256=sources.kept_sha256(self.kept),
+            scaling_sha256=sources.scaling_sha256(self.scaling),
+            wrong_rows_sha256=self.wrong_rows_sha256,
+        )
 
     def to_parcel(self) -> Parcel:
         return Parcel.of(
-            _Terms(_MARK, ORIGIN_FORMAT),
+            _Terms(_MARK, ORIGIN_FORMAT, self.source),
             description=msgspec.msgpack.encode(self.description),
             kept=None if self.kept is None else self.kept.view(np.uint8),
             scaling=None if self.scaling is None else np.stack(self.scaling),
@@ -93,6 +115,7 @@ class Origin:
             Scaling(*arrays["scaling"]) if "scaling" in arrays else None,
             arrays.get("sampled"),
             arrays.get("sample"),
+            terms.source.reading if terms.source else None,
         )
 
     def in_file(self, rows: Array) -> Array:

@@ -11,20 +11,23 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from vericlust.origins import Origin
 from vericlust.reading import Scaling
 from vericlust.reports.job import job_report
 from vericlust.results import Moves, Result
+from vericlust.sources import as_cells
+from vericlust_common import canonical
 from vericlust_common.errors import InputError, UnfinishedError
 from vericlust_common.parcels import Array
 
 SCALING_FORMAT = 1
 _RECEIPT = "receipt.json"
-_FILES = ("labels.csv", "centers.csv", "scaling.json", "wrong-rows.csv", "report.html", _RECEIPT)
-_FORMULA = r"^(\s*[-=+@]|[\t\r])"
-_NUMBER = r"^[-+]?[0-9]+(\.[0-9]+)?$"
+COVERED_FILES = ("labels.csv", "centers.csv", "scaling.json", "wrong-rows.csv")
+"""Those that are checked against the receipt."""
+_FILES = (*COVERED_FILES, "report.html", _RECEIPT)
 
 
-class _ScalingFile(msgspec.Struct, frozen=True, kw_only=True):
+class _ScalingFile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Undoing the scaling rounds the centers, so those that the receipt hashes are kept here."""
 
     format: int = SCALING_FORMAT
@@ -70,19 +73,52 @@ def released_arrays(folder: Path) -> dict[str, Array]:
         kept = table.drop_nulls("cluster")
         centers = read(folder.absolute() / "centers.csv").cast(pl.Float64).to_numpy(order="c")
         if (folder / "scaling.json").exists():
-            centers = _scaled_centers((folder / "scaling.json").read_bytes(), centers)
+            centers = _scaled_centers(_read_scaling(folder), centers)
         arrays = {"labels": kept["cluster"].cast(pl.Int32).to_numpy(), "centers": centers}
-    except (OSError, ValueError, pl.exceptions.PolarsError) as error:
+    except (OSError, ValueError, RecursionError, pl.exceptions.PolarsError) as error:
         raise InputError(f"{folder}: {str(error).splitlines()[0]}") from error
     if "outlier" in kept.columns:
         arrays["outliers"] = np.flatnonzero(kept["outlier"].eq_missing("1"))
     return arrays
 
 
-def _scaled_centers(text: bytes, shown: Array) -> Array:
-    saved = msgspec.json.decode(text, type=_ScalingFile)
-    if saved.format != SCALING_FORMAT:
-        raise InputError(f"scaling.json has format {saved.format}; upgrade vericlust to read it")
+def saved_scaling(folder: Path) -> Scaling | None:
+    """The scaling in a folder whose arrays could be read."""
+    if not (folder / "scaling.json").exists():
+        return None
+    saved = _read_scaling(folder)
+    return Scaling(np.array(saved.mean), np.array(saved.spread))
+
+
+def wrong_rows_csv(origin: Origin, labels: Array, cluster_names: list[str], moves: Moves) -> bytes:
+    """The text of wrong-rows.csv, which an audit hashes before it signs."""
+    names = _as_text(cluster_names)
+    columns = {
+        "row": pl.Series(origin.in_file(moves.rows)),
+        "cluster": names.gather(labels[moves.rows]),
+        "nearer_cluster": names.gather(moves.targets),
+    }
+    return _with_ids(origin, columns).write_csv().encode()
+
+
+def id_header(id_column: str, others: Iterable[str]) -> str:
+    """What the column of ids is called beside these others."""
+    (name,) = as_cells([id_column])
+    return f"{name} (id)" if name.lower() in (*others, "outlier") else name
+
+
+def _read_scaling(folder: Path) -> _ScalingFile:
+    fields = canonical.loads((folder / "scaling.json").read_bytes())
+    version = fields.get("format", SCALING_FORMAT) if isinstance(fields, dict) else SCALING_FORMAT
+    if version != SCALING_FORMAT:
+        raise InputError(f"scaling.json has format {version}; upgrade vericlust to read it")
+    saved = msgspec.convert(fields, _ScalingFile)
+    if len(saved.mean) != len(saved.spread):
+        raise InputError("scaling.json has not one spread for each mean")
+    return saved
+
+
+def _scaled_centers(saved: _ScalingFile, shown: Array) -> Array:
     scaled = np.array(saved.scaled_centers)
     if not np.array_equal(
         Scaling(np.array(saved.mean), np.array(saved.spread)).undo(scaled), shown
@@ -96,7 +132,9 @@ def _write_files(folder: Path, result: Result) -> None:
     (folder / _RECEIPT).write_bytes(result.receipt.to_json())
     (folder / "report.html").write_text(job_report(result), encoding="utf-8")
     if result.moves is not None and len(result.moves.rows):
-        _moves_table(result, result.moves).write_csv(folder / "wrong-rows.csv")
+        assert result.labels is not None
+        text = wrong_rows_csv(origin, result.labels, result.names, result.moves)
+        (folder / "wrong-rows.csv").write_bytes(text)
     if not result.accepted or result.labels is None or result.centers is None:
         return
     _labels_table(result, result.labels).write_csv(folder / "labels.csv")
@@ -146,32 +184,16 @@ def _labels_table(result: Result, labels: Array) -> pl.DataFrame:
         columns["outlier"] = in_place(
             np.isin(np.arange(len(labels)), result.outliers).astype(np.int32)
         )
-    return _with_ids(result, columns)
+    return _with_ids(origin, columns)
 
 
-def _moves_table(result: Result, moves: Moves) -> pl.DataFrame:
-    assert result.labels is not None
-    names = _as_text(result.names)
-    columns = {
-        "row": pl.Series(result.origin.in_file(moves.rows)),
-        "cluster": names.gather(result.labels[moves.rows]),
-        "nearer_cluster": names.gather(moves.targets),
-    }
-    return _with_ids(result, columns)
-
-
-def _with_ids(result: Result, columns: dict[str, pl.Series]) -> pl.DataFrame:
-    description = result.origin.description
+def _with_ids(origin: Origin, columns: dict[str, pl.Series]) -> pl.DataFrame:
+    description = origin.description
     if description.id_column is not None and description.ids is not None:
-        name = _as_text([description.id_column])[0]
-        taken = name.lower() in (*columns, "outlier")
-        columns[f"{name} (id)" if taken else name] = _as_text(description.ids).gather(
-            columns["row"]
-        )
+        name = id_header(description.id_column, columns)
+        columns[name] = _as_text(description.ids).gather(columns["row"])
     return pl.DataFrame(columns)
 
 
-def _as_text(cells: list[str]) -> pl.Series:
-    """An apostrophe keeps a spreadsheet from running a cell as a formula."""
-    text = pl.Series(cells, dtype=pl.String)
-    return ("'" + text).zip_with(text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER), text)
+def _as_text(texts: list[str]) -> pl.Series:
+    return pl.Series(as_cells(texts), dtype=pl.String)

@@ -9,11 +9,10 @@ import msgspec
 
 from vericlust_common import keyspace
 from vericlust_common.kinds import MAX_STATEMENT_CHARACTERS, Kind
-from vericlust_common.receipts import PublicKeys, Receipt
+from vericlust_common.receipts import PublicKeys, sign_receipt
 from vericlust_common.records import Attempt, AttemptState, Event, JobState, PoolState
 from vericlust_owner.attempt import Report
-from vericlust_owner.entries import Ending, Inputs, Submission
-from vericlust_owner.ledger import Ledger
+from vericlust_owner.ledger import Ending, Inputs, Ledger, Submission
 
 # Handing a job back is free, so something must stop a pool from doing it for ever.
 MAX_RETURNED_ATTEMPTS = 50
@@ -125,23 +124,21 @@ class Lifecycle:
 
     def _give_verdict(self, submission: Submission, report: Report) -> None:
         result = report.result
-        receipt = Receipt(
+        attachment = self.ledger.inputs(submission.job).attachment
+        signed = sign_receipt(
+            self.signing_key,
+            keys=self.keys,
+            isolated=self.isolated,
             job=submission.job,
             kind=submission.kind,
-            verdict="accepted" if result else "rejected",
-            isolated=self.isolated,
-            parameters=msgspec.msgpack.decode(submission.request.terms),
-            inputs=submission.request.blobs,
-            released=result.blobs if result else {},
-            summary=msgspec.msgpack.decode(result.terms) if result else {},
+            request=submission.request,
+            attachment=attachment,
+            result=result,
             attempts=self.ledger.attempts(submission.job),
             verdicts=self.ledger.verdicts(submission.job),
-            keys=self.keys,
         )
-        signed = msgspec.json.encode(receipt.signed(self.signing_key))
-        attachment = self.ledger.inputs(submission.job).attachment
         ending = Ending(reason=report.reason, result=result, attachment=attachment, receipt=signed)
-        self._finish(submission.job, JobState(receipt.verdict), ending)
+        self._finish(submission.job, JobState.ACCEPTED if result else JobState.REJECTED, ending)
 
     def _finish(self, job: str, state: JobState, ending: Ending) -> None:
         if not ending.bad_input:

@@ -8,7 +8,7 @@ from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.kinds import Context, Finding
 from vericlust_common.messages import Order
 from vericlust_common.parcels import Parcel
-from vericlust_common.receipts import Verdict
+from vericlust_common.verdicts import Verdict
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,6 +27,7 @@ class Verifier:
             finding = Finding.malformed(error)
         verdict = Verdict(
             job=order.job,
+            kind=order.kind,
             attempt=order.attempt,
             pool=order.pool,
             finding=finding,

@@ -40,6 +40,17 @@ def test_a_detached_job_is_saved_later_without_its_data_file(cli, folder, monkey
         assert Path("fetched", name).read_bytes() == Path("embedded", name).read_bytes()
     assert "row 1 (C0)" in Path("fetched/report.html").read_text()
     assert cli("receipt fetched")[0] == 0
+    labels = Path("fetched/labels.csv")
+    labels.write_text(labels.read_text().replace(",C0", ",C00"))
+    assert cli(f"receipt fetched --keys {folder}/public-keys.json")[0] == 1
+
+
+def test_a_job_submitted_again_with_other_ids_keeps_those_that_were_signed(cli, folder):
+    again = f"{KMEANS} --deployment {folder} --idempotency-key twice --out out"
+    cli(again)
+    Path("data.csv").write_text(Path("data.csv").read_text().replace("C", "D"))
+    assert "ids of that submission" in cli(again)[2]
+    assert cli(f"receipt out --deployment {folder}")[0] == 0
 
 
 def test_an_attached_job_shows_its_progress_and_claims_isolation(cli, folder):

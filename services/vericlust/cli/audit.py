@@ -67,9 +67,10 @@ def audit(
     )
     wrong = verdict.wrong_indices
     plotted = wrong[sample_positions(len(wrong), _PLOTTED_MOVES)]
+    origin = Origin.of(source.name, table, show_rows=True, also=plotted)
     result = Result(
-        audit_receipt(claim, verdict, started),
-        Origin.of(source.name, table, show_rows=True, also=plotted),
+        audit_receipt(claim, verdict, origin, started),
+        origin,
         verdict.labels,
         verdict.centers,
         cluster_names=verdict.cluster_names,

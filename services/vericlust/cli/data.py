@@ -15,11 +15,11 @@ from vericlust.reading import (
     Scale,
     Table,
     read_labels,
-    read_table,
     read_weights,
     without_companions,
 )
 from vericlust.reading.cells import Mark
+from vericlust.sources import Reading
 from vericlust.wording import counted
 from vericlust_common.errors import InputError
 from vericlust_common.parcels import Array
@@ -81,21 +81,30 @@ class DataOptions:
 
     def read_with(self, *, labels: str | None = None, weights: str | None = None) -> Inputs:
         """Also read these files. A data column that repeats one is no feature, unless asked for."""
-        table = read_table(
-            self.data,
-            columns=self._wanted_columns(),
-            id_column=self.id_column,
-            missing=self.missing,
-            scale=self.scale,
-            dialect=self._dialect(),
-        )
+        reading = self.reading()
+        table = reading.read(self.data)
         given_labels = None if labels is None else read_labels(labels, table)
         given_weights = None if weights is None else read_weights(weights, table)
         if self.columns is None:
             table = without_companions(table, given_labels, given_weights)
         shape = f"{counted(len(table.rows), 'row')} of {counted(len(table.columns), 'column')}"
         tell("\n".join([f"Read {shape} from {self.name}.", *table.notes]))
-        return Inputs(table, given_labels, given_weights)
+        return Inputs(reading.record(self.data, table), given_labels, given_weights)
+
+    def reading(self) -> Reading:
+        """Raises InputError."""
+        dialect = self._dialect()
+        return Reading(
+            columns=self._wanted_columns(),
+            columns_named=self.columns is not None,
+            id_column=self.id_column,
+            missing=self.missing,
+            scale=self.scale,
+            separator=dialect.separator,
+            decimal=dialect.decimal,
+            header=dialect.header,
+            encoding=dialect.encoding,
+        )
 
     def _wanted_columns(self) -> list[str] | None:
         """A name with a comma in it is quoted, as in a CSV file."""

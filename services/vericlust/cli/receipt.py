@@ -4,19 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
 
 from vericlust.cli.data import DataOptions
 from vericlust.cli.options import Json, OptionalDeployment, grouped, option, print_json, printable
-from vericlust.deployment import layout
+from vericlust.verification import Verification, verify_receipt
 from vericlust.wording import counted, listed
 from vericlust_common.credentials import Credential
-from vericlust_common.errors import InputError, MalformedError
-from vericlust_common.parcels import Blob
-from vericlust_common.receipts import PublicKeys, Receipt
+from vericlust_common.receipts import PublicKeys
 
-_FILE_OF = {"labels": "labels.csv", "outliers": "labels.csv", "centers": "centers.csv"}
 _UNTRUSTED = (
     "The keys came from the receipt itself, so this shows that it is whole, not who signed it."
 )
@@ -25,7 +21,12 @@ _UNTRUSTED = (
 @dataclass(frozen=True)
 class _ComparedData(DataOptions):
     data: Annotated[
-        str, option("Also compare this data, read with the job's own options.", metavar="FILE")
+        str,
+        option(
+            "Also compare this data and, for k-means, test the result on it again. Only a receipt "
+            "of format 1 needs the options for reading it.",
+            metavar="FILE",
+        ),
     ] = ""
 
 
@@ -38,93 +39,56 @@ def receipt(
     keys: Annotated[
         Path | None, option("The deployment's public-keys.json.", metavar="FILE")
     ] = None,
+    weights: Annotated[
+        str | None, option("The job's weights, to go with --data.", metavar="FILE")
+    ] = None,
     deployment: OptionalDeployment = None,
     as_json: Json = False,
 ) -> None:
-    """Check a receipt offline, and the labels and centers beside it.
+    """Check a receipt offline, and the result files beside it.
 
     Exits with 0 only if it is valid and its verdict is "accepted".
     """
-    file = path / "receipt.json" if path.is_dir() else path
-    document = Receipt.from_json(_read(file))
-    trusted = _trusted_keys(keys, deployment)
-    rows = source.read().rows if source.data else None
-    problem, compared = "", []
-    try:
-        if trusted and not document.isolated:
-            raise MalformedError(
-                "it is from an embedded job or an audit, which no deployment signs; check it "
-                "without --keys, --deployment or VERICLUST_DEPLOYMENT"
-            )
-        document.verify(trusted or document.keys)
-        if document.released and file.with_name("labels.csv").exists():
-            _compare_files(document, file.parent)
-            compared += ["labels.csv", "centers.csv"]
-        if rows is not None:
-            if Blob(rows).ref != document.inputs.get("rows"):
-                raise MalformedError(
-                    f"the job ran on other rows than those of {source.name}, or read them with "
-                    "other options, such as --scale, --missing or --columns"
-                )
-            compared.append(source.name)
-    except InputError as error:
-        problem = str(error)
+    trusted: Path | PublicKeys | None = keys or deployment
+    if keys is None and deployment and not deployment.is_dir():
+        trusted = Credential.load(deployment, "operator", "submitter").keys
+    found = verify_receipt(
+        path, trusted, source.data or None, weights=weights, reading=source.reading()
+    )
     if as_json:
         print_json(
             {
-                "valid": not problem,
-                "problem": problem,
-                "job": document.job,
-                "verdict": "rejected" if problem else document.verdict,
-                "trusted_keys": trusted is not None,
-                "compared": compared,
+                "valid": found.valid,
+                "problem": found.problem,
+                "job": found.receipt.job,
+                "format": found.receipt.format,
+                "verdict": "accepted" if found.accepted else "rejected",
+                "trusted_keys": found.trusted_keys,
+                "compared": found.compared,
+                "established": found.established,
+                "not_covered": found.not_covered,
+                "caveats": found.caveats,
             }
         )
-    elif problem:
-        typer.echo(printable(f"Not valid: {problem}."))
+    elif found.problem:
+        typer.echo(printable(f"Not valid: {found.problem}."))
     else:
-        typer.echo(printable("\n".join(_describe(document, trusted is not None, compared))))
-    if problem or document.verdict != "accepted":
+        typer.echo(printable("\n".join(_describe(found))))
+    if not found.accepted:
         raise typer.Exit(1)
 
 
-def _read(file: Path) -> str:
-    try:
-        return file.read_text("utf-8-sig", errors="replace")
-    except OSError as error:
-        raise InputError(f"cannot read {file}: {error.strerror}") from error
-
-
-def _trusted_keys(keys: Path | None, deployment: Path | None) -> PublicKeys | None:
-    if keys is None and deployment and not deployment.is_dir():
-        return Credential.load(deployment, "operator", "submitter").keys
-    if (source := keys or deployment) is None:
-        return None
-    file = layout.find_file(source, layout.PUBLIC_KEYS)
-    try:
-        return msgspec.json.decode(_read(file), type=PublicKeys)
-    except msgspec.DecodeError as error:
-        raise InputError(f"{file} is not a deployment's public-keys.json: {error}") from error
-
-
-def _compare_files(document: Receipt, folder: Path) -> None:
-    from vericlust.outputs import released_arrays
-
-    saved = {name: Blob(array).ref for name, array in released_arrays(folder).items()}
-    for name, file in _FILE_OF.items():
-        released = document.released.get(name)
-        if saved.get(name) != (released if released and released.size else None):
-            raise MalformedError(f"{file} does not hold the {name} that were released")
-
-
-def _describe(document: Receipt, trusted: bool, compared: list[str]) -> list[str]:
+def _describe(found: Verification) -> list[str]:
+    document = found.receipt
     attempts = counted(len(document.attempts), "attempt")
     lines = [f"Valid: job {document.job} was {document.verdict}, after {attempts}."]
     for finding in document.findings[-1:]:
         lines += [f"  {text}" for text in (finding.statement, finding.caveat) if text]
-    if compared:
-        lines.append(f"Its hashes match {listed(compared)}.")
-    if not trusted:
+    lines += [f"  {text}" for text in found.caveats]
+    if found.compared:
+        lines.append(f"Its hashes match {listed(found.compared)}.")
+    lines += found.established + found.not_covered
+    if not found.trusted_keys:
         lines.append(_UNTRUSTED)
         if document.isolated:
             lines.append("Name the deployment's keys with --keys or --deployment.")

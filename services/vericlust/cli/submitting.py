@@ -12,6 +12,7 @@ from vericlust.cli.progress import progress
 from vericlust.jobs import Job, checked_options
 from vericlust.origins import Origin
 from vericlust.results import NO_ISOLATION, Result
+from vericlust.sources import Source
 from vericlust_common.errors import InputError
 from vericlust_common.records import JobOptions
 
@@ -59,6 +60,7 @@ class RunOptions:
             raise InputError("--detach writes nothing; pass --out to `vericlust result` instead")
 
     def carry_out(self, job: Job, origin: Origin, output: OutputOptions) -> None:
+        job = replace(job, attachment=origin.to_parcel())
         if self.deployment is None:
             from vericlust.embedded import Embedded
 
@@ -71,7 +73,7 @@ class RunOptions:
         from vericlust.client import Client
 
         with Client(self.deployment) as client:
-            job_id = client.submit(replace(job, attachment=origin.to_parcel()), self.job_options())
+            job_id = client.submit(job, self.job_options())
             which = shlex.join([job_id, "--deployment", str(self.deployment)])
             tell(f"Submitted. `vericlust result {which} --wait` fetches the result at any time.")
             if not self.detach:
@@ -81,6 +83,12 @@ class RunOptions:
                 except KeyboardInterrupt:
                     tell(f"The job keeps running. `vericlust cancel {which}` stops it.")
                     raise
+                if Source.of(outcome.receipt) not in (None, origin.source):
+                    tell(
+                        "This idempotency key first came with the same rows from another file, or "
+                        "read another way. The result has the names and ids of that submission."
+                    )
+                    origin = Origin.attached_to(outcome)
                 output.present(Result.of(outcome, origin))
             elif output.as_json:
                 print_json({"job": job_id})

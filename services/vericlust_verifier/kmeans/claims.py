@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
+import msgspec
 import numpy as np
 
-from vericlust_common.kinds import Context, Figures, Finding
+from vericlust_common.kinds import Context, Figures, Finding, Scope
 from vericlust_common.kmeans.problem import Objective, read_run, read_starts
-from vericlust_common.kmeans.terms import ClaimTerms
+from vericlust_common.kmeans.terms import ClaimTerms, run_blob
 from vericlust_common.parcels import Parcel
 from vericlust_verifier.kmeans import exact, guards, replay, sample, steps, traps
 from vericlust_verifier.kmeans.cases import Case, Established, Rejection
@@ -27,7 +28,9 @@ def check(claim: Parcel, context: Context, rng: np.random.Generator | None = Non
     terms = claim.terms_as(ClaimTerms)
     try:
         if terms.spec.check == "traps":
-            return traps.check(claim, terms, context.secret)
+            # This check sees neither the rows nor the result without its traps.
+            scope = Scope(parameters=msgspec.to_builtins(terms.spec))
+            return msgspec.structs.replace(traps.check(claim, terms, context.secret), scope=scope)
         return _check_runs(claim, terms, context.threads, rng or np.random.default_rng())
     except Rejection as rejection:
         return Finding(
@@ -70,6 +73,11 @@ def _check_runs(
         statement=preface + best.statement,
         caveat=best.caveat,
         figures=best.figures | figures,
+        scope=Scope(
+            parameters=msgspec.to_builtins(spec),
+            inputs=[name for name in ("rows", "weights") if name in claim.blobs],
+            released={name: run_blob(name, index) for name in ("labels", "centers")},
+        ),
     )
 
 

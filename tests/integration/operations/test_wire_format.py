@@ -6,18 +6,29 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.integration.support import small_job
 from vericlust_common.credentials import Credential
 
 PAGE = Path(__file__).parents[3] / "docs/wire-format.md"
 
 
-def test_the_documented_program_submits_a_job_and_reads_its_verdict(honest_deployment, tmp_path):
+# How the program wrote the signed text in the first release.
+_FIRST = 'json.dumps(receipt, sort_keys=True, separators=(",", ":")).encode()'
+
+
+@pytest.mark.parametrize("signed", ["rfc8785.dumps(receipt)", _FIRST], ids=["today", "first"])
+def test_the_documented_program_submits_a_job_and_reads_its_verdict(
+    honest_deployment, tmp_path, signed
+):
     _, client = honest_deployment
-    client.add_submitter("robot", tmp_path / "robot.toml")
+    client.add_submitter(f"robot-{len(signed)}", tmp_path / "robot.toml")
     (program,) = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
     imported = set(re.findall(r"^(?:import|from) (\w+)", program, re.MULTILINE))
-    assert imported - sys.stdlib_module_names == {"redis", "msgpack", "cryptography"}
+    assert imported - sys.stdlib_module_names == {"redis", "msgpack", "cryptography", "rfc8785"}
+    before, after = program.split("rfc8785.dumps(receipt)")
+    program = before + signed + after
     done = subprocess.run(
         [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, timeout=120
     )

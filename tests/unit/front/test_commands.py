@@ -191,6 +191,10 @@ def test_an_encrypted_job_flags_outliers_and_reports_no_rows(cli):
     report = Path("out/report.html").read_text()
     assert 'class="center"' in report
     assert 'class="row"' not in report
+    assert "checked other arrays than the released" in cli("receipt out --data data.csv").out
+    labels = Path("out/labels.csv")
+    labels.write_text(labels.read_text().replace(",0\n", ",yes\n", 1))
+    assert "does not hold the outliers" in cli("receipt out").out
 
 
 def test_a_job_on_an_array_imports_nothing_heavy_that_it_does_not_use(tmp_path):

@@ -118,8 +118,10 @@ def test_an_origin_survives_its_trip_as_an_attachment(tmp_path, receipt):
     table = read_table(tmp_path / "data.csv", id_column="id", missing="drop", scale="standard")
     sent = Origin.of("data.csv", table, show_rows=True)
     parcel = sent.to_parcel()
-    assert len(parcel.terms) < 100
-    np.testing.assert_equal(vars(Origin.attached_to(Outcome(receipt, None, parcel))), vars(sent))
+    assert len(parcel.terms) < 500
+    received = Origin.attached_to(Outcome(receipt, None, parcel))
+    assert received.source == sent.source
+    np.testing.assert_equal(vars(received), vars(sent))
 
 
 @pytest.mark.parametrize("attachment", [None, Parcel(b"not msgpack"), Parcel.of({"format": 7})])

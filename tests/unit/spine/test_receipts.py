@@ -1,20 +1,28 @@
+import base64
 import json
+import pickle
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import pytest
+import rfc8785
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.integration.support import small_job
-from vericlust import InputError, Receipt
+from vericlust import InputError, Job, KMeansSpec, Receipt
 from vericlust.cli import main
 from vericlust.embedded import Embedded
-from vericlust_common import signing
+from vericlust_common import canonical, signing
 from vericlust_common.errors import MalformedError
 from vericlust_common.kinds import Finding
-from vericlust_common.parcels import Blob
-from vericlust_common.receipts import PublicKeys
+from vericlust_common.parcels import Blob, Manifest, Parcel
+from vericlust_common.receipts import PublicKeys, Verdict, sign_receipt
 from vericlust_worker.behaviour import Behaviour
+
+FORMAT_1 = Path(__file__).parents[2] / "stored/format-1/result/receipt.json"
+OWNER = signing.new_key()
 
 
 @pytest.fixture(scope="module")
@@ -51,17 +59,186 @@ def test_changing_any_value_breaks_a_receipt(outcome):
     Receipt.from_json(json.dumps(document, sort_keys=True)).verify(outcome.receipt.keys)
 
 
-def test_the_owner_alone_cannot_make_a_rejected_result_accepted(outcome):
-    key = signing.new_key()
-    keys = PublicKeys(signing.public_key(key), outcome.receipt.keys.verifier)
-    forged = msgspec.structs.replace(
-        outcome.receipt,
+def sign(fields, key, prefix):
+    fields.pop("signature", None)
+    signature = signing.sign(key, prefix + rfc8785.dumps(fields))
+    fields["signature"] = base64.b64encode(signature).decode()
+
+
+def signed_again(receipt, change):
+    """The receipt as an owner could sign it, without the verifier."""
+    document = canonical.loads(receipt.to_json())
+    document["keys"]["owner"] = base64.b64encode(signing.public_key(OWNER)).decode()
+    change(document)
+    if document["format"] == 1:
+        del document["signature"]
+        text = json.dumps(document, sort_keys=True, separators=(",", ":"))
+        signature = signing.sign(OWNER, f"vericlust receipt\n{text}".encode())
+        document["signature"] = base64.b64encode(signature).decode()
+    else:
+        sign(document, OWNER, b"vericlust receipt\n")
+    return Receipt.from_json(json.dumps(document))
+
+
+def other_labels(document):
+    document["released"]["labels"]["sha256"] = "0" * 64
+
+
+def other_labels_and_traps(document):
+    other_labels(document)
+    document["parameters"]["check"] = "traps"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda d: d.update(attempts=d["attempts"][:1], verdicts=d["verdicts"][:1]), "not accept"),
+        (other_labels, "not those that the verifier checked"),
+        (other_labels_and_traps, "other parameters"),
+        (lambda d: d["released"].update(centers=d["verdicts"][0]["checked"]["centers"]), "not tho"),
+        (lambda d: d["released"].update(outliers=d["released"]["labels"]), "not those"),
+        (lambda d: d.update(kind="meanshift"), "another job"),
+        (lambda d: d.update(verdict="rejected"), "not accepted"),
+        (lambda d: d["inputs"]["rows"].update(sha256="0" * 64), "other 'rows'"),
+        (lambda d: d["inputs"].clear(), "other 'rows'"),
+        (lambda d: d["inputs"].update(weights=d["inputs"]["rows"]), "other 'weights'"),
+        (lambda d: d["parameters"].update(seed=1), "other parameters"),
+        (lambda d: d["summary"].update(inertia=0.5), "disagree on 'inertia'"),
+    ],
+)
+def test_the_owner_alone_cannot_change_what_the_verifier_checked(outcome, change, message):
+    honest = signed_again(outcome.receipt, lambda document: None)
+    assert all(honest.verify(honest.keys))
+    with pytest.raises(MalformedError, match=message):
+        signed_again(outcome.receipt, change).verify(honest.keys)
+
+
+def test_nor_can_it_do_so_in_format_1():
+    forged = signed_again(Receipt.from_json(FORMAT_1.read_bytes()), other_labels_and_traps)
+    with pytest.raises(MalformedError, match="not those that the verifier checked"):
+        forged.verify(forged.keys)
+
+
+def test_of_several_starts_only_the_best_can_be_released():
+    receipt = Embedded().run(small_job(1, n_init=6)).receipt
+    assert receipt.verify(receipt.keys).released
+    checked = json.loads(receipt.to_json())["verdicts"][0]["checked"]
+    best = receipt.findings[0].figures["best_start"]
+    assert best > 0
+    first = {name: checked[name] for name in ("labels", "centers")}
+    forged = signed_again(receipt, lambda document: document.update(released=first))
+    with pytest.raises(MalformedError, match="not those"):
+        forged.verify(forged.keys)
+
+
+def test_fields_of_a_later_release_are_verified_and_kept(outcome):
+    verifier = signing.new_key()
+
+    def extend(document):
+        document["keys"]["verifier"] = base64.b64encode(signing.public_key(verifier)).decode()
+        document["kind"] = "later"
+        for verdict in document["verdicts"]:
+            verdict["kind"] = "later"
+            verdict["new"] = verdict["finding"]["new"] = [1.5, "\u00e9"]
+            sign(verdict, verifier, b"vericlust verdict\n")
+        document["new"] = document["attempts"][0]["new"] = document["keys"]["new"] = {"a": 1}
+
+    later = pickle.loads(pickle.dumps(signed_again(outcome.receipt, extend)))
+    Receipt.from_json(later.to_json()).verify(later.keys)
+    for unsigned in ('{"more": 1,', '{"new": 2,'):
+        with pytest.raises(InputError):
+            Receipt.from_json(unsigned + later.to_json().decode()[1:]).verify(later.keys)
+
+
+@pytest.mark.parametrize("size", [1.0, 1e-9, 1e10, 1e30])
+def test_a_receipt_survives_a_reader_that_has_only_doubles(size):
+    rows = size * np.array([[0.0], [2], [10], [12]])
+    outcome = Embedded().run(Job(KMeansSpec(k=2, seed=2**60 + 1), rows))
+    assert outcome.receipt.parameters["seed"] == str(2**60 + 1)
+    assert isinstance(outcome.summary["inertia"], float)
+    doubles = json.loads(outcome.receipt.to_json(), parse_int=float)
+    Receipt.from_json(rfc8785.dumps(doubles)).verify(outcome.receipt.keys)
+
+
+def test_the_check_that_the_first_release_documented_still_passes():
+    receipt = Embedded().run(Job(KMeansSpec(k=2), np.array([0.0, 2, 10, 12]))).receipt
+    document = json.loads(receipt.to_json())
+    assert document["summary"]["inertia"] == 4
+    for name, key, fields in (
+        ("receipt", receipt.keys.owner, document),
+        ("verdict", receipt.keys.verifier, dict(document["verdicts"][0])),
+    ):
+        signature = base64.b64decode(fields.pop("signature"))
+        text = json.dumps(fields, sort_keys=True, separators=(",", ":"))
+        signing.verify(key, signature, f"vericlust {name}\n{text}".encode())
+
+
+_TEXT = st.text(st.characters(max_codepoint=127)) | st.text()
+_JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | _TEXT,
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(_TEXT, inner, max_size=4),
+    max_leaves=8,
+)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(_JSON)
+def test_what_is_signed_is_the_canonical_form_of_what_is_written(value):
+    value = canonical.representable(value)
+    text, signed = canonical.encode(value)
+    assert signed == rfc8785.dumps(value) == canonical.dumps(canonical.loads(text))
+
+
+def receipt_with(old, verdicts, keys, attachment=None):
+    result = Manifest(msgspec.msgpack.encode({}), old.released)
+    text = sign_receipt(
+        OWNER,
         keys=keys,
-        attempts=outcome.receipt.attempts[:1],
-        verdicts=outcome.receipt.verdicts[:1],
+        isolated=True,
+        job=old.job,
+        kind=old.kind,
+        request=Manifest(msgspec.msgpack.encode(old.parameters), old.inputs),
+        attachment=attachment,
+        result=result,
+        attempts=old.attempts,
+        verdicts=msgspec.msgpack.decode(msgspec.msgpack.encode(verdicts), type=list[Verdict]),
     )
-    with pytest.raises(MalformedError, match="did not accept"):
-        forged.signed(key).verify(keys)
+    return Receipt.from_json(text)
+
+
+@pytest.mark.parametrize("inertia", [22.5, 4.0, 1e-5, 1e18])
+def test_verdicts_that_a_ledger_of_format_1_holds_verify_in_a_new_receipt(inertia):
+    old, verifier = Receipt.from_json(FORMAT_1.read_bytes()), signing.new_key()
+    verdicts = json.loads(FORMAT_1.read_text())["verdicts"]
+    verdicts[1]["finding"]["figures"]["inertia"] = inertia
+    for fields in verdicts:
+        del fields["signature"]
+        text = json.dumps(fields, sort_keys=True, separators=(",", ":"))
+        fields["signature"] = signing.sign(verifier, f"vericlust verdict\n{text}".encode())
+    keys = PublicKeys(*map(signing.public_key, (OWNER, verifier)))
+    receipt = receipt_with(old, msgspec.convert(verdicts, list[Verdict]), keys)
+    assert (receipt.format, receipt.verify(keys)) == (2, (False, True, True))
+    forged = signed_again(receipt, lambda d: d["verdicts"][1]["finding"].update(caveat=""))
+    with pytest.raises(MalformedError, match="verifier's signature"):
+        forged.verify(keys)
+
+
+@pytest.mark.parametrize(
+    "terms", [{"private": "x"}, {"source": {"a": b"x"}}, {"source": {"a": "x" * 10**5}}, 7]
+)
+def test_of_another_programs_attachment_a_receipt_holds_only_the_hash(terms):
+    old, attachment = Receipt.from_json(FORMAT_1.read_bytes()), Parcel.of(terms).manifest
+    keys = PublicKeys(signing.public_key(OWNER), old.keys.verifier)
+    receipt = receipt_with(old, old.verdicts, keys, attachment)
+    receipt.verify(keys)
+    assert (receipt.attachment_sha256, receipt.source) == (attachment.sha256, msgspec.UNSET)
+
+
+def test_an_outcome_with_another_attachment_is_refused(outcome):
+    outcome.verify(outcome.receipt.keys, outcome.receipt.job)
+    swapped = type(outcome)(outcome.receipt, outcome.result, Parcel.of("other"))
+    with pytest.raises(MalformedError, match="another attachment"):
+        swapped.verify(outcome.receipt.keys, outcome.receipt.job)
 
 
 def test_a_finding_survives_json_whatever_a_cheat_made_of_it():
