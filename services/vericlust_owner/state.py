@@ -106,15 +106,12 @@ class StateFolder:
         with tempfile.TemporaryDirectory(dir=self.path / SCRATCH) as draft:
             yield Path(draft)
 
-    def set_aside(self) -> Path | None:
-        """Move the ledger and the arrays into a new folder under `replaced/`, and return it."""
+    def set_aside(self, *others: str) -> Path | None:
+        """Move the ledger, the arrays and `others` into a new folder under `replaced/`."""
         self.lock()
         with self.deleting():
-            entries = [
-                each
-                for each in self.path.iterdir()
-                if each.name.startswith(LEDGER) or each in self.array_folders()
-            ]
+            names = {*others, *(folder.name for folder in self.array_folders())}
+            entries = [e for e in self.path.iterdir() if e.name in names or e.match(f"{LEDGER}*")]
             if not entries:
                 return None
             target = new_dated_folder(self.path / REPLACED)
@@ -124,8 +121,14 @@ class StateFolder:
         return target
 
     def array_folders(self) -> list[Path]:
-        """The folders, such as `jobs`, under which arrays are kept."""
-        return [e for e in self.path.iterdir() if e.is_dir() and is_array_folder(e.name)]
+        """`jobs`, and every other folder under which a file is named by its SHA-256."""
+        return [
+            folder
+            for folder in self.path.iterdir()
+            if folder.is_dir()
+            and is_array_folder(folder.name)
+            and (folder.name == "jobs" or any(folder.rglob("[0-9a-f]" * 64)))
+        ]
 
     # Deleting, and backups
 

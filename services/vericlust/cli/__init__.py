@@ -27,6 +27,8 @@ _SECTIONS = {
         "verifier": ("services", "verifier", "Run a verifier."),
         "pool": ("parties", "pool", "List, add, quarantine, readmit and eject pools."),
         "client": ("parties", "client", "Add and remove logins that only submit jobs."),
+        "backup": ("backup", "backup", "Write a whole deployment to one file, while it runs."),
+        "restore": ("backup", "restore", "Bring a deployment back from a backup."),
     },
     "Follow jobs": {
         "jobs": ("tracking", "jobs", "List jobs."),

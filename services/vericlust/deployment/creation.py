@@ -127,7 +127,7 @@ def _write(draft: Layout, final: Path, blueprint: Blueprint) -> None:
     write_secret(draft.redis / "redis.conf", configuration.encode())
     (draft.root / layout.SETTINGS).write_bytes(msgspec.toml.encode(blueprint.settings))
     (draft.root / layout.PUBLIC_KEYS).write_bytes(msgspec.json.encode(keys) + b"\n")
-    (draft.root / layout.COMPOSE_ENVIRONMENT).write_text(_compose_environment(final, port))
+    (draft.root / layout.COMPOSE_ENVIRONMENT).write_text(compose_environment(final, port))
 
 
 def _client_memory(redis_megabytes: int) -> str:
@@ -145,7 +145,7 @@ def _make_endpoint(draft: Layout, blueprint: Blueprint, port: int) -> Endpoint:
     return Endpoint(address=f"rediss://{location}", certificate=certificate)
 
 
-def _compose_environment(directory: Path, port: int) -> str:
+def compose_environment(directory: Path, port: int) -> str:
     # Containers must run as the user who can read the credentials, and that must not be root.
     user = f"{os.getuid()}:{os.getgid()}" if os.getuid() else _CONTAINER_USER
     quoted = str(directory).replace("'", r"\'")

@@ -50,6 +50,11 @@ class Snapshot:
     def count_jobs(self) -> int:
         return int(self._connection.execute("SELECT count(*) FROM jobs").fetchone()[0])
 
+    def size(self) -> int:
+        """The length in bytes of a copy."""
+        query = "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()"
+        return int(self._connection.execute(query).fetchone()[0])
+
     def arrays(self) -> Iterator[tuple[str, str]]:
         """The job and the SHA-256 of each array that the ledger expects to find in a file."""
         for job, shipment in self._shipments():
@@ -76,6 +81,8 @@ class Snapshot:
                 yield job, decode_private(stored, Shipment)
 
     def _check_rows(self) -> None:
+        for _ in self._shipments():
+            pass  # Reading them is the check.
         read = self._connection.execute
         if read("PRAGMA foreign_key_check").fetchone():
             raise _damaged(self._path, "a row belongs to a job that is not there")

@@ -11,7 +11,7 @@ from vericlust_common import keyspace
 from vericlust_common.messages import Party, Shipment
 from vericlust_common.receipts import Verdict
 from vericlust_common.records import Attempt, AttemptState, Event, JobState, JobStatus, PoolState
-from vericlust_owner.ledger.database import Database, DiskFullError
+from vericlust_owner.ledger.database import Database
 from vericlust_owner.ledger.entries import (
     Ending,
     Inputs,
@@ -21,11 +21,9 @@ from vericlust_owner.ledger.entries import (
     decode_private,
     encode_private,
 )
+from vericlust_owner.ledger.pruning import prune_batch
 
 _JOB = "SELECT submission, state, ended, ending FROM jobs"
-# Deleted rows are overwritten through the write-ahead log, so a batch needs its own size free.
-_PRUNE_JOBS = 64
-_PRUNE_BYTES = 2**19
 
 
 class Ledger:
@@ -201,24 +199,7 @@ class Ledger:
         After a DiskFullError no job is gone whose id was not returned.
         """
         self.commit()
-        self._db.shrink()  # The last batch's pages make room for this one.
-        jobs, room = [], _PRUNE_BYTES
-        for job, size in self._db.read(
-            "SELECT id, length(submission) + length(ending) FROM jobs"
-            " WHERE ended <= ? ORDER BY ended LIMIT ?",
-            *(ended_before, _PRUNE_JOBS),
-        ):
-            if room > 0:
-                jobs.append(job)
-                room -= size
-        try:
-            for job in jobs:
-                self._db.write("DELETE FROM jobs WHERE id = ?", job)
-            self.commit()
-        except DiskFullError:
-            self.rollback()
-            raise
-        return jobs
+        return prune_batch(self._db, ended_before)
 
     def _jobs(self, condition: str, *values: object) -> Iterator[JobEntry]:
         for submission, state, ended, ending in self._db.read_lazily(

@@ -170,3 +170,9 @@ def test_with_no_byte_free_the_ledger_opens_answers_and_is_pruned(disk):
         assert folder.has_room(2**20)
         assert folder.restore_reserve()
         assert (folder.path / "reserve").stat().st_blocks * 512 >= RESERVE_BYTES
+
+
+def test_a_state_folder_shared_with_other_files_keeps_them_through_a_new_ledger(root):
+    start(root, root)
+    assert main(["owner", str(root), "--state", str(root), "--new-ledger"]) == 0
+    assert (root / "pools/a.toml").exists()
