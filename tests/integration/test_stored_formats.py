@@ -1,8 +1,10 @@
 """What users stored with an earlier release still opens, whole."""
 
+import json
 import re
 import shutil
 import sqlite3
+import zipfile
 from contextlib import closing
 from pathlib import Path
 
@@ -10,31 +12,42 @@ import numpy as np
 import pytest
 
 from tests.integration.support import history
-from vericlust import Client, InputError
+from vericlust import Client, InputError, restore
 from vericlust.cli import main
+from vericlust.deployment.archive import BACKUP_FORMAT
 from vericlust.deployment.creation import any_free_port
 from vericlust.deployment.stack import Stack
 from vericlust_owner.ledger import LEDGER_FORMAT, Ledger
 
 STORED = Path(__file__).parents[1] / "stored"
-SAMPLES = pytest.mark.parametrize(
-    "sample", sorted(STORED.glob("format-*")), ids=lambda path: path.name
-)
+BACKUPS = sorted(STORED.glob("*/backup.zip"))
 
 
-def test_the_current_format_has_a_sample():
-    assert (STORED / f"format-{LEDGER_FORMAT}").is_dir()
+def test_the_current_formats_have_a_sample():
+    ledgers = [path.read_bytes() for path in STORED.glob("*/deployment/state/ledger.sqlite")]
+    assert LEDGER_FORMAT in [int.from_bytes(data[60:64]) for data in ledgers]  # user_version
+    indexes = [json.loads(zipfile.Path(path, "backup.json").read_text()) for path in BACKUPS]
+    assert BACKUP_FORMAT in [index["format"] for index in indexes]
 
 
-@SAMPLES
-def test_a_receipt_still_matches_its_keys_files_and_data(sample):
+@pytest.mark.parametrize("file", BACKUPS, ids=lambda path: path.parent.name)
+def test_a_backup_still_restores_to_its_deployment(file, tmp_path):
+    assert restore(file, tmp_path).jobs == 2
+    expected = file.with_name("deployment")
+    for path in filter(Path.is_file, expected.rglob("*")):
+        assert (tmp_path / path.relative_to(expected)).read_bytes() == path.read_bytes()
+
+
+def test_a_receipt_of_format_1_still_matches_its_keys_files_and_data():
+    sample = STORED / "format-1"
     keys = ["--keys", str(sample / "deployment/public-keys.json")]
     data = ["--data", str(sample / "points.csv"), "--scale", "standard"]
     assert main(["receipt", str(sample / "result"), *keys, *data]) == 0
 
 
-@SAMPLES
-def test_a_deployment_keeps_its_results_and_finishes_its_queue(sample, tmp_path, monkeypatch):
+@pytest.mark.parametrize("result", ["format-1/result", "format-2/deployment-result"])
+def test_a_deployment_keeps_its_results_and_finishes_its_queue(result, tmp_path, monkeypatch):
+    sample = (STORED / result).parent
     root, port = shutil.copytree(sample / "deployment", tmp_path / "deployment"), any_free_port()
     configuration = root / "redis/redis.conf"
     configuration.write_text(re.sub(r"(?m)^port \d+", f"port {port}", configuration.read_text()))
@@ -53,7 +66,7 @@ def test_a_deployment_keeps_its_results_and_finishes_its_queue(sample, tmp_path,
         out = tmp_path / "out"
         assert main(["result", finished.job, "--deployment", str(root), "--out", str(out)]) == 0
     for name in ("labels.csv", "centers.csv"):
-        assert (out / name).read_text() == (sample / "result" / name).read_text()
+        assert (out / name).read_text() == (STORED / result / name).read_text()
 
 
 def test_a_ledger_from_a_later_release_is_refused_by_name(tmp_path):
