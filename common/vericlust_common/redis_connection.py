@@ -45,7 +45,8 @@ class Connection(redis.Connection):
         """The pool calls this whenever it hands the connection out."""
         if self.is_stale:
             self.disconnect()  # type: ignore[no-untyped-call]
-        super().connect()  # type: ignore[no-untyped-call]
+        if self._sock is None:
+            super().connect()  # type: ignore[no-untyped-call]
 
     def send_packed_command(self, command: Any, check_health: bool = True) -> None:
         """Send a command or a whole pipeline. Its timeout also holds for all of its replies."""
@@ -105,6 +106,6 @@ def _tls_context(certificate: str | None) -> ssl.SSLContext:
 
 def _slices(pieces: Iterable[bytes | memoryview]) -> Iterator[memoryview]:
     """A socket's timeout bounds the whole of one `sendall`, however well it is going."""
-    for piece in map(memoryview, pieces):
+    for piece in pieces:
         for start in range(0, len(piece), _SLICE_BYTES):
-            yield piece[start : start + _SLICE_BYTES]
+            yield memoryview(piece)[start : start + _SLICE_BYTES]

@@ -35,7 +35,7 @@ def _prepare_process(**_: Any) -> None:
 
 
 def _exit_when_orphaned(parent: int) -> None:
-    """Celery sees to this only on Linux, and only if the parent outlives this process's start."""
+    """Celery ends a pool with its parent only on Linux with glibc."""
     while os.getppid() == parent:
         time.sleep(_PARENT_CHECK_SECONDS)
     os._exit(1)

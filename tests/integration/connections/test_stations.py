@@ -80,11 +80,15 @@ def test_a_worker_takes_an_order_of_100_kilobytes_on_a_slow_link(
     assert "celery" not in worker.log.read_text()
 
 
-def test_a_busy_worker_whose_idle_connections_redis_closes_carries_on(
-    deployment, client, start_worker
+@pytest.mark.parametrize(("ours", "redis"), [(60, 2), (2, 60)])
+def test_a_busy_worker_carries_on_whoever_closes_its_idle_connections(
+    deployment, client, start_worker, tmp_path, monkeypatch, ours, redis
 ):
-    worker = start_worker("--cheat", "slow:seconds=4")
-    deployment[1].config_set("timeout", 2)
+    shorten = f"import vericlust_common.redis_connection as c; c.MAX_IDLE_SECONDS = {ours}"
+    (tmp_path / "sitecustomize.py").write_text(shorten)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    worker = start_worker("--cheat", "slow:seconds=3.5")
+    deployment[1].config_set("timeout", redis)
     try:
         jobs = [client.submit(small_job(seed)) for seed in range(2)]
         assert [history(client.wait(job)) for job in jobs] == [[("a", "accepted")]] * 2
@@ -118,8 +122,22 @@ def test_a_signal_to_the_whole_group_lets_a_running_job_finish(client, start_wor
     assert history(client.status(job)) == [("a", "accepted")]
 
 
-def test_a_workers_children_end_with_it_even_while_they_start(start_worker):
-    main = psutil.Process(start_worker("--slots", "2", wait=False).process.pid)
+def test_a_worker_can_still_stop_its_own_idle_processes(client, start_worker, monkeypatch):
+    monkeypatch.setenv("AUTOSCALE_KEEPALIVE", "1")
+    worker = start_worker("--slots", "2", "--min-slots", "1", "--cheat", "slow:seconds=2")
+    main = psutil.Process(worker.process.pid)
+    idle = len(main.children())
+    jobs = [client.submit(small_job(seed)) for seed in range(2)]
+    eventually(lambda: len(main.children()) == idle + 1)
+    assert [history(client.wait(job)) for job in jobs] == [[("a", "accepted")]] * 2
+    eventually(lambda: len(main.children()) == idle, seconds=20)
+
+
+@pytest.mark.parametrize("busy", [False, True], ids=["starting", "busy"])
+def test_a_workers_children_end_when_it_is_killed(client, start_worker, busy):
+    main = psutil.Process(start_worker("--slots", "2", "--cheat", "hang", wait=busy).process.pid)
+    if busy:
+        wait_for_event(client, client.submit(small_job()), "task.started")
     eventually(lambda: len(main.children()) == 3)
     children = main.children()
     main.kill()
