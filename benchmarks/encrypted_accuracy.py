@@ -20,7 +20,7 @@ from vericlust.jobs import Job, Outcome
 from vericlust_common.errors import InputError
 from vericlust_common.kinds import Kind
 from vericlust_common.meanshift.spec import MeanShiftSpec
-from vericlust_common.parcels import Array, Parcel
+from vericlust_common.protocol.payloads import Array, Payload
 from vericlust_owner.meanshift.planning import choose
 from vericlust_owner.meanshift.procedure import rehearse
 from vericlust_owner.meanshift.release import Release
@@ -29,11 +29,11 @@ from vericlust_worker.behaviour import Behaviour
 SEEDS = range(5)
 
 
-def twin(rows: Array, spec: MeanShiftSpec) -> Parcel:
+def twin(rows: Array, spec: MeanShiftSpec) -> Payload:
     """The result of a job whose sums are done in plaintext."""
     spec, scene, fit, _ = choose(rows, spec)
     modes, requests = rehearse(scene, fit.circuit, scene.points)
-    return Release(rows, scene, fit.circuit, modes).parcel(spec, len(requests), None)
+    return Release(rows, scene, fit.circuit, modes).payload(spec, len(requests), None)
 
 
 def encrypted(rows: Array, spec: MeanShiftSpec, *cheats: str) -> Outcome:
@@ -117,7 +117,7 @@ def cheats(data: Path | None) -> Iterator[str]:
 class _CheatsOnFirstTask(Behaviour):
     _done = False
 
-    def compute(self, kind: Kind, task: Parcel, threads: int = 1) -> Parcel:
+    def compute(self, kind: Kind, task: Payload, threads: int = 1) -> Payload:
         done, self._done = self._done, True
         return (Behaviour() if done else super()).compute(kind, task, threads)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 OUTLIER = -1
 

@@ -13,8 +13,8 @@ import numpy as np
 from benchmarks.datasets import Dataset, blobs
 from benchmarks.rows import Row
 from benchmarks.timing import in_new_process, show
-from vericlust_common.kmeans.terms import ResultTerms, TaskTerms
-from vericlust_common.parcels import Parcel
+from vericlust_common.kmeans.params import ResultParams, TaskParams
+from vericlust_common.protocol.payloads import Payload
 from vericlust_worker.kmeans import compute
 
 _ITERATIONS = 10
@@ -89,11 +89,11 @@ def _work(path: Path, k: int) -> _Usage:
 
 def _compute(dataset: Dataset, k: int, max_iter: int) -> float:
     """Run a task as a worker does, and return the seconds per iteration."""
-    terms = TaskTerms(algorithm="kmeans", max_iter=max_iter, history=False, ticket=b"")
-    task = Parcel.of(terms, rows=dataset.rows, start=dataset.start(k))
+    params = TaskParams(algorithm="kmeans", max_iter=max_iter, history=False, ticket=b"")
+    task = Payload.of(params, rows=dataset.rows, start=dataset.start(k))
     began = time.perf_counter()
     result = compute(task)
-    return (time.perf_counter() - began) / result.terms_as(ResultTerms).iterations
+    return (time.perf_counter() - began) / result.params_as(ResultParams).iterations
 
 
 def _peak_megabytes() -> float:

@@ -3,12 +3,12 @@
 A kind named K is three packages:
 
 `vericlust_owner.K`
-    `admit(request) -> Parcel` validates a request and fixes its free choices, once per job.
+    `admit(request) -> Payload` validates a request and fixes its free choices, once per job.
     `plan(job, context) -> Send` opens an attempt.
     `advance(state, reply) -> Send | Check | Done` continues it. The reply to a `Send` is the
     results, in the order of the tasks. The reply to a `Check` is its accepting `Finding`.
 `vericlust_worker.K`
-    `compute(task, threads) -> Parcel`, and `CHEATS`, its dishonest variants by name.
+    `compute(task, threads) -> Payload`, and `CHEATS`, its dishonest variants by name.
 `vericlust_verifier.K`
     `check(claim, context) -> Finding`.
 
@@ -22,8 +22,8 @@ from typing import Any, Literal, Self
 
 import msgspec
 
-from vericlust_common import canonical, signing
-from vericlust_common.parcels import Parcel
+from vericlust_common.protocol import canonical, signing
+from vericlust_common.protocol.payloads import Payload
 
 Kind = Literal["kmeans", "meanshift"]
 Figures = dict[str, int | float | str]
@@ -84,7 +84,7 @@ class Send:
     """Have the pool compute these tasks. They spread over its workers; a lost one reruns alone."""
 
     state: Any
-    tasks: Sequence[Parcel]
+    tasks: Sequence[Payload]
     result_bytes: int
     """The most that the blobs of one task's result may hold. A larger result is rejected."""
 
@@ -94,14 +94,14 @@ class Check:
     """Have the verifier check this claim, which travels sealed. A rejection ends the attempt."""
 
     state: Any
-    claim: Parcel
+    claim: Payload
 
 
 @dataclass(frozen=True)
 class Done:
-    """Release this result: the blobs `labels` (int32) and `centers`, with a summary as terms."""
+    """Release this result: the blobs `labels` (int32) and `centers`, with a summary as params."""
 
-    result: Parcel
+    result: Payload
 
 
 Step = Send | Check | Done

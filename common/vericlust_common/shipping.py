@@ -1,4 +1,4 @@
-"""Moving parcels through Redis in chunks, checked against their hashes on arrival."""
+"""Moving payloads through Redis in chunks, checked against their hashes on arrival."""
 
 from __future__ import annotations
 
@@ -9,11 +9,18 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from vericlust_common import signing
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
-from vericlust_common.links import Link
-from vericlust_common.messages import OwnerState, Shipment
-from vericlust_common.parcels import CHUNK_BYTES, Array, Blob, BlobRef, Parcel, StoredBlob
+from vericlust_common.protocol import signing
+from vericlust_common.protocol.channels import SignedChannel
+from vericlust_common.protocol.messages import OwnerState, WirePayload
+from vericlust_common.protocol.payloads import (
+    CHUNK_BYTES,
+    Array,
+    Blob,
+    BlobRef,
+    Payload,
+    StoredBlob,
+)
 
 if TYPE_CHECKING:
     from redis import Redis
@@ -40,23 +47,25 @@ def refuse_if_too_large(size: int, owner: OwnerState) -> None:
         )
 
 
-def ship(parcel: Parcel, put_away: Callable[[Blob], object]) -> Shipment:
-    """Describe a parcel with its small blobs inline, and hand each other blob to `put_away`."""
+def ship(payload: Payload, put_away: Callable[[Blob], object]) -> WirePayload:
+    """Describe a payload with its small blobs inline, and hand each other blob to `put_away`."""
     inline: dict[str, bytes] = {}
     room = INLINE_TOTAL_BYTES
-    for blob in parcel.blobs.values():
+    for blob in payload.blobs.values():
         if blob.ref.size <= min(room, INLINE_BLOB_BYTES):
             inline[blob.ref.sha256] = b"".join(blob.chunks())
             room -= blob.ref.size
         else:
             put_away(blob)
-    return Shipment(parcel.terms, parcel.manifest.blobs, inline)
+    return WirePayload(payload.params, payload.manifest.blobs, inline)
 
 
 class Depot:
     """The blobs under one key prefix, as one end of a link sees them."""
 
-    def __init__(self, redis: Redis, link: Link, prefix: str, expiry: int | None = None) -> None:
+    def __init__(
+        self, redis: Redis, link: SignedChannel, prefix: str, expiry: int | None = None
+    ) -> None:
         self._redis = redis
         self._seal_key = link.seal_key
         self._prefix = prefix
@@ -68,13 +77,13 @@ class Depot:
     def _buffer(self) -> memoryview:
         return np.empty(CHUNK_BYTES + signing.SEAL_BYTES, np.uint8).data
 
-    def unsent_bytes(self, *parcels: Parcel) -> int:
-        refs = {blob.ref for parcel in parcels for blob in parcel.blobs.values()}
+    def unsent_bytes(self, *payloads: Payload) -> int:
+        refs = {blob.ref for payload in payloads for blob in payload.blobs.values()}
         return sum(ref.size for ref in refs if ref.sha256 not in self._sent)
 
-    def send(self, parcel: Parcel) -> Shipment:
+    def send(self, payload: Payload) -> WirePayload:
         """Upload what is not there yet, and return what goes into the message."""
-        return ship(parcel, self._upload)
+        return ship(payload, self._upload)
 
     def _upload(self, blob: Blob) -> None:
         if blob.ref.sha256 in self._sent:
@@ -91,17 +100,17 @@ class Depot:
         keys = {key for ref in self._begun if ref.sha256 in self._sent for key in self._keys(ref)}
         return not keys or self._redis.exists(*keys) == len(keys)
 
-    def receive(self, shipment: Shipment) -> Parcel:
-        """The parcel, whose blobs are fetched when read. Reading raises TransitError."""
-        return Parcel(
-            shipment.terms,
+    def receive(self, shipment: WirePayload) -> Payload:
+        """The payload, whose blobs are fetched when read. Reading raises TransitError."""
+        return Payload(
+            shipment.params,
             {
                 name: StoredBlob(ref, partial(self._download, shipment, ref))
                 for name, ref in shipment.blobs.items()
             },
         )
 
-    def _download(self, shipment: Shipment, ref: BlobRef) -> Array:
+    def _download(self, shipment: WirePayload, ref: BlobRef) -> Array:
         contents = np.empty(ref.size, np.uint8)
         filled = 0
         for chunk in self.stream(shipment, ref):
@@ -109,7 +118,7 @@ class Depot:
             filled += len(chunk)
         return contents.view(ref.dtype).reshape(ref.shape)
 
-    def stream(self, shipment: Shipment, ref: BlobRef) -> Iterator[bytes | memoryview]:
+    def stream(self, shipment: WirePayload, ref: BlobRef) -> Iterator[bytes | memoryview]:
         """A blob's chunks, each valid until the next. Trust none before the last has come."""
         inline = shipment.inline.get(ref.sha256)
         digest = hashlib.sha256()
@@ -134,7 +143,7 @@ class Depot:
         except MalformedError as error:
             raise TransitError("an array was changed in Redis") from error
 
-    def discard(self, *received: Shipment | None) -> None:
+    def discard(self, *received: WirePayload | None) -> None:
         """Delete these shipments' blobs, and all that this depot sent."""
         refs, self._begun, self._sent = self._begun, [], set()
         for shipment in filter(None, received):

@@ -12,17 +12,17 @@ if TYPE_CHECKING:
     from vericlust.estimators import KMeans as KMeans
     from vericlust.jobs import Job as Job
     from vericlust.jobs import Outcome as Outcome
+    from vericlust.results.verification import Verification as Verification
+    from vericlust.results.verification import verify_receipt as verify_receipt
     from vericlust.running import run as run
-    from vericlust.verification import Verification as Verification
-    from vericlust.verification import verify_receipt as verify_receipt
     from vericlust_common.errors import InputError as InputError
     from vericlust_common.errors import RejectedError as RejectedError
     from vericlust_common.errors import UnfinishedError as UnfinishedError
     from vericlust_common.errors import VericlustError as VericlustError
     from vericlust_common.kmeans.spec import KMeansSpec as KMeansSpec
     from vericlust_common.meanshift.spec import MeanShiftSpec as MeanShiftSpec
-    from vericlust_common.receipts import Receipt as Receipt
-    from vericlust_common.records import JobOptions as JobOptions
+    from vericlust_common.protocol.receipts import Receipt as Receipt
+    from vericlust_common.protocol.records import JobOptions as JobOptions
 
 # Imported on first use, so that the command line starts without scikit-learn or Redis.
 _HOMES = {
@@ -35,16 +35,16 @@ _HOMES = {
     "Job": "vericlust.jobs",
     "Outcome": "vericlust.jobs",
     "run": "vericlust.running",
-    "Verification": "vericlust.verification",
-    "verify_receipt": "vericlust.verification",
+    "Verification": "vericlust.results.verification",
+    "verify_receipt": "vericlust.results.verification",
     "InputError": "vericlust_common.errors",
     "RejectedError": "vericlust_common.errors",
     "UnfinishedError": "vericlust_common.errors",
     "VericlustError": "vericlust_common.errors",
     "KMeansSpec": "vericlust_common.kmeans.spec",
     "MeanShiftSpec": "vericlust_common.meanshift.spec",
-    "Receipt": "vericlust_common.receipts",
-    "JobOptions": "vericlust_common.records",
+    "Receipt": "vericlust_common.protocol.receipts",
+    "JobOptions": "vericlust_common.protocol.records",
 }
 
 

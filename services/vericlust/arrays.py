@@ -6,7 +6,7 @@ import numpy as np
 
 from vericlust_common.chunks import row_chunks
 from vericlust_common.errors import InputError
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 
 def as_rows(data: Any, name: str = "the data") -> Array:

@@ -17,7 +17,7 @@ from vericlust.arrays import as_rows
 from vericlust.embedded import Embedded
 from vericlust.jobs import Job, Outcome, checked_options
 from vericlust_common.errors import UnfinishedError, VericlustError
-from vericlust_common.records import Event, JobOptions
+from vericlust_common.protocol.records import Event, JobOptions
 
 _MOST_COPIED_BYTES = 2**30
 """A copy of larger rows, which are likely a memory map, would cost more than it saves."""

@@ -7,16 +7,17 @@ from functools import partial
 from numbers import Integral
 
 from vericlust.jobs import Job, Outcome, checked_options
-from vericlust_common import handlers, keyspace, signing
-from vericlust_common.credentials import Credential, Endpoint, owner_link
 from vericlust_common.errors import InputError, UnfinishedError
-from vericlust_common.handlers import Handler
 from vericlust_common.kinds import Context
 from vericlust_common.machine import usable_cores
-from vericlust_common.messages import Answer, Order, Shipment
-from vericlust_common.parcels import Blob, BlobRef, Parcel
-from vericlust_common.receipts import PublicKeys, Receipt
-from vericlust_common.records import Attempt, AttemptState, Event, JobOptions, JobState
+from vericlust_common.protocol import keyspace, signing
+from vericlust_common.protocol.credentials import Credential, Endpoint, owner_channel
+from vericlust_common.protocol.messages import Answer, Order, WirePayload
+from vericlust_common.protocol.payloads import Blob, BlobRef, Payload
+from vericlust_common.protocol.receipts import PublicKeys, Receipt
+from vericlust_common.protocol.records import Attempt, AttemptState, Event, JobOptions, JobState
+from vericlust_common.runtime import handlers
+from vericlust_common.runtime.handlers import Handler
 from vericlust_owner.admission import admit
 from vericlust_owner.attempt import AttemptEnded, LocalPlanner, conduct, enforce_result_size
 from vericlust_owner.ledger import Inputs, Ledger, Submission
@@ -32,12 +33,12 @@ class _Shelf:
     def __init__(self) -> None:
         self._blobs: dict[BlobRef, Blob] = {}
 
-    def save(self, parcel: Parcel) -> Shipment:
-        self._blobs |= {blob.ref: blob for blob in parcel.blobs.values()}
-        return Shipment(parcel.terms, parcel.manifest.blobs)
+    def save(self, payload: Payload) -> WirePayload:
+        self._blobs |= {blob.ref: blob for blob in payload.blobs.values()}
+        return WirePayload(payload.params, payload.manifest.blobs)
 
-    def load(self, saved: Shipment) -> Parcel:
-        return Parcel(saved.terms, {name: self._blobs[ref] for name, ref in saved.blobs.items()})
+    def load(self, saved: WirePayload) -> Payload:
+        return Payload(saved.params, {name: self._blobs[ref] for name, ref in saved.blobs.items()})
 
 
 class _Station:
@@ -46,8 +47,8 @@ class _Station:
     def __init__(self, credential: Credential, handler: Handler, owner_key: bytes) -> None:
         self.party = credential.party()
         self._handler = handler
-        self._link = credential.link()
-        self._owner_link = owner_link(owner_key, self.party)
+        self._link = credential.channel()
+        self._owner_link = owner_channel(owner_key, self.party)
 
     def exchange(self, order: Order, shelf: _Shelf) -> Answer:
         order = self._link.unpack(self._owner_link.pack(order), Order)
@@ -65,7 +66,7 @@ class _Courier:
     verifier: _Station
     lifecycle: Lifecycle
 
-    def compute(self, tasks: Sequence[Parcel], result_bytes: int) -> list[tuple[Answer, Parcel]]:
+    def compute(self, tasks: Sequence[Payload], result_bytes: int) -> list[tuple[Answer, Payload]]:
         replies = []
         for task in tasks:
             self._stop_if_overdue()
@@ -78,7 +79,7 @@ class _Courier:
             replies.append((answer, result))
         return replies
 
-    def check(self, claim: Parcel) -> Answer:
+    def check(self, claim: Payload) -> Answer:
         self._stop_if_overdue()
         return self._exchange(self.verifier, "check", claim)[0]
 
@@ -86,7 +87,7 @@ class _Courier:
         if self.lifecycle.ledger.overdue():
             raise AttemptEnded(AttemptState.INTERRUPTED, DEADLINE_PASSED)
 
-    def _exchange(self, station: _Station, stage: str, task: Parcel) -> tuple[Answer, Parcel]:
+    def _exchange(self, station: _Station, stage: str, task: Payload) -> tuple[Answer, Payload]:
         job, number, pool = self.submission.job, self.attempt.number, self.attempt.pool
         shelf = _Shelf()
         order = Order(

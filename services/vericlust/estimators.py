@@ -27,8 +27,8 @@ from vericlust_common.kmeans.spec import Algorithm, CheckName, KMeansSpec, Metho
 from vericlust_common.machine import usable_cores
 from vericlust_common.meanshift.geometry import nearest_center
 from vericlust_common.meanshift.spec import KernelName, Labelling, MeanShiftSpec
-from vericlust_common.parcels import Array
-from vericlust_common.receipts import Receipt
+from vericlust_common.protocol.payloads import Array
+from vericlust_common.protocol.receipts import Receipt
 
 RandomState = int | np.random.RandomState | None
 

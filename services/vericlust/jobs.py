@@ -10,9 +10,9 @@ from vericlust.arrays import as_rows
 from vericlust_common.errors import InputError, MalformedError, RejectedError
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.spec import MeanShiftSpec
-from vericlust_common.parcels import Array, Parcel
-from vericlust_common.receipts import PublicKeys, Receipt
-from vericlust_common.records import JobOptions
+from vericlust_common.protocol.payloads import Array, Payload
+from vericlust_common.protocol.receipts import PublicKeys, Receipt
+from vericlust_common.protocol.records import JobOptions
 
 
 @dataclass(frozen=True)
@@ -23,20 +23,20 @@ class Job:
     rows: Array
     start: Array | None = None
     weights: Array | None = None
-    attachment: Parcel | None = None
-    """Handed back with the result. The receipt has its hash, and the `source` among its terms."""
+    attachment: Payload | None = None
+    """Handed back with the result. The receipt has its hash, and the `source` among its params."""
 
-    def request(self) -> Parcel:
+    def request(self) -> Payload:
         """Raises InputError."""
         rows = as_rows(self.rows)
         start = None if self.start is None else np.asarray(as_rows(self.start), np.float64)
         weights = None if self.weights is None else np.array(self.weights, np.float64, ndmin=1)
         # numpy's scalars are what users often have at hand, and msgpack does not know them.
-        terms = msgspec.to_builtins(self.spec, enc_hook=_plain_number)
-        for name, value in terms.items():
+        params = msgspec.to_builtins(self.spec, enc_hook=_plain_number)
+        for name, value in params.items():
             if isinstance(value, int) and abs(value) >= 2**63:
                 raise InputError(f"{name} is too large: {value}")
-        return Parcel.of(terms, rows=rows, start=start, weights=weights)
+        return Payload.of(params, rows=rows, start=start, weights=weights)
 
 
 def _plain_number(value: object) -> object:
@@ -59,8 +59,8 @@ class Outcome:
     """A job that ended with a verdict. A rejected one has a receipt and no result."""
 
     receipt: Receipt
-    result: Parcel | None
-    attachment: Parcel | None = None
+    result: Payload | None
+    attachment: Payload | None = None
 
     @property
     def accepted(self) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vericlust.jobs import Job, Outcome
 from vericlust_common.meanshift.spec import MeanShiftSpec
-from vericlust_common.records import Event, JobOptions
+from vericlust_common.protocol.records import Event, JobOptions
 
 
 def run(

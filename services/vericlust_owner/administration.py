@@ -4,10 +4,18 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from vericlust_common import keyspace
 from vericlust_common.errors import InputError, UnfinishedError
-from vericlust_common.messages import Changed, Enroll, ListPools, Party, Pools, Prune, SetState
-from vericlust_common.records import JobState, PoolState
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.messages import (
+    Changed,
+    Enroll,
+    ListPools,
+    Party,
+    Pools,
+    Prune,
+    SetState,
+)
+from vericlust_common.protocol.records import JobState, PoolState
 from vericlust_owner.dispatcher import Dispatcher
 from vericlust_owner.ledger import DiskFullError
 from vericlust_owner.lifecycle import Lifecycle, party_event

@@ -7,12 +7,12 @@ from typing import Any, Protocol
 
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.kinds import Check, Context, Done, Finding, Kind, Send, Step
-from vericlust_common.messages import Answer, Shipment
-from vericlust_common.parcels import Parcel
-from vericlust_common.receipts import Verdict
-from vericlust_common.records import AttemptState
+from vericlust_common.protocol.messages import Answer, WirePayload
+from vericlust_common.protocol.payloads import Payload
+from vericlust_common.protocol.receipts import Verdict
+from vericlust_common.protocol.records import AttemptState
 
-# A claim may repeat a result's terms and references, and must still fit in one message.
+# A claim may repeat a result's params and references, and must still fit in one message.
 _DESCRIPTION_BYTES, _REFERENCE_BYTES = 640 * 2**10, 200
 
 
@@ -29,7 +29,7 @@ class AttemptEnded(Exception):
 class Report:
     state: AttemptState = AttemptState.INTERRUPTED
     reason: str = ""
-    result: Shipment | None = None
+    result: WirePayload | None = None
     verdicts: list[Verdict] = field(default_factory=list)
     compute_seconds: float = 0.0
     check_seconds: float = 0.0
@@ -42,38 +42,38 @@ class Report:
 class Courier(Protocol):
     """Carries an attempt's orders. Its methods block, and raise AttemptEnded."""
 
-    def compute(self, tasks: Sequence[Parcel], result_bytes: int) -> list[tuple[Answer, Parcel]]:
+    def compute(self, tasks: Sequence[Payload], result_bytes: int) -> list[tuple[Answer, Payload]]:
         """The pool's results, in order, out of the pool's reach."""
 
-    def check(self, claim: Parcel) -> Answer:
-        """The verifier's answer, whose terms are a Verdict."""
+    def check(self, claim: Payload) -> Answer:
+        """The verifier's answer, whose params are a Verdict."""
 
 
 class Shelf(Protocol):
     """Where a job's arrays lie while the ledger refers to them."""
 
-    def save(self, parcel: Parcel) -> Shipment: ...
+    def save(self, payload: Payload) -> WirePayload: ...
 
-    def load(self, saved: Shipment) -> Parcel: ...
+    def load(self, saved: WirePayload) -> Payload: ...
 
 
 class Planner(Protocol):
     """Runs a kind's `plan` and `advance`, and keeps their state between steps."""
 
-    def plan(self, kind: Kind, job: Parcel, context: Context) -> Step: ...
+    def plan(self, kind: Kind, job: Payload, context: Context) -> Step: ...
 
-    def advance(self, reply: Sequence[Parcel] | Finding) -> Step: ...
+    def advance(self, reply: Sequence[Payload] | Finding) -> Step: ...
 
 
 class LocalPlanner:
     _package: Any
     _state: Any
 
-    def plan(self, kind: Kind, job: Parcel, context: Context) -> Step:
+    def plan(self, kind: Kind, job: Payload, context: Context) -> Step:
         self._package = import_module(f"vericlust_owner.{kind}")
         return self._keep(self._package.plan(job, context))
 
-    def advance(self, reply: Sequence[Parcel] | Finding) -> Step:
+    def advance(self, reply: Sequence[Payload] | Finding) -> Step:
         return self._keep(self._package.advance(self._state, reply))
 
     def _keep(self, step: Step) -> Step:
@@ -82,7 +82,7 @@ class LocalPlanner:
 
 
 def conduct(
-    kind: Kind, job: Shipment, context: Context, planner: Planner, courier: Courier, shelf: Shelf
+    kind: Kind, job: WirePayload, context: Context, planner: Planner, courier: Courier, shelf: Shelf
 ) -> Report:
     report = Report()
     try:
@@ -97,10 +97,10 @@ def conduct(
     return report
 
 
-def _follow(step: Step, planner: Planner, courier: Courier, report: Report) -> Parcel:
+def _follow(step: Step, planner: Planner, courier: Courier, report: Report) -> Payload:
     checked = False
     while not isinstance(step, Done):
-        reply: Sequence[Parcel] | Finding
+        reply: Sequence[Payload] | Finding
         checked = isinstance(step, Check)
         if isinstance(step, Send):
             replies = courier.compute(step.tasks, step.result_bytes)
@@ -108,7 +108,7 @@ def _follow(step: Step, planner: Planner, courier: Courier, report: Report) -> P
             reply = [result for _, result in replies]
         else:
             answer = courier.check(step.claim)
-            verdict = Parcel(answer.result.terms).terms_as(Verdict)
+            verdict = Payload(answer.result.params).params_as(Verdict)
             report.check_seconds += answer.seconds
             report.verdicts.append(verdict)
             reply = verdict.finding
@@ -128,5 +128,5 @@ def enforce_result_size(answer: Answer, result_bytes: int) -> None:
     if answer.result.size > result_bytes:
         reason = f"The result holds {answer.result.size:,} bytes; the limit is {result_bytes:,}."
         raise AttemptEnded(AttemptState.REJECTED, reason)
-    if len(answer.result.terms) + _REFERENCE_BYTES * len(answer.result.blobs) > _DESCRIPTION_BYTES:
+    if len(answer.result.params) + _REFERENCE_BYTES * len(answer.result.blobs) > _DESCRIPTION_BYTES:
         raise AttemptEnded(AttemptState.REJECTED, "The description of the result is too large.")

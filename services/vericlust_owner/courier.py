@@ -13,11 +13,11 @@ from queue import SimpleQueue
 from msgspec.structs import replace
 from redis import OutOfMemoryError, Redis, RedisError
 
-from vericlust_common import keyspace
-from vericlust_common.links import Link
-from vericlust_common.messages import Answer, Order, Shipment
-from vericlust_common.parcels import Parcel
-from vericlust_common.records import Attempt, AttemptState, Event
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.channels import SignedChannel
+from vericlust_common.protocol.messages import Answer, Order, WirePayload
+from vericlust_common.protocol.payloads import Payload
+from vericlust_common.protocol.records import Attempt, AttemptState, Event
 from vericlust_common.shipping import SMALL_UPLOAD_BYTES, Depot, TransitError, refuse_if_too_large
 from vericlust_owner import posting
 from vericlust_owner.attempt import AttemptEnded, enforce_result_size
@@ -86,12 +86,12 @@ class RedisCourier:
         """How large a result each of this attempt's open tickets may still bring."""
         return {each.order.ticket: each.result_bytes for each in list(self._unanswered)}
 
-    def compute(self, tasks: Sequence[Parcel], result_bytes: int) -> list[tuple[Answer, Parcel]]:
+    def compute(self, tasks: Sequence[Payload], result_bytes: int) -> list[tuple[Answer, Payload]]:
         link = self._links[keyspace.login("pool", self._attempt.pool)]
         # A lone task that is lost does better on another pool, in a new attempt.
         return self._exchange(link, tasks, result_bytes, _TRIES if len(tasks) > 1 else 1)
 
-    def check(self, claim: Parcel) -> Answer:
+    def check(self, claim: Payload) -> Answer:
         try:
             return self._exchange(self._links[keyspace.VERIFIER], [claim], 0, _TRIES)[0][0]
         except AttemptEnded as ended:
@@ -115,9 +115,9 @@ class RedisCourier:
             self._discard_inputs()
 
     def _exchange(
-        self, link: Link, tasks: Sequence[Parcel], result_bytes: int, tries: int
-    ) -> list[tuple[Answer, Parcel]]:
-        replies: dict[int, tuple[Answer, Parcel]] = {}
+        self, link: SignedChannel, tasks: Sequence[Payload], result_bytes: int, tries: int
+    ) -> list[tuple[Answer, Payload]]:
+        replies: dict[int, tuple[Answer, Payload]] = {}
         misses: Counter[int] = Counter()
         try:
             shipments = self._upload(link, tasks, result_bytes * len(tasks))
@@ -145,7 +145,9 @@ class RedisCourier:
             self._transport.room.reserved.pop(self, None)
         return [replies[index] for index in range(len(tasks))]
 
-    def _upload(self, link: Link, tasks: Sequence[Parcel], result_bytes: int) -> list[Shipment]:
+    def _upload(
+        self, link: SignedChannel, tasks: Sequence[Payload], result_bytes: int
+    ) -> list[WirePayload]:
         scope = keyspace.attempt_scope(self._submission.job, self._attempt.number)
         depot = self._depots.setdefault(
             link.login, Depot(self._transport.redis, link, keyspace.inbound(link.login, scope))
@@ -166,7 +168,7 @@ class RedisCourier:
                 raise AttemptEnded(AttemptState.INTERRUPTED, self._interruption)
         return [depot.send(task) for task in tasks]
 
-    def _post(self, link: Link, index: int, task: Shipment, result_bytes: int) -> None:
+    def _post(self, link: SignedChannel, index: int, task: WirePayload, result_bytes: int) -> None:
         switchboard = self._transport.switchboard
         order = Order(
             ticket=keyspace.new_id(),
@@ -190,7 +192,7 @@ class RedisCourier:
             switchboard.tickets.add(ticket)
         posting.send(self._transport.redis, link, order)
 
-    def _count_slots(self, link: Link) -> None:
+    def _count_slots(self, link: SignedChannel) -> None:
         if link.login != keyspace.VERIFIER:
             before, self.slots_held = self.slots_held, len(self._unanswered)
             if self.slots_held < before:
@@ -204,7 +206,9 @@ class RedisCourier:
             self._transport.record(_unreported_start(ticket, outcome))
         return ticket, outcome
 
-    def _collect(self, link: Link, ticket: Ticket, answer: Answer) -> tuple[Answer, Parcel] | Miss:
+    def _collect(
+        self, link: SignedChannel, ticket: Ticket, answer: Answer
+    ) -> tuple[Answer, Payload] | Miss:
         """Copy a result out of the pool's reach. The janitor deletes its ticket's key."""
         enforce_result_size(answer, ticket.result_bytes)
         prefix = keyspace.outbound(link.login, ticket.order.ticket)

@@ -12,22 +12,22 @@ from redis import RedisError
 
 from vericlust_common import logs
 from vericlust_common.errors import InputError, UnfinishedError, VericlustError
-from vericlust_common.messages import (
+from vericlust_common.protocol.messages import (
     EVENTS_A_PAGE,
     Cancel,
     Fetch,
-    Follow,
     Jobs,
+    JobUpdate,
     ListJobs,
-    News,
     OwnerState,
     Pending,
     Refusal,
     Reply,
     Request,
     Submit,
+    WatchJob,
 )
-from vericlust_common.records import Event, JobState, JobStatus
+from vericlust_common.protocol.records import Event, JobState, JobStatus
 from vericlust_common.shipping import TransitError, refuse_if_too_large
 from vericlust_owner import transfers
 from vericlust_owner.administration import REQUEST_SECONDS, Administration
@@ -44,7 +44,7 @@ _JOBS_A_PAGE = 50
 
 class _Parked(NamedTuple):
     caller: Caller
-    follow: Follow
+    follow: WatchJob
     until: float
 
 
@@ -110,7 +110,7 @@ class Desk:
             case Submit():
                 refuse_if_too_large(body.size, owner)
                 return self._submit(caller, body)
-            case Follow():
+            case WatchJob():
                 return self._follow(caller, body)
             case Fetch():
                 self._fetch(caller, self._find(caller, body.job))
@@ -119,7 +119,7 @@ class Desk:
                 if not self._find(caller, body.job).state.final:
                     reason = f"cancelled by {caller.name}"
                     self._dispatcher.stop_job(body.job, JobState.CANCELLED, reason)
-                return News(status=self._ledger.status(self._find(caller, body.job)))
+                return JobUpdate(status=self._ledger.status(self._find(caller, body.job)))
             case ListJobs():
                 client = None if caller.is_operator else caller.name
                 page = self._ledger.page(client, body.state, body.before, _JOBS_A_PAGE)
@@ -133,7 +133,7 @@ class Desk:
             raise InputError(f"there is no job {job[:80]!r}")
         return entry
 
-    def _follow(self, caller: Caller, follow: Follow) -> News | None:
+    def _follow(self, caller: Caller, follow: WatchJob) -> JobUpdate | None:
         news = self._news(caller, follow)
         if news.events or not follow.wait or (news.status and news.status.state.final):
             return news
@@ -141,14 +141,14 @@ class Desk:
         self._parked.setdefault(follow.job, []).append(parked)
         return None
 
-    def _news(self, caller: Caller, follow: Follow) -> News:
+    def _news(self, caller: Caller, follow: WatchJob) -> JobUpdate:
         if not follow.job and not caller.is_operator:
             raise InputError("this login can follow only its own jobs; name one")
         status = self._ledger.status(self._find(caller, follow.job)) if follow.job else None
         events = self._ledger.events(follow.after, EVENTS_A_PAGE, follow.job)
-        return News(status=status, events=events)
+        return JobUpdate(status=status, events=events)
 
-    def _submit(self, caller: Caller, submit: Submit) -> News | None:
+    def _submit(self, caller: Caller, submit: Submit) -> JobUpdate | None:
         if news := self._already_submitted(caller, submit):
             with suppress(RedisError):
                 caller.uploads().discard(submit.request, submit.attachment)
@@ -159,7 +159,7 @@ class Desk:
         self._transfer(caller, take_in, partial(self._enter, caller, submit))
         return None
 
-    def _already_submitted(self, caller: Caller, submit: Submit) -> News | None:
+    def _already_submitted(self, caller: Caller, submit: Submit) -> JobUpdate | None:
         entry = self._ledger.job(caller.request) or self._ledger.job_by_key(
             caller.name, submit.options.idempotency_key
         )
@@ -168,9 +168,9 @@ class Desk:
         earlier = entry.submission
         if (earlier.client, earlier.request.sha256) != (caller.name, submit.request.sha256):
             raise InputError("this idempotency key was used before, with other data or parameters")
-        return News(status=self._ledger.status(entry))
+        return JobUpdate(status=self._ledger.status(entry))
 
-    def _enter(self, caller: Caller, submit: Submit, taken: tuple[Submission, Inputs]) -> News:
+    def _enter(self, caller: Caller, submit: Submit, taken: tuple[Submission, Inputs]) -> JobUpdate:
         submission, inputs = taken
         # Two requests with one idempotency key can be in transfer at the same time.
         if self._ledger.job_by_key(caller.name, submit.options.idempotency_key):

@@ -6,10 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
-from vericlust_common import keyspace, logs
+from vericlust_common import logs
 from vericlust_common.kinds import Context, Kind
-from vericlust_common.messages import Shipment
-from vericlust_common.records import Attempt, AttemptState, Event, JobState, PoolState, PoolStatus
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.messages import WirePayload
+from vericlust_common.protocol.records import (
+    Attempt,
+    AttemptState,
+    Event,
+    JobState,
+    PoolState,
+    PoolStatus,
+)
 from vericlust_owner.attempt import LocalPlanner, Planner, Report, conduct
 from vericlust_owner.courier import RedisCourier, Transport
 from vericlust_owner.isolation import IsolatedPlanner
@@ -161,7 +169,7 @@ class Dispatcher:
         job = self._ledger.inputs(submission.job).admitted
         self._loop.after_commit(self._threads.submit, self._conduct, running, job)
 
-    def _conduct(self, running: Running, job: Shipment) -> None:
+    def _conduct(self, running: Running, job: WirePayload) -> None:
         submission = running.submission
         folder = self._store.folder(submission.job)
         seal_key = self._transport.switchboard.links[keyspace.VERIFIER].seal_key

@@ -17,21 +17,21 @@ import msgspec
 
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
 from vericlust_common.kinds import Check, Context, Done, Finding, Kind, Send, Step
-from vericlust_common.messages import Shipment
-from vericlust_common.parcels import Parcel
+from vericlust_common.protocol.messages import WirePayload
+from vericlust_common.protocol.payloads import Payload
 from vericlust_owner.attempt import LocalPlanner
 from vericlust_owner.store import Folder
 
 
 class _Call(msgspec.Struct):
-    parcels: list[Shipment] = []
+    payloads: list[WirePayload] = []
     finding: Finding | None = None
     opening: tuple[Kind, Context] | None = None
 
 
 class _Return(msgspec.Struct):
     outcome: Literal["send", "check", "done", "malformed", "bad input"]
-    parcels: list[Shipment] = []
+    payloads: list[WirePayload] = []
     result_bytes: int = 0
     message: str = ""
 
@@ -48,10 +48,10 @@ class IsolatedPlanner:
             )
         self._connection = Connection(ours.detach())
 
-    def plan(self, kind: Kind, job: Parcel, context: Context) -> Step:
+    def plan(self, kind: Kind, job: Payload, context: Context) -> Step:
         return self._call(_Call([self._scratch.save(job)], opening=(kind, context)))
 
-    def advance(self, reply: Sequence[Parcel] | Finding) -> Step:
+    def advance(self, reply: Sequence[Payload] | Finding) -> Step:
         if isinstance(reply, Finding):
             return self._call(_Call(finding=reply))
         return self._call(_Call([self._scratch.save(result) for result in reply]))
@@ -68,14 +68,14 @@ class IsolatedPlanner:
             returned = msgspec.msgpack.decode(self._connection.recv_bytes(), type=_Return)
         except (EOFError, OSError) as error:
             raise UnfinishedError("the owner's planning process died") from error
-        parcels = [self._scratch.load(saved) for saved in returned.parcels]
+        payloads = [self._scratch.load(saved) for saved in returned.payloads]
         match returned.outcome:
             case "send":
-                return Send(None, parcels, returned.result_bytes)
+                return Send(None, payloads, returned.result_bytes)
             case "check":
-                return Check(None, parcels[0])
+                return Check(None, payloads[0])
             case "done":
-                return Done(parcels[0])
+                return Done(payloads[0])
             case "malformed":
                 raise MalformedError(returned.message)
             case "bad input":
@@ -83,13 +83,13 @@ class IsolatedPlanner:
 
 
 def _take_step(planner: LocalPlanner, scratch: Folder, call: _Call) -> _Return:
-    parcels = [scratch.load(saved) for saved in call.parcels]
+    payloads = [scratch.load(saved) for saved in call.payloads]
     try:
         if call.opening:
             kind, context = call.opening
-            step = planner.plan(kind, parcels[0], context)
+            step = planner.plan(kind, payloads[0], context)
         else:
-            step = planner.advance(call.finding or parcels)
+            step = planner.advance(call.finding or payloads)
     except MalformedError as error:
         return _Return("malformed", message=str(error))
     except InputError as error:

@@ -7,8 +7,8 @@ from typing import Any
 
 from redis import Redis
 
-from vericlust_common import keyspace
-from vericlust_common.parcels import CHUNK_BYTES, MAX_BLOBS
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.payloads import CHUNK_BYTES, MAX_BLOBS
 from vericlust_owner.flooding import Allowance
 
 # What Redis spends on a key beside its contents, rounded up so that tiny keys count too.

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import msgspec
 
-from vericlust_common import keyspace
 from vericlust_common.kinds import MAX_STATEMENT_CHARACTERS, Kind
-from vericlust_common.receipts import PublicKeys, sign_receipt
-from vericlust_common.records import Attempt, AttemptState, Event, JobState, PoolState
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.receipts import PublicKeys, sign_receipt
+from vericlust_common.protocol.records import Attempt, AttemptState, Event, JobState, PoolState
 from vericlust_owner.attempt import Report
 from vericlust_owner.ledger import Ending, Inputs, Ledger, Submission
 

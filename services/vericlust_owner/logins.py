@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from redis import Redis
 
-from vericlust_common import keyspace
-from vericlust_common.messages import Party
-from vericlust_common.records import PoolState
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.messages import Party
+from vericlust_common.protocol.records import PoolState
 from vericlust_owner.ledger import PartyEntry
 
 OWNER_RULES = "~* +@all -@dangerous +info +acl|setuser +acl|deluser"

@@ -12,7 +12,7 @@ from prometheus_client import (
 )
 
 from vericlust_common.errors import InputError
-from vericlust_common.records import Event, PoolState, PoolStatus
+from vericlust_common.protocol.records import Event, PoolState, PoolStatus
 
 _BUCKETS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000, 10_000)
 

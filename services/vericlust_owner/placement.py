@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vericlust_common.records import Attempt, AttemptState
+from vericlust_common.protocol.records import Attempt, AttemptState
 
 LOSSES_BEFORE_REST = 3
 

@@ -4,13 +4,13 @@ from typing import Any
 
 from redis import Redis
 
-from vericlust_common import keyspace
-from vericlust_common.celery_messages import queue_entry, ticket_of
-from vericlust_common.links import Link
-from vericlust_common.messages import Order
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.channels import SignedChannel
+from vericlust_common.protocol.messages import Order
+from vericlust_common.runtime.celery_adapter.entries import queue_entry, ticket_of
 
 
-def send(redis: Redis, link: Link, order: Order) -> None:
+def send(redis: Redis, link: SignedChannel, order: Order) -> None:
     """The ticket's key tells the worker that the order still stands."""
     queue = keyspace.queue(link.login)
     pipeline = redis.pipeline(transaction=False)

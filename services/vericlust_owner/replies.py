@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from redis import Redis, RedisError
 
-from vericlust_common import keyspace
 from vericlust_common.errors import InputError
-from vericlust_common.links import Link
-from vericlust_common.messages import Refusal, Reply, Response
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.channels import SignedChannel
+from vericlust_common.protocol.messages import Refusal, Reply, Response
 from vericlust_common.shipping import CLIENT_BLOB_SECONDS, Depot
 
 _RESPONSE_SECONDS = 60
@@ -17,7 +17,7 @@ _RESPONSE_SECONDS = 60
 @dataclass(frozen=True)
 class Caller:
     redis: Redis
-    link: Link
+    link: SignedChannel
     request: str
     name: str
     is_operator: bool

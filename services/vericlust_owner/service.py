@@ -12,12 +12,13 @@ from pathlib import Path
 import msgspec
 from redis import AuthenticationError, RedisError
 
-from vericlust_common import keyspace, logs
-from vericlust_common.credentials import OwnerCredential, owner_link
+from vericlust_common import logs
 from vericlust_common.errors import InputError, UnfinishedError
 from vericlust_common.health import HealthFile
-from vericlust_common.messages import Request
-from vericlust_common.records import JOB_ENDINGS, Event, JobState, PoolState
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.credentials import OwnerCredential, owner_channel
+from vericlust_common.protocol.messages import Request
+from vericlust_common.protocol.records import JOB_ENDINGS, Event, JobState, PoolState
 from vericlust_owner.administration import Administration
 from vericlust_owner.courier import Transport, stage_event
 from vericlust_owner.desk import Desk
@@ -220,7 +221,7 @@ class Owner:
     def _apply_parties(self) -> None:
         parties = self._ledger.parties()
         self._switchboard.links = {
-            login: owner_link(self._credential.signing_key, entry.party)
+            login: owner_channel(self._credential.signing_key, entry.party)
             for login, entry in parties.items()
             if entry.state is not PoolState.EJECTED
         }

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from vericlust_common.credentials import read_toml
+from vericlust_common.protocol.credentials import read_toml
 
 _Seconds = Annotated[float, msgspec.Meta(gt=0, le=10**8)]
 _Count = Annotated[int, msgspec.Meta(ge=1, le=10**8)]

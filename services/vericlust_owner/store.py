@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from vericlust_common import keyspace
-from vericlust_common.messages import Shipment
-from vericlust_common.parcels import Array, Blob, BlobRef, Manifest, Parcel, StoredBlob
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.messages import WirePayload
+from vericlust_common.protocol.payloads import Array, Blob, BlobRef, Manifest, Payload, StoredBlob
 from vericlust_common.shipping import ship
 from vericlust_owner.ledger import JobEntry
 from vericlust_owner.state import StateFolder, sync
@@ -21,14 +21,14 @@ class Folder:
         self.path = path
         self._durable = durable
 
-    def save(self, parcel: Parcel) -> Shipment:
-        return ship(parcel, lambda blob: self.write(blob.ref, blob.chunks()))
+    def save(self, payload: Payload) -> WirePayload:
+        return ship(payload, lambda blob: self.write(blob.ref, blob.chunks()))
 
-    def load(self, saved: Shipment) -> Parcel:
+    def load(self, saved: WirePayload) -> Payload:
         blobs = {
             name: self._blob(ref, saved.inline.get(ref.sha256)) for name, ref in saved.blobs.items()
         }
-        return Parcel(saved.terms, blobs)
+        return Payload(saved.params, blobs)
 
     def write(self, ref: BlobRef, chunks: Iterable[bytes | memoryview]) -> Blob:
         """A blob gets its name only when it is whole."""

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from redis import Redis, RedisError
 
-from vericlust_common import keyspace
+from vericlust_common.protocol import keyspace
 from vericlust_owner.ledger import Ledger
 
 _PAGE = 1000

@@ -8,10 +8,11 @@ from typing import Any
 
 from redis import Redis, RedisError
 
-from vericlust_common import keyspace, logs
+from vericlust_common import logs
 from vericlust_common.errors import MalformedError
-from vericlust_common.links import Link
-from vericlust_common.messages import Answer, Request, StationMessage
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.channels import SignedChannel
+from vericlust_common.protocol.messages import Answer, Request, RuntimeMessage
 from vericlust_owner.flooding import Allowance
 from vericlust_owner.posting import queued_orders
 from vericlust_owner.tickets import Tickets
@@ -33,7 +34,7 @@ class Listeners:
 
 class Switchboard:
     def __init__(self, redis: Redis, tickets: Tickets, listeners: Listeners) -> None:
-        self.links: Mapping[str, Link] = {}
+        self.links: Mapping[str, SignedChannel] = {}
         """By login. Replaced whole, never changed in place."""
         self.tickets = tickets
         self.lock = threading.Lock()
@@ -106,7 +107,7 @@ class Switchboard:
             if login.startswith("client:"):
                 self._listeners.request(login, link.unpack(data, Request))
             else:
-                message = link.unpack(data, StationMessage)
+                message = link.unpack(data, RuntimeMessage)
                 with self.lock:
                     self.tickets.receive(login, message)
                 if isinstance(message, Answer):

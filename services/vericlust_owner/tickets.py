@@ -4,19 +4,20 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from queue import SimpleQueue
 
-from vericlust_common import handlers, keyspace
 from vericlust_common.errors import MalformedError
 from vericlust_common.kinds import Kind
-from vericlust_common.messages import (
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.messages import (
     Answer,
     Failure,
-    Farewell,
     Heartbeat,
     Order,
     Presence,
-    StationMessage,
+    RuntimeMessage,
+    WorkerLeaving,
 )
-from vericlust_common.records import AttemptState
+from vericlust_common.protocol.records import AttemptState
+from vericlust_common.runtime import handlers
 
 MAX_WORKERS = 500
 
@@ -80,14 +81,14 @@ class Tickets:
         ticket.posted = ticket.heard = self.now
         self.open[ticket.order.ticket] = ticket
 
-    def receive(self, login: str, message: StationMessage) -> None:
+    def receive(self, login: str, message: RuntimeMessage) -> None:
         """Take in a message whose signature holds. Raises MalformedError if it is stale."""
         if isinstance(message, Presence):
             present = self._present.setdefault(login, {})
             if message.worker not in present and len(present) >= MAX_WORKERS:
                 raise MalformedError(f"a pool can have at most {MAX_WORKERS} workers")
             present[message.worker] = (message, self.now)
-        elif isinstance(message, Farewell):
+        elif isinstance(message, WorkerLeaving):
             self._present.get(login, {}).pop(message.worker, None)
             for ticket in list(self.open.values()):
                 if (ticket.login, ticket.worker) == (login, message.worker):

@@ -1,7 +1,7 @@
 """Moving a job's arrays between a client and the owner's disk. It runs outside the loop."""
 
-from vericlust_common.messages import Delivery, Shipment, Submit
-from vericlust_common.parcels import Parcel
+from vericlust_common.protocol.messages import FetchedResult, Submit, WirePayload
+from vericlust_common.protocol.payloads import Payload
 from vericlust_common.shipping import INLINE_BLOB_BYTES
 from vericlust_owner.admission import admit
 from vericlust_owner.ledger import Inputs, JobEntry, Submission
@@ -13,7 +13,7 @@ def take_in(caller: Caller, submit: Submit, folder: Folder) -> tuple[Submission,
     """Store and validate a request, or leave nothing of it. Raises InputError or TransitError."""
     depot = caller.uploads()
 
-    def take(shipment: Shipment) -> Parcel:
+    def take(shipment: WirePayload) -> Payload:
         """Large blobs go to disk chunk by chunk, and are never in memory whole."""
         blobs = {
             name: blob.held()
@@ -21,7 +21,7 @@ def take_in(caller: Caller, submit: Submit, folder: Folder) -> tuple[Submission,
             else folder.write(blob.ref, depot.stream(shipment, blob.ref))
             for name, blob in depot.receive(shipment).blobs.items()
         }
-        return Parcel(shipment.terms, blobs)
+        return Payload(shipment.params, blobs)
 
     try:
         try:
@@ -36,7 +36,7 @@ def take_in(caller: Caller, submit: Submit, folder: Folder) -> tuple[Submission,
         raise
 
 
-def hand_out(caller: Caller, entry: JobEntry, folder: Folder) -> Delivery:
+def hand_out(caller: Caller, entry: JobEntry, folder: Folder) -> FetchedResult:
     assert entry.ending.receipt
     depot = caller.downloads()
     try:
@@ -47,4 +47,4 @@ def hand_out(caller: Caller, entry: JobEntry, folder: Folder) -> Delivery:
     except Exception:
         depot.discard()
         raise
-    return Delivery(receipt=entry.ending.receipt, result=result, attachment=attachment)
+    return FetchedResult(receipt=entry.ending.receipt, result=result, attachment=attachment)

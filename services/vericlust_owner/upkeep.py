@@ -9,8 +9,9 @@ from typing import Any
 import msgspec
 from redis import Redis, RedisError
 
-from vericlust_common import keyspace, logs
-from vericlust_common.messages import OwnerState
+from vericlust_common import logs
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.messages import OwnerState
 from vericlust_owner import logins
 from vericlust_owner.janitor import Janitor
 from vericlust_owner.ledger import PartyEntry

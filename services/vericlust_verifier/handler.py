@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from importlib import import_module
 
-from vericlust_common.credentials import Credential
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.kinds import Context, Finding
-from vericlust_common.messages import Order
-from vericlust_common.parcels import Parcel
-from vericlust_common.verdicts import Verdict
+from vericlust_common.protocol.credentials import Credential
+from vericlust_common.protocol.messages import Order
+from vericlust_common.protocol.payloads import Payload
+from vericlust_common.protocol.verdicts import Verdict
 
 
 @dataclass(frozen=True, repr=False)
@@ -17,7 +17,7 @@ class Verifier:
     seal_key: bytes
     threads: int
 
-    def __call__(self, order: Order, claim: Parcel) -> Parcel:
+    def __call__(self, order: Order, claim: Payload) -> Payload:
         check = import_module(f"vericlust_verifier.{order.kind}").check
         try:
             finding = check(
@@ -34,7 +34,7 @@ class Verifier:
             checked=order.task.blobs,
             claim_sha256=order.task.sha256,
         )
-        return Parcel.of(verdict.signed(self.signing_key))
+        return Payload.of(verdict.signed(self.signing_key))
 
 
 def make_handler(credential: Credential, *, threads: int) -> Verifier:

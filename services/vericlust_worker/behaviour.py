@@ -14,11 +14,11 @@ import numpy as np
 
 from vericlust_common.errors import InputError
 from vericlust_common.kinds import Kind
-from vericlust_common.messages import Order
-from vericlust_common.parcels import Parcel
+from vericlust_common.protocol.messages import Order
+from vericlust_common.protocol.payloads import Payload
 from vericlust_worker.mischief import Mischief
 
-Cheat = Callable[..., Parcel]
+Cheat = Callable[..., Payload]
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ class Behaviour:
         self._seed = seed
         self._rng: np.random.Generator | None = None
 
-    def compute(self, kind: Kind, task: Parcel, threads: int = 1) -> Parcel:
-        honest: Callable[[], Parcel] = partial(_package(kind).compute, task, threads)
+    def compute(self, kind: Kind, task: Payload, threads: int = 1) -> Payload:
+        honest: Callable[[], Payload] = partial(_package(kind).compute, task, threads)
         choices = [choice for choice in self._choices if choice.kind in (kind, None)]
         if not choices:
             return honest()
@@ -58,7 +58,7 @@ class Behaviour:
         choice = choices[rng.integers(len(choices))]
         return choice.cheat(task, honest if choice.wraps_honest else rng)
 
-    def handle(self, order: Order, task: Parcel, threads: int) -> Parcel:
+    def handle(self, order: Order, task: Payload, threads: int) -> Payload:
         return self.compute(order.kind, task, threads)
 
 

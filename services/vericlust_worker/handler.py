@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from vericlust_common.credentials import Credential
-from vericlust_common.handlers import Handler
 from vericlust_common.kinds import Kind
 from vericlust_common.meanshift.ckks import find_pyfhel
+from vericlust_common.protocol.credentials import Credential
+from vericlust_common.runtime.handlers import Handler
 from vericlust_worker.behaviour import Behaviour
 
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from vericlust_common.credentials import Credential, OwnerCredential, owner_link
-from vericlust_common.messages import Farewell
+from vericlust_common.protocol.credentials import Credential, OwnerCredential, owner_channel
+from vericlust_common.protocol.messages import WorkerLeaving
 from vericlust_owner.settings import OwnerSettings
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -24,14 +24,14 @@ TOKENS = [
 def _credential(path):
     credential = Credential.load(path, "pool", "verifier", "operator", "submitter")
     credential.party()
-    credential.link().pack(Farewell(worker="w"))
+    credential.channel().pack(WorkerLeaving(worker="w"))
     credential.redis.host_and_port()
 
 
 def _owner_credential(path):
     credential = OwnerCredential.load(path)
     for party in credential.parties:
-        owner_link(credential.signing_key, party).pack(Farewell(worker="w"))
+        owner_channel(credential.signing_key, party).pack(WorkerLeaving(worker="w"))
     credential.redis.host_and_port()
 
 

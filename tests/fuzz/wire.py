@@ -8,12 +8,12 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from vericlust_common import messages, signing
-from vericlust_common.celery_messages import queue_entry, ticket_of
 from vericlust_common.kmeans.spec import KMeansSpec
-from vericlust_common.links import Link
 from vericlust_common.meanshift.spec import MeanShiftSpec
-from vericlust_common.parcels import Parcel, decode
+from vericlust_common.protocol import messages, signing
+from vericlust_common.protocol.channels import SignedChannel
+from vericlust_common.protocol.payloads import Payload, decode
+from vericlust_common.runtime.celery_adapter.entries import queue_entry, ticket_of
 from vericlust_common.shipping import Depot, ship
 from vericlust_owner import kmeans
 
@@ -32,7 +32,7 @@ class EmptyRedis:
 
 
 def _link(*, at_owner, sealed):
-    return Link(
+    return SignedChannel(
         login="party",
         at_owner=at_owner,
         signing_key=KEY,
@@ -51,23 +51,23 @@ def _envelope(data):
 
 
 def _shipment(data):
-    shipment = decode(data, messages.Shipment)
+    shipment = decode(data, messages.WirePayload)
     if shipment.size <= 2**20:  # A receiver compares the size with its limit before it reads.
-        parcel = Depot(EmptyRedis(), _link(at_owner=True, sealed=False), "blobs").receive(shipment)
-        assert parcel.held().manifest.sha256 == shipment.sha256
+        payload = Depot(EmptyRedis(), _link(at_owner=True, sealed=False), "blobs").receive(shipment)
+        assert payload.held().manifest.sha256 == shipment.sha256
 
 
-def _kmeans_spec(terms):
-    kmeans.admit(Parcel(terms, Parcel.of(None, rows=ROWS, start=ROWS[:2]).blobs))
+def _kmeans_spec(params):
+    kmeans.admit(Payload(params, Payload.of(None, rows=ROWS, start=ROWS[:2]).blobs))
 
 
-def _meanshift_spec(terms):
-    Parcel(terms).terms_as(MeanShiftSpec).validate()
+def _meanshift_spec(params):
+    Payload(params).params_as(MeanShiftSpec).validate()
 
 
 def _examples():
     """Each parser, with valid inputs."""
-    shipment = ship(Parcel.of(KMeansSpec(k=2), rows=ROWS), print)
+    shipment = ship(Payload.of(KMeansSpec(k=2), rows=ROWS), print)
     order = messages.Order(ticket=ID, job=ID, attempt=1, pool="p", kind="kmeans", task=shipment)
     sender = {"ticket": ID, "worker": "w"}
     from_station = [
@@ -80,14 +80,14 @@ def _examples():
     ]
     questions = [
         messages.Submit(request=shipment, attachment=shipment),
-        messages.Follow(job=ID, after=3, wait=0.5),
+        messages.WatchJob(job=ID, after=3, wait=0.5),
         messages.ListJobs(before=ID),
         messages.Prune(older_than=0.5),
     ]
     requests = [messages.Request(id=ID, sent=1.5, body=body) for body in questions]
     replies = [
-        messages.News(),
-        messages.Delivery(receipt=b"{}", result=shipment, attachment=None),
+        messages.JobUpdate(),
+        messages.FetchedResult(receipt=b"{}", result=shipment, attachment=None),
         messages.Refusal(cause="input", message="no"),
     ]
     responses = [messages.Response(id=ID, body=body) for body in replies]
@@ -102,8 +102,8 @@ def _examples():
         *(
             (partial(_message, expected, to_owner=to_owner, sealed=sealed), examples)
             for expected, to_owner, sealed, examples in [
-                (messages.StationMessage, True, False, from_station),
-                (messages.StationMessage, True, True, from_station),
+                (messages.RuntimeMessage, True, False, from_station),
+                (messages.RuntimeMessage, True, True, from_station),
                 (messages.Order, False, False, [order]),
                 (messages.Order, False, True, [order]),
                 (messages.Request, True, True, requests),

@@ -14,7 +14,7 @@ from redis import ConnectionError, Redis, TimeoutError
 from tests.integration.support import eventually
 from vericlust.deployment.creation import any_free_port
 from vericlust.deployment.stack import find_redis_server
-from vericlust.drills.proxy import Proxy
+from vericlust_drills.drills.proxy import Proxy
 
 QUICK = ("owner-killed", "redis-full", "stop-early", "duplicated-messages")
 MISSED = """

@@ -15,9 +15,9 @@ from benchmarks.encrypted_data import gaussians
 from vericlust import Client, Job, KMeansSpec
 from vericlust.deployment.creation import Blueprint, any_free_port, create_deployment
 from vericlust.deployment.stack import Stack
-from vericlust_common.credentials import ADDRESS_VARIABLE
 from vericlust_common.meanshift.packing import pack
 from vericlust_common.meanshift.spec import MeanShiftSpec
+from vericlust_common.protocol.credentials import ADDRESS_VARIABLE
 from vericlust_owner.meanshift.scene import Scene
 
 ROWS = gaussians("private", np.array([[0, 0], [10, 10]]), 60).rows

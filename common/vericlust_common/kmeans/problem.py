@@ -12,10 +12,10 @@ from vericlust_common.errors import MalformedError
 from vericlust_common.kmeans import lloyd, robust, statistics
 from vericlust_common.kmeans.kernels.arrays import as_rows
 from vericlust_common.kmeans.lloyd import Run
+from vericlust_common.kmeans.params import ResultParams, run_blob
 from vericlust_common.kmeans.spec import Algorithm
-from vericlust_common.kmeans.terms import ResultTerms, run_blob
 from vericlust_common.kmeans.validation import LARGEST_VALUE
-from vericlust_common.parcels import Array, Parcel
+from vericlust_common.protocol.payloads import Array, Payload
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,12 @@ class Objective:
     threads: int = 1
 
     @classmethod
-    def of(cls, parcel: Parcel, algorithm: Algorithm, threads: int = 1) -> Objective:
+    def of(cls, payload: Payload, algorithm: Algorithm, threads: int = 1) -> Objective:
         """Read the blobs `rows` and, if it is there, `weights`."""
         weights = None
-        if "weights" in parcel.blobs:
-            weights = np.asarray(parcel.array("weights"), np.float64)
-        return cls(as_rows(parcel.array("rows")), weights, algorithm, threads)
+        if "weights" in payload.blobs:
+            weights = np.asarray(payload.array("weights"), np.float64)
+        return cls(as_rows(payload.array("rows")), weights, algorithm, threads)
 
     def restricted_to(self, picks: Array) -> Objective:
         weights = None if self.weights is None else self.weights[picks]
@@ -96,29 +96,29 @@ class Objective:
         return Run(labels, centers, iteration, converged, None)
 
 
-def read_starts(job: Parcel) -> Array:
+def read_starts(job: Payload) -> Array:
     """A job's starts as one array, whether it has one or several."""
     start = np.asarray(job.array("start"), np.float64)
     return start.reshape(-1, *start.shape[-2:])
 
 
 def read_run(
-    parcel: Parcel, terms: ResultTerms, shape: tuple[int, int, int], index: int = 0
+    payload: Payload, params: ResultParams, shape: tuple[int, int, int], index: int = 0
 ) -> Run:
     """A pool's result for this many (rows, clusters, columns). Raises MalformedError."""
     rows, k, columns = shape
-    labels = parcel.array(run_blob("labels", index), "int32", (rows,))
+    labels = payload.array(run_blob("labels", index), "int32", (rows,))
     if labels.view(np.uint32).max() >= k:
         raise MalformedError(f"its labels do not all lie between 0 and {k - 1}")
-    centers = _read_centers(parcel, run_blob("centers", index), (k, columns))
+    centers = _read_centers(payload, run_blob("centers", index), (k, columns))
     history = None
-    if (name := run_blob("history", index)) in parcel.blobs:
-        history = _read_centers(parcel, name, (terms.iterations, k, columns))
-    return Run(labels, centers, terms.iterations, terms.converged, history)
+    if (name := run_blob("history", index)) in payload.blobs:
+        history = _read_centers(payload, name, (params.iterations, k, columns))
+    return Run(labels, centers, params.iterations, params.converged, history)
 
 
-def _read_centers(parcel: Parcel, name: str, shape: tuple[int, ...]) -> Array:
-    centers = parcel.array(name, "float64", shape)
+def _read_centers(payload: Payload, name: str, shape: tuple[int, ...]) -> Array:
+    centers = payload.array(name, "float64", shape)
     if not -LARGEST_VALUE <= centers.min() <= centers.max() <= LARGEST_VALUE:
         raise MalformedError(f"{name!r} holds NaN, infinity or a value too large for any data")
     return centers

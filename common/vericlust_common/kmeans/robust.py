@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from vericlust_common.kmeans.kernels.compiling import kernel
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 _ROUNDING = 2.0**-51
 

@@ -17,7 +17,7 @@ class KMeansSpec(
     tag_field="kind",
     tag="kmeans",
 ):
-    """The terms of a request, whose blobs are `rows` and, if wanted, `start` and `weights`."""
+    """The params of a request, whose blobs are `rows` and, if wanted, `start` and `weights`."""
 
     k: int
     algorithm: Algorithm = "kmeans"
@@ -40,7 +40,7 @@ class KMeansSpec(
 
 
 class KMeansSummary(msgspec.Struct, frozen=True, kw_only=True):
-    """The terms of a released result."""
+    """The params of a released result."""
 
     inertia: float
     """The sum that the algorithm minimizes: of squared, L1 or Euclidean distances."""

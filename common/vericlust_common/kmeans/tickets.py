@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vericlust_common import signing
 from vericlust_common.errors import MalformedError
-from vericlust_common.parcels import Array
+from vericlust_common.protocol import signing
+from vericlust_common.protocol.payloads import Array
 
 _LABEL = "kmeans ticket"
 _LAYOUT = struct.Struct("<32s6Q")

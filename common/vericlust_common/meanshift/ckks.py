@@ -22,7 +22,7 @@ import numpy as np
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.meanshift.packing import Packed, pack, unpack
 from vericlust_common.meanshift.profile import MODULUS_BITS, Profile
-from vericlust_common.parcels import Array, Blob, decode
+from vericlust_common.protocol.payloads import Array, Blob, decode
 
 _RAW = "none"  # Pyfhel's default, zstd, is missing from some builds of SEAL.
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from vericlust_common.chunks import row_chunks
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 Weighting = Callable[[Array], Array]
 """Maps squared distances to weights."""

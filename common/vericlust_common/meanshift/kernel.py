@@ -12,7 +12,7 @@ import math
 import msgspec
 
 from vericlust_common.meanshift.spec import KernelName
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 DEPTHS = range(2, 9)
 SIDELOBE = 0.001

@@ -10,7 +10,7 @@ from __future__ import annotations
 import msgspec
 import numpy as np
 
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 _LONGEST_STAGE = 16
 
@@ -33,7 +33,7 @@ class Layout(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def fold(self) -> list[tuple[int, int]]:
-        """Stages that add up a block's rows, as (rotation, terms). Each needs a key of its own."""
+        """Stages that add up a block's rows, as (rotation, params). Each needs a key of its own."""
         if self.height <= _LONGEST_STAGE:
             return [(self.copies, self.height)] if self.height > 1 else []
         first = 1 << (self.height.bit_length() // 2)

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from vericlust_common.errors import MalformedError
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 _LANES = 8
 _WORDS = 512

@@ -20,7 +20,7 @@ class MeanShiftSpec(
     tag_field="kind",
     tag="meanshift",
 ):
-    """The terms of a request, whose one blob is `rows`."""
+    """The params of a request, whose one blob is `rows`."""
 
     bandwidth: float | None = None
     """In the rows' units. The plan chooses one if this is None."""
@@ -49,7 +49,7 @@ class MeanShiftSpec(
 
 
 class MeanShiftSummary(msgspec.Struct, frozen=True, kw_only=True):
-    """The terms of a result, whose blobs are `labels`, `centers` and `outliers` (row numbers)."""
+    """The params of a result, whose blobs are `labels`, `centers` and `outliers` (row numbers)."""
 
     rows: int
     columns: int

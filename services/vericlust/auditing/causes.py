@@ -7,7 +7,7 @@ import numpy as np
 
 from vericlust.arrays import sample_positions
 from vericlust_common.kmeans.problem import Objective
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 SINGLE_EPSILON = 2.0**-23
 _PROBED_ROWS = 20_000

@@ -8,7 +8,7 @@ from vericlust.arrays import as_rows, in_columns_of
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans.problem import Objective
 from vericlust_common.kmeans.validation import LARGEST_VALUE
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 MAX_CLUSTERS = 100_000
 MAX_CENTERS = 10_000

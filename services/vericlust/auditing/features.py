@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from vericlust.arrays import label_columns, weight_columns
 from vericlust.wording import listed
 from vericlust_common.errors import InputError
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 
 class Features(NamedTuple):

@@ -21,7 +21,7 @@ from vericlust_common.kmeans.problem import Objective
 from vericlust_common.kmeans.spec import Algorithm, Method
 from vericlust_common.kmeans.statistics import EPSILON
 from vericlust_common.kmeans.validation import check_rows
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 from vericlust_owner.kmeans.parameters import require_few_medoid_rows, require_sound_method
 from vericlust_verifier.kmeans.labellings import (
     CENTER_NAMES,

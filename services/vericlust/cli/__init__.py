@@ -13,34 +13,42 @@ OK, REJECTED, BAD_INPUT, UNFINISHED, INTERRUPTED = 0, 1, 2, 3, 130
 # name: (module, attribute, summary), by heading.
 _SECTIONS = {
     "Cluster": {
-        "kmeans": ("kmeans", "kmeans", "Run k-means and have the result checked."),
-        "meanshift": ("meanshift", "meanshift", "Run mean-shift on encrypted data."),
-        "audit": ("audit", "audit", "Check a k-means result that another tool made."),
-        "receipt": ("receipt", "receipt", "Check a receipt offline."),
-        "demo": ("demo", "demo", "Watch a lazy pool get caught."),
+        "kmeans": (".kmeans", "kmeans", "Run k-means and have the result checked."),
+        "meanshift": (".meanshift", "meanshift", "Run mean-shift on encrypted data."),
+        "audit": (".audit", "audit", "Check a k-means result that another tool made."),
+        "receipt": (".receipt", "receipt", "Check a receipt offline."),
+        "demo": (".demo", "demo", "Watch a lazy pool get caught."),
     },
     "Deploy": {
-        "init": ("deploy", "init", "Make the keys, logins and settings of a deployment."),
-        "up": ("deploy", "up", "Run Redis and all of a deployment's services here."),
-        "owner": ("services", "owner", "Run the owner."),
-        "worker": ("services", "worker", "Run a worker of one pool."),
-        "verifier": ("services", "verifier", "Run a verifier."),
-        "pool": ("parties", "pool", "List, add, quarantine, readmit and eject pools."),
-        "client": ("parties", "client", "Add and remove logins that only submit jobs."),
-        "backup": ("backup", "backup", "Write a whole deployment to one file, while it runs."),
-        "restore": ("backup", "restore", "Bring a deployment back from a backup."),
+        "init": (".deploy", "init", "Make the keys, logins and settings of a deployment."),
+        "up": (".deploy", "up", "Run Redis and all of a deployment's services here."),
+        "owner": (".services", "owner", "Run the owner."),
+        "worker": (".services", "worker", "Run a worker of one pool."),
+        "verifier": (".services", "verifier", "Run a verifier."),
+        "pool": (".parties", "pool", "List, add, quarantine, readmit and eject pools."),
+        "client": (".parties", "client", "Add and remove logins that only submit jobs."),
+        "backup": (".backup", "backup", "Write a whole deployment to one file, while it runs."),
+        "restore": (".backup", "restore", "Bring a deployment back from a backup."),
     },
     "Follow jobs": {
-        "jobs": ("tracking", "jobs", "List jobs."),
-        "status": ("tracking", "status", "Show one job and its attempts."),
-        "result": ("result", "result", "Fetch a job's result."),
-        "cancel": ("tracking", "cancel", "Stop a job."),
-        "events": ("tracking", "events", "Print or follow the history."),
-        "prune": ("tracking", "prune", "Delete old jobs and their results."),
+        "jobs": (".tracking", "jobs", "List jobs."),
+        "status": (".tracking", "status", "Show one job and its attempts."),
+        "result": (".result", "result", "Fetch a job's result."),
+        "cancel": (".tracking", "cancel", "Stop a job."),
+        "events": (".tracking", "events", "Print or follow the history."),
+        "prune": (".tracking", "prune", "Delete old jobs and their results."),
     },
     "Test": {
-        "drill": ("drill", "drill", "Run faults and cheats against a private stack."),
-        "experiment": ("experiment", "experiment", "Sweep data, cheats and checks in process."),
+        "drill": (
+            "vericlust_drills.cli.drill",
+            "drill",
+            "Run faults and cheats against a private stack.",
+        ),
+        "experiment": (
+            "vericlust_drills.cli.experiment",
+            "experiment",
+            "Sweep data, cheats and checks in process.",
+        ),
     },
 }
 COMMANDS = {name: entry for section in _SECTIONS.values() for name, entry in section.items()}
@@ -85,7 +93,7 @@ def _invoke(name: str, arguments: list[str]) -> int:
     import typer
 
     module, attribute, _ = COMMANDS[name]
-    app = target = getattr(import_module(f"vericlust.cli.{module}"), attribute)
+    app = target = getattr(import_module(module, __name__), attribute)
     if not isinstance(target, typer.Typer):
         app = typer.Typer(add_completion=False)
         app.command()(target)

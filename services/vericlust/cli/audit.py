@@ -5,17 +5,17 @@ from typing import Annotated
 
 from vericlust import auditing
 from vericlust.arrays import sample_positions
-from vericlust.audit_receipts import audit_receipt
+from vericlust.auditing.receipts import audit_receipt
 from vericlust.cli.data import DataOptions
 from vericlust.cli.options import grouped, option
 from vericlust.cli.presenting import OutputOptions
-from vericlust.origins import Origin
 from vericlust.reading import Table, read_centers
-from vericlust.results import Moves, Result
+from vericlust.results.origins import Origin
+from vericlust.results.result import Moves, Result
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans.problem import Objective
 from vericlust_common.kmeans.spec import Algorithm, Method
-from vericlust_common.parcels import Array, Parcel
+from vericlust_common.protocol.payloads import Array, Payload
 
 _PLOTTED_MOVES = 500
 _PROBED_ROWS = 2000
@@ -58,7 +58,7 @@ def audit(
             f"{centers}: these centers seem to be scaled already, but --centers takes them in the "
             "input's units; convert them back, or leave --centers out to audit the labels alone"
         )
-    claim = Parcel.of(
+    claim = Payload.of(
         {"algorithm": algorithm, "method": method, "tolerance": tolerance},
         rows=table.rows,
         labels=verdict.labels,

@@ -19,10 +19,10 @@ from vericlust.reading import (
     without_companions,
 )
 from vericlust.reading.cells import Mark
-from vericlust.sources import Reading
+from vericlust.results.sources import Reading
 from vericlust.wording import counted
 from vericlust_common.errors import InputError
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 _PANEL = "Reading the data"
 _MARKS: dict[str | None, Mark] = {"point": ".", "comma": ","}

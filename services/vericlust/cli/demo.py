@@ -18,7 +18,7 @@ from vericlust_common.errors import UnfinishedError
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.ckks import find_pyfhel
 from vericlust_common.meanshift.spec import MeanShiftSpec
-from vericlust_common.records import AttemptState, Event
+from vericlust_common.protocol.records import AttemptState, Event
 from vericlust_worker.behaviour import Behaviour
 
 _CHEAT = "stop-early:iterations=3"

@@ -8,8 +8,8 @@ from vericlust.cli.options import Seed, grouped, option
 from vericlust.cli.presenting import OutputOptions
 from vericlust.cli.submitting import RunOptions
 from vericlust.jobs import Job
-from vericlust.origins import Origin
 from vericlust.reading import read_centers
+from vericlust.results.origins import Origin
 from vericlust_common.kmeans.spec import Algorithm, CheckName, KMeansSpec, Method
 
 _PANEL = "Checking the result"

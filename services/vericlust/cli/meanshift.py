@@ -11,7 +11,7 @@ from vericlust.cli.options import Seed, grouped, option, print_json, tell
 from vericlust.cli.presenting import OutputOptions
 from vericlust.cli.submitting import RunOptions
 from vericlust.jobs import Job
-from vericlust.origins import Origin
+from vericlust.results.origins import Origin
 from vericlust.wording import counted, duration
 from vericlust_common.meanshift.ckks import require_pyfhel
 from vericlust_common.meanshift.spec import KernelName, Labelling, MeanShiftSpec

@@ -11,8 +11,8 @@ from vericlust.cli.options import Deployment, Json, OptionalDeployment, option, 
 from vericlust.client import Client
 from vericlust.deployment.layout import Layout
 from vericlust_common.errors import InputError
-from vericlust_common.messages import checked_name
-from vericlust_common.records import PoolState
+from vericlust_common.protocol.messages import checked_name
+from vericlust_common.protocol.records import PoolState
 
 pool = typer.Typer(add_completion=False, help="List, add, quarantine, readmit and eject pools.")
 client = typer.Typer(add_completion=False, help="Add and remove logins that only submit jobs.")

@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from vericlust.cli.options import Json, Out, print_json, printable, tell
-from vericlust.results import Result
+from vericlust.results.result import Result
 from vericlust.wording import counted, listed, number, sentence
 
 _NAMED_ROWS = 5
@@ -22,14 +22,14 @@ class OutputOptions:
     def require_writable(self, inputs: Iterable[str | None] = ()) -> None:
         """Raises InputError."""
         if self.out is not None:
-            from vericlust.outputs import require_writable
+            from vericlust.results.outputs import require_writable
 
             require_writable(self.out, inputs)
 
     def present(self, result: Result) -> None:
         """Raises typer.Exit(1) unless the result is accepted."""
         if self.out is not None:
-            from vericlust.outputs import write_outputs
+            from vericlust.results.outputs import write_outputs
 
             tell(f"Wrote {listed(write_outputs(self.out, result))} to {self.out}.")
         if self.as_json:

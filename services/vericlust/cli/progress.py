@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from vericlust.cli.options import tell
-from vericlust_common.records import Event
+from vericlust_common.protocol.records import Event
 
 _LINES = {
     "attempt.started": "Attempt {attempt}: sent to the pool {pool}.",

@@ -8,10 +8,10 @@ import typer
 
 from vericlust.cli.data import DataOptions
 from vericlust.cli.options import Json, OptionalDeployment, grouped, option, print_json, printable
-from vericlust.verification import Verification, verify_receipt
+from vericlust.results.verification import Verification, verify_receipt
 from vericlust.wording import counted, listed
-from vericlust_common.credentials import Credential
-from vericlust_common.receipts import PublicKeys
+from vericlust_common.protocol.credentials import Credential
+from vericlust_common.protocol.receipts import PublicKeys
 
 _UNTRUSTED = (
     "The keys came from the receipt itself, so this shows that it is whole, not who signed it."

@@ -6,8 +6,8 @@ from vericlust.cli.options import Deployment, JobId, grouped, option
 from vericlust.cli.presenting import OutputOptions
 from vericlust.cli.progress import progress
 from vericlust.client import Client
-from vericlust.origins import Origin
-from vericlust.results import Result
+from vericlust.results.origins import Origin
+from vericlust.results.result import Result
 
 
 @grouped

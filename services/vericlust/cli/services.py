@@ -11,12 +11,12 @@ import typer
 from vericlust.cli.options import grouped, option
 from vericlust.deployment import layout
 from vericlust_common import logs
-from vericlust_common.credentials import Credential, OwnerCredential
 from vericlust_common.errors import InputError
-from vericlust_common.handlers import Handler
 from vericlust_common.kinds import Kind
 from vericlust_common.machine import usable_cores
-from vericlust_common.station.settings import StationSettings
+from vericlust_common.protocol.credentials import Credential, OwnerCredential
+from vericlust_common.runtime.handlers import Handler
+from vericlust_common.runtime.settings import RuntimeSettings
 
 _DRILLS = "Misbehaving, for drills"
 
@@ -53,14 +53,14 @@ class _StationOptions:
         make_handler: Callable[..., Handler],
         **options: object,
     ) -> None:
-        from vericlust_common.station.service import Capacity, Station
+        from vericlust_common.runtime.service import Capacity, Runtime
 
-        settings = StationSettings.of(
+        settings = RuntimeSettings.of(
             credential, self.name, kinds, make_handler, threads=self.threads, **options
         )
         slots = self.slots or max(1, usable_cores() // self.threads)
         capacity = Capacity(slots=slots, min_slots=self.min_slots, grace_seconds=self.grace)
-        Station(settings, capacity, self.health_file).serve()
+        Runtime(settings, capacity, self.health_file).serve()
 
 
 def owner(

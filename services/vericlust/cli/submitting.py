@@ -10,11 +10,11 @@ from vericlust.cli.options import RUNNING, OptionalDeployment, option, print_jso
 from vericlust.cli.presenting import OutputOptions
 from vericlust.cli.progress import progress
 from vericlust.jobs import Job, checked_options
-from vericlust.origins import Origin
-from vericlust.results import NO_ISOLATION, Result
-from vericlust.sources import Source
+from vericlust.results.origins import Origin
+from vericlust.results.result import NO_ISOLATION, Result
+from vericlust.results.sources import Source
 from vericlust_common.errors import InputError
-from vericlust_common.records import JobOptions
+from vericlust_common.protocol.records import JobOptions
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class RunOptions:
             raise InputError("--detach writes nothing; pass --out to `vericlust result` instead")
 
     def carry_out(self, job: Job, origin: Origin, output: OutputOptions) -> None:
-        job = replace(job, attachment=origin.to_parcel())
+        job = replace(job, attachment=origin.to_payload())
         if self.deployment is None:
             from vericlust.embedded import Embedded
 

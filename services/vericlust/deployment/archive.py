@@ -18,7 +18,7 @@ import msgspec
 
 from vericlust.deployment import layout
 from vericlust_common.errors import InputError
-from vericlust_common.parcels import Sha256
+from vericlust_common.protocol.payloads import Sha256
 from vericlust_owner.state import LEDGER, is_array_folder
 
 BACKUP_FORMAT = 1

@@ -13,8 +13,8 @@ from pathlib import Path
 from vericlust.deployment import archive, layout
 from vericlust.deployment.archive import LEDGER_MEMBER, ArchiveWriter, Copier, OnProgress
 from vericlust.wording import counted, listed
-from vericlust_common.credentials import OwnerCredential
 from vericlust_common.errors import InputError, UnfinishedError
+from vericlust_common.protocol.credentials import OwnerCredential
 from vericlust_owner.ledger.inspection import DamagedLedgerError, Snapshot, snapshot
 from vericlust_owner.state import LEDGER, NO_SPACE, StateFolder, sync
 

@@ -15,10 +15,15 @@ import msgspec
 from vericlust.deployment import layout
 from vericlust.deployment.certificates import make_certificate
 from vericlust.deployment.layout import Layout
-from vericlust_common import signing
-from vericlust_common.credentials import Credential, Endpoint, OwnerCredential, write_secret
 from vericlust_common.errors import InputError
-from vericlust_common.receipts import PublicKeys
+from vericlust_common.protocol import signing
+from vericlust_common.protocol.credentials import (
+    Credential,
+    Endpoint,
+    OwnerCredential,
+    write_secret,
+)
+from vericlust_common.protocol.receipts import PublicKeys
 from vericlust_owner import logins
 from vericlust_owner.settings import OwnerSettings
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from vericlust_common.endpoint import refuse_address
 from vericlust_common.errors import InputError
+from vericlust_common.protocol.endpoint import refuse_address
 
 OWNER = "owner.toml"
 VERIFIER = "verifier.toml"

@@ -11,8 +11,8 @@ from pathlib import Path
 from vericlust.deployment import archive, first_start, layout
 from vericlust.deployment.archive import ArchiveReader, Copier, OnProgress
 from vericlust.deployment.creation import compose_environment
-from vericlust_common.credentials import OwnerCredential, write_secret
 from vericlust_common.errors import InputError, UnfinishedError
+from vericlust_common.protocol.credentials import OwnerCredential, write_secret
 from vericlust_owner.ledger.inspection import DamagedLedgerError, snapshot
 from vericlust_owner.state import LEDGER, NO_SPACE, REPLACED, StateFolder, new_dated_folder, sync
 

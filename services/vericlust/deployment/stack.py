@@ -19,9 +19,9 @@ from vericlust.deployment import layout
 from vericlust.deployment.creation import is_free
 from vericlust.deployment.layout import Layout
 from vericlust.deployment.watchdog import Watchdog
-from vericlust_common.credentials import OwnerCredential
 from vericlust_common.errors import InputError, UnfinishedError
-from vericlust_common.records import PoolState
+from vericlust_common.protocol.credentials import OwnerCredential
+from vericlust_common.protocol.records import PoolState
 
 REDIS, OWNER, VERIFIER = "redis", "owner", "verifier"
 _POLL_SECONDS = 0.05

@@ -16,7 +16,7 @@ from vericlust.reading.sheets import Sheet, spread_sample
 from vericlust.wording import listed
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans.validation import MAX_COLUMNS
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 _SURELY_AN_ID = 20  # So many rows that count up by one are no measurement, whatever their name.
 _is_id_name = re.compile(

@@ -15,7 +15,7 @@ from vericlust.reading.sources import as_sheet, blaming, load
 from vericlust.reading.table import Table
 from vericlust.wording import counted, listed
 from vericlust_common.errors import InputError
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 if TYPE_CHECKING:
     from vericlust.reading.sheets import Sheet

@@ -13,7 +13,7 @@ from vericlust.reading.sheets import Sheet
 from vericlust.reading.table import Table
 from vericlust.wording import counted, listed
 from vericlust_common.errors import InputError
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 # As vericlust, R's broom and Spark call the column, and then as people do.
 _LABEL_NAMES = ("cluster", ".cluster", "prediction", "cluster_id", "label", "labels")

@@ -18,7 +18,7 @@ from vericlust.reading.memory import read_in_child, require_cells
 from vericlust.reading.totals import named_total
 from vericlust.wording import counted
 from vericlust_common.errors import InputError
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 MAX_COLUMNS = 50_000
 _SPARK_VECTOR = ["type", "size", "indices", "values"]

@@ -21,7 +21,7 @@ from vericlust.reading.layout import Dialect
 from vericlust.reading.memory import read_in_child, require_memory
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans.validation import MAX_COLUMNS
-from vericlust_common.parcels import CHUNK_BYTES, Array
+from vericlust_common.protocol.payloads import CHUNK_BYTES, Array
 
 if TYPE_CHECKING:
     from vericlust.reading.sheets import Sheet

@@ -13,7 +13,7 @@ from vericlust.reading.sources import as_sheet, blaming, load
 from vericlust.wording import counted, listed
 from vericlust_common.chunks import row_chunks
 from vericlust_common.errors import InputError
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 Missing = Literal["refuse", "drop", "median"]
 Scale = Literal["none", "standard"]

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 _FOOT_ROWS = 5  # Averages, a source or a remark may follow the totals.
 _NAME = r"(?i)^\s*(grand )?(totals?|sum):?\s*$"
@@ -37,10 +37,10 @@ def summed_total(rows: Array) -> int | None:
     return None
 
 
-def _no_coincidence(totals: Array, terms: Array) -> bool:
+def _no_coincidence(totals: Array, params: Array) -> bool:
     """A few small numbers, or some of both signs, often add up to the next one by chance."""
-    counts = np.count_nonzero(terms, axis=0)
-    largest = np.abs(totals) > np.abs(terms).max(axis=0, initial=0)
+    counts = np.count_nonzero(params, axis=0)
+    largest = np.abs(totals) > np.abs(params).max(axis=0, initial=0)
     fractions = totals % 1 != 0
     telling = (counts >= 3) & (largest | (fractions & (fractions.sum() > 1)))
     return bool(counts[telling].sum() >= 6)

@@ -6,15 +6,15 @@ from vericlust_common.errors import InputError
 from vericlust_common.kmeans.seeding import choose_start
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.kmeans.validation import check_rows, check_start
-from vericlust_common.parcels import Array, Parcel
+from vericlust_common.protocol.payloads import Array, Payload
 from vericlust_owner.kmeans.parameters import require_few_medoid_rows, settled
 
 MAX_HISTORY_BYTES = 2**30
 
 
-def admit(request: Parcel) -> Parcel:
+def admit(request: Payload) -> Payload:
     """The job, whose `start` stacks the starts if there are several. Raises InputError."""
-    spec = settled(request.terms_as(KMeansSpec))
+    spec = settled(request.params_as(KMeansSpec))
     if unknown := request.blobs.keys() - {"rows", "start", "weights"}:
         raise InputError(f"a k-means job takes rows, start and weights, not {min(unknown)!r}")
     rows = request.array("rows")
@@ -22,11 +22,11 @@ def admit(request: Parcel) -> Parcel:
     check_rows(rows, weights)
     _check_size(spec, rows)
     if "start" not in request.blobs:
-        return Parcel.of(spec, **request.blobs, start=_choose_starts(spec, rows, weights))
+        return Payload.of(spec, **request.blobs, start=_choose_starts(spec, rows, weights))
     if spec.n_init > 1:
         raise InputError("with a given start every run would be the same, so n_init must be 1")
     check_start(request.array("start"), spec.k, rows)
-    return Parcel.of(spec, **request.blobs)
+    return Payload.of(spec, **request.blobs)
 
 
 def _check_size(spec: KMeansSpec, rows: Array) -> None:

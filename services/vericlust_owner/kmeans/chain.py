@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 
 class Chain(NamedTuple):

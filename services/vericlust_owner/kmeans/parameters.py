@@ -6,8 +6,8 @@ from decimal import Decimal
 import msgspec
 
 from vericlust_common.errors import InputError
+from vericlust_common.kmeans.params import MAX_ITERATIONS, sample_size
 from vericlust_common.kmeans.spec import Algorithm, CheckName, KMeansSpec, Method
-from vericlust_common.kmeans.terms import MAX_ITERATIONS, sample_size
 
 MAX_STARTS = 100
 MAX_MEDOID_ROWS = 50_000

@@ -11,17 +11,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vericlust_common import signing
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.kinds import Context
 from vericlust_common.kmeans import lloyd
+from vericlust_common.kmeans.params import ResultParams, sample_size
 from vericlust_common.kmeans.problem import Objective, read_run
 from vericlust_common.kmeans.spec import KMeansSpec, KMeansSummary
 from vericlust_common.kmeans.statistics import EPSILON, cluster_means
-from vericlust_common.kmeans.terms import ResultTerms, sample_size
 from vericlust_common.kmeans.tickets import Ticket
 from vericlust_common.kmeans.validation import LARGEST_VALUE
-from vericlust_common.parcels import Array, Parcel
+from vericlust_common.protocol import signing
+from vericlust_common.protocol.payloads import Array, Payload
 from vericlust_owner.kmeans.chain import Chain, chain
 
 _DISTANCE = 2.1
@@ -43,7 +43,7 @@ class Traps:
     """The upper cluster's start, and the lower one's."""
 
     @classmethod
-    def design(cls, spec: KMeansSpec, job: Parcel, context: Context) -> Traps:
+    def design(cls, spec: KMeansSpec, job: Payload, context: Context) -> Traps:
         """Raises InputError if float64 cannot hold a working chain beside this data."""
         assert spec.theta is not None
         rng = np.random.default_rng(list(signing.derive_key(context.secret, "traps")))
@@ -67,7 +67,7 @@ class Traps:
         ticket = Ticket(rng.bytes(32), total, spec.k + 2, len(rows), spec.theta, *clusters)
         return cls(ticket, rows, centers)
 
-    def laid_in(self, job: Parcel) -> Parcel:
+    def laid_in(self, job: Payload) -> Payload:
         """The job with the traps among its rows, its weights and its start."""
         positions = self.ticket.positions()
         weights = None
@@ -76,16 +76,16 @@ class Traps:
             weights = _slip_in(weights, positions, weights.max())
         start = _slip_in(job.array("start"), self._clusters, self.centers)
         rows = _slip_in(job.array("rows"), positions, self.rows)
-        return Parcel.of(None, rows=rows, start=start, weights=weights)
+        return Payload.of(None, rows=rows, start=start, weights=weights)
 
     @property
     def _clusters(self) -> Array:
         return np.array([self.ticket.upper_cluster, self.ticket.lower_cluster])
 
-    def strip(self, objective: Objective, result: Parcel) -> Parcel:
+    def strip(self, objective: Objective, result: Payload) -> Payload:
         """The result for the real rows. Raises MalformedError."""
         shape = self.ticket.rows, self.ticket.clusters, objective.rows.shape[1]
-        run = read_run(result, result.terms_as(ResultTerms), shape)
+        run = read_run(result, result.params_as(ResultParams), shape)
         real_clusters = np.delete(np.arange(self.ticket.clusters), self._clusters)
         renumbered = np.full(self.ticket.clusters, -1, np.int32)
         renumbered[real_clusters] = np.arange(len(real_clusters))
@@ -103,7 +103,7 @@ class Traps:
             converged=run.converged,
             occupied=int(np.count_nonzero(means.counts)),
         )
-        return Parcel.of(summary, labels=labels, centers=centers)
+        return Payload.of(summary, labels=labels, centers=centers)
 
 
 def _place(points: Array, links: Chain, rng: np.random.Generator) -> tuple[Array, Array]:

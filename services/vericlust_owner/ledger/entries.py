@@ -5,9 +5,9 @@ from typing import TypeVar
 
 import msgspec
 
-from vericlust_common.messages import Party, Shipment
-from vericlust_common.parcels import Manifest, decode
-from vericlust_common.records import JobOptions, JobState, PoolState
+from vericlust_common.protocol.messages import Party, WirePayload
+from vericlust_common.protocol.payloads import Manifest, decode
+from vericlust_common.protocol.records import JobOptions, JobState, PoolState
 from vericlust_owner.ledger.database import PAGE_BYTES
 
 T = TypeVar("T")
@@ -27,9 +27,9 @@ class Submission(msgspec.Struct, frozen=True, kw_only=True):
 class Inputs(msgspec.Struct, frozen=True):
     """What a job needs while it is open. It is deleted then, because the rows may be private."""
 
-    admitted: Shipment
+    admitted: WirePayload
     """The request with its free choices fixed, so that every attempt does the same work."""
-    attachment: Shipment | None = None
+    attachment: WirePayload | None = None
 
 
 class Ending(msgspec.Struct, frozen=True, kw_only=True):
@@ -37,8 +37,8 @@ class Ending(msgspec.Struct, frozen=True, kw_only=True):
 
     reason: str = ""
     bad_input: bool = False
-    result: Shipment | None = None
-    attachment: Shipment | None = None
+    result: WirePayload | None = None
+    attachment: WirePayload | None = None
     receipt: bytes | None = None
 
 
@@ -64,7 +64,7 @@ class PartyEntry:
     lost: int
 
 
-def encode_private(value: Inputs | Ending | Shipment) -> bytes:
+def encode_private(value: Inputs | Ending | WirePayload) -> bytes:
     """Encode what may hold a user's rows, so that deleting it leaves no copy in the file.
 
     SQLite keeps the start of a row in a page of its tree, and leaves stale copies there when it

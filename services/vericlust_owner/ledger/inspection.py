@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from vericlust_common.errors import InputError, MalformedError
-from vericlust_common.messages import Party, Shipment
-from vericlust_common.parcels import decode
+from vericlust_common.protocol.messages import Party, WirePayload
+from vericlust_common.protocol.payloads import decode
 from vericlust_owner.ledger.database import migrate, naming_full_disk, read_format
 from vericlust_owner.ledger.entries import Ending, Inputs, Submission, decode_private
 
@@ -68,7 +68,7 @@ class Snapshot:
             copy.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;")
             self._connection.backup(copy)
 
-    def _shipments(self) -> Iterator[tuple[str, Shipment | None]]:
+    def _shipments(self) -> Iterator[tuple[str, WirePayload | None]]:
         read = self._connection.execute
         for job, stored in read("SELECT job, inputs FROM inputs"):
             inputs = decode_private(stored, Inputs)
@@ -78,7 +78,7 @@ class Snapshot:
             yield from ((job, ending.result), (job, ending.attachment))
         if self.format >= 2:
             for job, stored in read("SELECT job, checkpoint FROM checkpoints"):
-                yield job, decode_private(stored, Shipment)
+                yield job, decode_private(stored, WirePayload)
 
     def _check_rows(self) -> None:
         for _ in self._shipments():

@@ -7,10 +7,17 @@ from pathlib import Path
 import msgspec
 from msgspec.msgpack import decode, encode
 
-from vericlust_common import keyspace
-from vericlust_common.messages import Party, Shipment
-from vericlust_common.receipts import Verdict
-from vericlust_common.records import Attempt, AttemptState, Event, JobState, JobStatus, PoolState
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.messages import Party, WirePayload
+from vericlust_common.protocol.receipts import Verdict
+from vericlust_common.protocol.records import (
+    Attempt,
+    AttemptState,
+    Event,
+    JobState,
+    JobStatus,
+    PoolState,
+)
 from vericlust_owner.ledger.database import Database
 from vericlust_owner.ledger.entries import (
     Ending,
@@ -121,16 +128,16 @@ class Ledger:
         """Replace an open job's inputs. A job that has ended is left without any."""
         self._db.write("UPDATE inputs SET inputs = ? WHERE job = ?", encode_private(inputs), job)
 
-    def put_checkpoint(self, job: str, checkpoint: Shipment) -> None:
+    def put_checkpoint(self, job: str, checkpoint: WirePayload) -> None:
         """Replace an open job's checkpoint. A job that has ended is left without one."""
         self._db.write(
             "REPLACE INTO checkpoints SELECT id, ? FROM jobs WHERE id = ? AND ended IS NULL",
             *(encode_private(checkpoint), job),
         )
 
-    def checkpoint(self, job: str) -> Shipment | None:
+    def checkpoint(self, job: str) -> WirePayload | None:
         stored = self._db.read_one("SELECT checkpoint FROM checkpoints WHERE job = ?", job)
-        return None if stored is None else decode_private(stored, Shipment)
+        return None if stored is None else decode_private(stored, WirePayload)
 
     def set_job_state(self, job: str, state: JobState) -> None:
         self._db.write("UPDATE jobs SET state = ? WHERE id = ?", state, job)

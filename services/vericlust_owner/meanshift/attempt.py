@@ -14,9 +14,9 @@ import numpy as np
 from vericlust_common.kinds import Check, Context, Done, Finding, Send, Step
 from vericlust_common.meanshift.ckks import require_pyfhel
 from vericlust_common.meanshift.layout import Layout
+from vericlust_common.meanshift.params import LabelClaim, LabelTask, ShiftClaim, ShiftTask
 from vericlust_common.meanshift.spec import MeanShiftSpec
-from vericlust_common.meanshift.terms import LabelClaim, LabelTask, ShiftClaim, ShiftTask
-from vericlust_common.parcels import Array, Blob, Parcel
+from vericlust_common.protocol.payloads import Array, Blob, Payload
 from vericlust_owner.meanshift.planning import choose, warnings_about
 from vericlust_owner.meanshift.procedure import Answer, Circuit, Request, find_modes
 from vericlust_owner.meanshift.release import Release
@@ -35,26 +35,26 @@ class _Admitted(msgspec.Struct, frozen=True):
     """None in a job that release 0.1.0 admitted."""
 
 
-def admit(request: Parcel) -> Parcel:
+def admit(request: Payload) -> Payload:
     require_pyfhel()
-    asked = request.terms_as(MeanShiftSpec)
+    asked = request.params_as(MeanShiftSpec)
     choices = choose(request.array("rows"), asked)
-    terms = _Admitted(choices.spec, choices.fit.circuit, warnings_about(choices, asked))
-    return Parcel.of(terms, rows=request.blobs["rows"])
+    params = _Admitted(choices.spec, choices.fit.circuit, warnings_about(choices, asked))
+    return Payload.of(params, rows=request.blobs["rows"])
 
 
-def plan(job: Parcel, context: Context) -> Send:
-    terms, rows = job.terms_as(_Admitted), job.array("rows")
-    warnings = terms.warnings
+def plan(job: Payload, context: Context) -> Send:
+    params, rows = job.params_as(_Admitted), job.array("rows")
+    warnings = params.warnings
     if warnings is None:
-        warnings = warnings_about(choose(rows, terms.spec), terms.spec)
-    steps = _Attempt(rows, terms.spec, terms.circuit).run(warnings)
+        warnings = warnings_about(choose(rows, params.spec), params.spec)
+    steps = _Attempt(rows, params.spec, params.circuit).run(warnings)
     first = next(steps)
     assert isinstance(first, Send)
     return replace(first, state=steps)
 
 
-def advance(state: _Steps[Parcel], reply: Sequence[Parcel] | Finding) -> Step:
+def advance(state: _Steps[Payload], reply: Sequence[Payload] | Finding) -> Step:
     try:
         return replace(state.send(reply), state=state)
     except StopIteration as end:
@@ -71,7 +71,7 @@ class _Attempt:
         self._weights = Blob(scene.weights)
         self._layout: Layout | None = None
 
-    def run(self, warnings: list[str]) -> _Steps[Parcel]:
+    def run(self, warnings: list[str]) -> _Steps[Payload]:
         procedure, exchanges = find_modes(self._scene, self._circuit), 0
         request = next(procedure)
         while True:
@@ -85,7 +85,7 @@ class _Attempt:
         labels = None
         if self._spec.labelling == "worker":
             labels = yield from self._label(self._scene.frame.points(release.centers))
-        return release.parcel(self._spec, exchanges, labels, warnings)
+        return release.payload(self._spec, exchanges, labels, warnings)
 
     def _shift(self, request: Request) -> _Steps[Answer]:
         vault, on_sample, climbs = self._vault, request.on_sample, len(request.steps)
@@ -114,10 +114,10 @@ class _Attempt:
         if climbs:
             blobs |= {"sample": self._sample, "sample_weights": self._weights}
             blobs |= {"steps": request.steps, "moved": moved}
-        yield Check(None, Parcel.of(claim, **blobs))
+        yield Check(None, Payload.of(claim, **blobs))
         return moved[:, -1].mean(axis=0) if climbs else request.dusts, sums.sum(axis=0)
 
-    def _shift_tasks(self, request: Request, layout: Layout, shares: list[range]) -> list[Parcel]:
+    def _shift_tasks(self, request: Request, layout: Layout, shares: list[range]) -> list[Payload]:
         vault, workload, climbs = self._vault, self._workload, len(request.steps)
         common = {
             "relinearize": vault.relinearization_key,
@@ -131,7 +131,7 @@ class _Attempt:
             common |= {f"sample-{number}": blob for number, blob in enumerate(vault.sample)}
             common |= vault.climbs(request.steps)
         return [
-            Parcel.of(
+            Payload.of(
                 ShiftTask(
                     profile=self._circuit.profile,
                     climbs=climbs,
@@ -151,7 +151,7 @@ class _Attempt:
         layout, shares = self._shares(len(modes), on_sample)
         groups = vault.modes(modes, layout)
         tasks = [
-            Parcel.of(
+            Payload.of(
                 LabelTask(profile=profile, groups=len(groups), blocks=list(share)),
                 relinearize=vault.relinearization_key,
                 **groups,
@@ -168,7 +168,7 @@ class _Attempt:
         ]
         labels = np.concatenate(blocks)[: len(self._scene.points)].astype(np.int32)
         claim = LabelClaim(profile=profile, stretch=vault.stretch)
-        yield Check(None, Parcel.of(claim, points=self._points, modes=modes, labels=labels))
+        yield Check(None, Payload.of(claim, points=self._points, modes=modes, labels=labels))
         return labels
 
     def _shares(self, dusts: int, on_sample: bool) -> tuple[Layout, list[range]]:

@@ -12,7 +12,7 @@ from vericlust_common.meanshift.kernel import DEPTHS, Kernel, narrowest
 from vericlust_common.meanshift.layout import power_of_two
 from vericlust_common.meanshift.profile import Profile
 from vericlust_common.meanshift.spec import MeanShiftSpec
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 from vericlust_owner.meanshift.modes import converged, disagreement, populous
 from vericlust_owner.meanshift.procedure import Circuit, Request, rehearse
 from vericlust_owner.meanshift.scene import Scene

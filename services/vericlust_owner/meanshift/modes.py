@@ -8,7 +8,7 @@ from vericlust_common.meanshift.geometry import (
     nearest_center,
     squared_distances,
 )
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 # Distances, in bandwidths.
 _STILL = 0.04

@@ -9,7 +9,7 @@ import msgspec
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans.validation import check_values
 from vericlust_common.meanshift.spec import MeanShiftSpec, Mode
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 from vericlust_owner.meanshift.fitting import SETTLED, UPLOAD_LIMIT, Fit, fit
 from vericlust_owner.meanshift.probe import Probe
 from vericlust_owner.meanshift.scene import Scene

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vericlust_common.meanshift.geometry import nearest_center, squared_distances
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 from vericlust_owner.meanshift.modes import converged, gaussian, populous
 from vericlust_owner.meanshift.scene import Scene, spread
 
@@ -72,9 +72,9 @@ class Probe:
         neighbors = modes[squared_distances(modes, modes).argsort(axis=1)[:, 1]]
         along = np.linspace(0, 1, 9)[:, None, None]
         places = (modes + along * (neighbors - modes)).reshape(-1, modes.shape[1])
-        terms = gaussian(rung.bandwidth)(squared_distances(places, scene.sample)) * scene.weights
-        terms = terms.reshape(len(along), len(modes), -1)
-        dips = terms[[0, -1], None] - terms[1:-1]
+        params = gaussian(rung.bandwidth)(squared_distances(places, scene.sample)) * scene.weights
+        params = params.reshape(len(along), len(modes), -1)
+        dips = params[[0, -1], None] - params[1:-1]
         scores = dips.sum(axis=-1) / np.sqrt(np.square(dips).sum(axis=-1) + 1e-12)
         return float(np.median(scores.min(axis=0).max(axis=0)))
 

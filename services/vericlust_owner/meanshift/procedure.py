@@ -9,7 +9,7 @@ import numpy as np
 from vericlust_common.meanshift.geometry import kernel_sums
 from vericlust_common.meanshift.kernel import Kernel
 from vericlust_common.meanshift.profile import Profile
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 from vericlust_owner.meanshift.modes import Settling, gaussian, merged, populous
 from vericlust_owner.meanshift.scene import Scene
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from vericlust_common.meanshift.geometry import nearest_center
 from vericlust_common.meanshift.spec import MeanShiftSpec, MeanShiftSummary
-from vericlust_common.parcels import Array, Parcel
+from vericlust_common.protocol.payloads import Array, Payload
 from vericlust_owner.meanshift.fitting import SETTLED, refined
 from vericlust_owner.meanshift.modes import disagreement
 from vericlust_owner.meanshift.planning import mode_of
@@ -20,13 +20,13 @@ class Release:
         self._rows, self._scene, self._circuit, self._modes = rows, scene, circuit, modes
         self.centers = self._rounded(scene.frame.rows(modes))
 
-    def parcel(
+    def payload(
         self,
         spec: MeanShiftSpec,
         shifts: int,
         pool_labels: Array | None,
         warnings: Sequence[str] = (),
-    ) -> Parcel:
+    ) -> Payload:
         """`shifts` counts the exchanges so far. A pool's labels leave out the outliers."""
         rows, scene, circuit = self._rows, self._scene, self._circuit
         if pool_labels is None:
@@ -54,7 +54,7 @@ class Release:
             settled=disagreement(self._modes, further, scene.poll) <= SETTLED,
             warnings=list(warnings),
         )
-        return Parcel.of(summary, labels=labels, centers=self.centers, outliers=scene.outliers)
+        return Payload.of(summary, labels=labels, centers=self.centers, outliers=scene.outliers)
 
     def _rounded(self, centers: Array) -> Array:
         """Keep only digits well above the noise of decryption, which would tell of the key."""

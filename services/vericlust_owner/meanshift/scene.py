@@ -9,7 +9,7 @@ import numpy as np
 
 from vericlust_common.chunks import row_chunks
 from vericlust_common.meanshift.geometry import squared_distances
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 
 SAMPLE_ROWS = 1024
 MOST_DUSTS = 128

@@ -10,7 +10,7 @@ import numpy as np
 from vericlust_common.errors import InputError
 from vericlust_common.meanshift.geometry import squared_distances
 from vericlust_common.meanshift.kernel import DEPTHS, narrowest
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 from vericlust_owner.meanshift.probe import Probe, Rung
 from vericlust_owner.meanshift.scene import MOST_DUSTS
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from vericlust_common.meanshift.ckks import Secret, dump
 from vericlust_common.meanshift.layout import Layout
-from vericlust_common.parcels import Array, Blob, Parcel
+from vericlust_common.protocol.payloads import Array, Blob, Payload
 from vericlust_owner.meanshift.procedure import Circuit
 from vericlust_owner.meanshift.scene import Scene
 from vericlust_owner.meanshift.workload import Workload
@@ -94,23 +94,23 @@ class Vault:
         one = dump([self._secret.encrypt(np.ones(self._slots), _WEIGHTS_LEVEL)])
         return {"sweep": self._constants(self._workload.sweep_level), "one": one}
 
-    def read_dusts(self, result: Parcel, climb: int, layout: Layout) -> Array:
+    def read_dusts(self, result: Payload, climb: int, layout: Layout) -> Array:
         slots = self._decrypt(result, f"moved-{climb}", self._columns)
         return np.column_stack([layout.dust_means(each) / self.stretch for each in slots])
 
-    def read_sums(self, result: Parcel, layout: Layout) -> Array:
+    def read_sums(self, result: Payload, layout: Layout) -> Array:
         slots = self._decrypt(result, "sums", self._columns + 1)
         sums: Array = np.column_stack([layout.dust_totals(each) for each in slots])
         sums[:, :-1] /= self.stretch
         sums /= self._gain(self._workload.sweep_level)
         return sums
 
-    def read_labels(self, result: Parcel, number: int, layout: Layout, modes: int) -> Array:
+    def read_labels(self, result: Payload, number: int, layout: Layout, modes: int) -> Array:
         slots = self._decrypt(result, f"distances-{number}", -(-modes // layout.copies))
         labels: Array = np.hstack([layout.unpack_rows(each) for each in slots])[:, :modes].argmin(1)
         return labels
 
-    def _decrypt(self, result: Parcel, name: str, count: int) -> Array:
+    def _decrypt(self, result: Payload, name: str, count: int) -> Array:
         return self._secret.decrypt(Blob(result.array(name, "uint8")), count)
 
     def _columns_of(self, points: Array, block: int, layout: Layout, level: int) -> Blob:

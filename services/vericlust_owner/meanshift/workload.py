@@ -95,7 +95,7 @@ class Workload:
 
     def _task_overhead(self) -> float:
         units = self._scaled(0.35 * (self._profile.levels + 2) ** 2)
-        rotations = sum(terms - 1 for _, terms in self.sample.fold)
+        rotations = sum(params - 1 for _, params in self.sample.fold)
         for level in map(self.climb_level, range(self._circuit.climbs)):
             low = level - self.sweep_level
             units += self.sample_blocks * (

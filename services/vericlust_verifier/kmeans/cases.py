@@ -9,7 +9,7 @@ from vericlust_common.kinds import Figures
 from vericlust_common.kmeans.lloyd import Run
 from vericlust_common.kmeans.problem import Objective
 from vericlust_common.kmeans.spec import KMeansSpec
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 from vericlust_verifier.kmeans.labellings import CENTER_NAMES, Labelling, examine
 
 

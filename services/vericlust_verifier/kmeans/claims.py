@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 
 from vericlust_common.kinds import Context, Figures, Finding, Scope
+from vericlust_common.kmeans.params import ClaimParams, run_blob
 from vericlust_common.kmeans.problem import Objective, read_run, read_starts
-from vericlust_common.kmeans.terms import ClaimTerms, run_blob
-from vericlust_common.parcels import Parcel
+from vericlust_common.protocol.payloads import Payload
 from vericlust_verifier.kmeans import exact, guards, replay, sample, steps, traps
 from vericlust_verifier.kmeans.cases import Case, Established, Rejection
 
@@ -20,37 +20,37 @@ _CHECKS: dict[str, Callable[[Case], Established]] = {
 }
 
 
-def check(claim: Parcel, context: Context, rng: np.random.Generator | None = None) -> Finding:
+def check(claim: Payload, context: Context, rng: np.random.Generator | None = None) -> Finding:
     """Raises MalformedError.
 
     Only experiments pass `rng`. Otherwise the operating system seeds it, now that the result is in.
     """
-    terms = claim.terms_as(ClaimTerms)
+    params = claim.params_as(ClaimParams)
     try:
-        if terms.spec.check == "traps":
+        if params.spec.check == "traps":
             # This check sees neither the rows nor the result without its traps.
-            scope = Scope(parameters=msgspec.to_builtins(terms.spec))
-            return msgspec.structs.replace(traps.check(claim, terms, context.secret), scope=scope)
-        return _check_runs(claim, terms, context.threads, rng or np.random.default_rng())
+            scope = Scope(parameters=msgspec.to_builtins(params.spec))
+            return msgspec.structs.replace(traps.check(claim, params, context.secret), scope=scope)
+        return _check_runs(claim, params, context.threads, rng or np.random.default_rng())
     except Rejection as rejection:
         return Finding(
             accepted=False,
-            check=terms.spec.check,
+            check=params.spec.check,
             statement=str(rejection),
             figures=rejection.figures,
         )
 
 
 def _check_runs(
-    claim: Parcel, terms: ClaimTerms, threads: int, rng: np.random.Generator
+    claim: Payload, params: ClaimParams, threads: int, rng: np.random.Generator
 ) -> Finding:
-    spec = terms.spec
+    spec = params.spec
     objective = Objective.of(claim, spec.algorithm, threads)
     shape = len(objective.rows), spec.k, objective.rows.shape[1]
     cases = [
         Case(spec, objective, start, read_run(claim, reported, shape, index), rng)
         for index, (start, reported) in enumerate(
-            zip(read_starts(claim), terms.results, strict=True)
+            zip(read_starts(claim), params.results, strict=True)
         )
     ]
     established = [_check_run(case) for case in cases]

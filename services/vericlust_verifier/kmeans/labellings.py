@@ -9,7 +9,7 @@ from vericlust_common.kmeans import robust
 from vericlust_common.kmeans.problem import Objective
 from vericlust_common.kmeans.spec import Algorithm, Method
 from vericlust_common.kmeans.statistics import EPSILON, cluster_means
-from vericlust_common.parcels import Array
+from vericlust_common.protocol.payloads import Array
 from vericlust_verifier import fixed_point
 from vericlust_verifier.fixed_point import Misplaced
 

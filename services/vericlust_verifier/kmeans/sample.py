@@ -1,6 +1,6 @@
 """The fixed-point test on secret random rows, against centers recomputed from all labels."""
 
-from vericlust_common.kmeans.terms import sample_size
+from vericlust_common.kmeans.params import sample_size
 from vericlust_verifier.kmeans import exact, guards, replay
 from vericlust_verifier.kmeans.cases import Case, Established
 from vericlust_verifier.kmeans.wording import percent

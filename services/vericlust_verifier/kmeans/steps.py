@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from vericlust_common.kmeans.terms import sample_size
-from vericlust_common.parcels import Array
+from vericlust_common.kmeans.params import sample_size
+from vericlust_common.protocol.payloads import Array
 from vericlust_verifier.kmeans import guards, replay
 from vericlust_verifier.kmeans.cases import Case, Established, Rejection
 from vericlust_verifier.kmeans.labellings import examine

@@ -3,15 +3,15 @@
 import numpy as np
 
 from vericlust_common.kinds import Finding
-from vericlust_common.kmeans.terms import ClaimTerms
+from vericlust_common.kmeans.params import ClaimParams
 from vericlust_common.kmeans.tickets import Ticket
-from vericlust_common.parcels import Parcel
+from vericlust_common.protocol.payloads import Payload
 from vericlust_verifier.kmeans.cases import Rejection
 
 
-def check(claim: Parcel, terms: ClaimTerms, secret: bytes) -> Finding:
+def check(claim: Payload, params: ClaimParams, secret: bytes) -> Finding:
     """Raises Rejection or MalformedError."""
-    ticket = Ticket.unseal(secret, terms.results[0].ticket)
+    ticket = Ticket.unseal(secret, params.results[0].ticket)
     labels = claim.array("labels", "int32", (ticket.rows,))
     if wrong := int(np.count_nonzero(labels[ticket.positions()] != ticket.settled_labels())):
         raise Rejection(

@@ -7,18 +7,20 @@ import numpy as np
 from vericlust_common.chunks import row_chunks
 from vericlust_common.kinds import Finding
 from vericlust_common.meanshift.geometry import squared_distances
-from vericlust_common.meanshift.terms import LabelClaim
-from vericlust_common.parcels import Parcel
+from vericlust_common.meanshift.params import LabelClaim
+from vericlust_common.protocol.payloads import Payload
 from vericlust_verifier.meanshift.noise import MARGIN, stated
 
 CHECK = "labels"
 
 
-def check_labels(claim: Parcel, terms: LabelClaim) -> Finding:
+def check_labels(claim: Payload, params: LabelClaim) -> Finding:
     points, modes = claim.array("points"), claim.array("modes")
     labels = claim.array("labels", "int32", (len(points),))
     # Two distances are compared. Each was rescaled once, from offsets of two noisy values.
-    deviation = terms.profile.noise * math.sqrt(2 * (1 + 8 * terms.stretch**2)) / terms.stretch**2
+    deviation = (
+        params.profile.noise * math.sqrt(2 * (1 + 8 * params.stretch**2)) / params.stretch**2
+    )
     tolerance = stated(MARGIN * deviation)
     for chunk in row_chunks(len(points), len(modes)):
         squared = squared_distances(points[chunk], modes)

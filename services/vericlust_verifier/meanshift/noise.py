@@ -11,8 +11,8 @@ import numpy as np
 
 from vericlust_common.chunks import row_chunks
 from vericlust_common.meanshift.geometry import kernel_sums, squared_distances
-from vericlust_common.meanshift.terms import ShiftClaim
-from vericlust_common.parcels import Array
+from vericlust_common.meanshift.params import ShiftClaim
+from vericlust_common.protocol.payloads import Array
 
 MARGIN = 20.0
 """In standard deviations. The noise is a product of Gaussians, whose tails fall only as e^-1.4x."""
@@ -28,15 +28,15 @@ class Expected(NamedTuple):
 
 
 def expected_sums(
-    terms: ShiftClaim, dusts: Array, points: Array, weights: Array | None, reuses: int
+    params: ShiftClaim, dusts: Array, points: Array, weights: Array | None, reuses: int
 ) -> Expected:
     """The kernel sums, and their tolerances if each slot of the constants serves `reuses` times."""
-    kernel, noise = terms.kernel, terms.profile.noise
-    stretch = kernel.stretch(terms.peak)
+    kernel, noise = params.kernel, params.profile.noise
+    stretch = kernel.stretch(params.peak)
     shift_variance, weight_variance = np.zeros((2, len(dusts)))
     for chunk in row_chunks(len(points), 2 * len(dusts)):
         squared = squared_distances(dusts, points[chunk])
-        values, variance = _kernel_and_variance(terms, squared)
+        values, variance = _kernel_and_variance(params, squared)
         # The kernel multiplies an offset that was itself encrypted and perhaps weighted.
         factor_variance = np.square(values).sum(axis=1) * 4 * noise**2
         if weights is not None:
@@ -45,7 +45,7 @@ def expected_sums(
         weight_variance += variance.sum(axis=1) + factor_variance
         shift_variance += np.einsum("ij,ij->i", variance, squared) + factor_variance / stretch**2
     # The last rescale rounds each of a dust's slots.
-    rounding = terms.layout.slots / terms.layout.dusts * (noise / terms.peak) ** 2
+    rounding = params.layout.slots / params.layout.dusts * (noise / params.peak) ** 2
     shift = np.sqrt(reuses * shift_variance + rounding / stretch**2)
     weight = np.sqrt(reuses * weight_variance + rounding)
     tolerances = MARGIN * np.column_stack([*[shift] * dusts.shape[1], weight])
@@ -53,17 +53,17 @@ def expected_sums(
 
 
 def expected_climb(
-    terms: ShiftClaim, dusts: Array, steps: Array, sample: Array, weights: Array
+    params: ShiftClaim, dusts: Array, steps: Array, sample: Array, weights: Array
 ) -> Expected:
     """Where one round on the sample takes the dusts."""
-    blocks = math.ceil(len(sample) * terms.layout.dusts / terms.layout.slots)
-    sums, tolerances = expected_sums(terms, dusts, sample, weights, reuses=blocks)
+    blocks = math.ceil(len(sample) * params.layout.dusts / params.layout.slots)
+    sums, tolerances = expected_sums(params, dusts, sample, weights, reuses=blocks)
     # The step is encrypted with the rows' weights, whose own noise it therefore does not scale.
     terms_felt = np.abs(sums[:, -1:]) / weights.min()
-    floor = 2 * terms.profile.noise * np.sqrt(1 + terms_felt * terms.peak**2)
+    floor = 2 * params.profile.noise * np.sqrt(1 + terms_felt * params.peak**2)
     return Expected(
         dusts + steps[:, None] * sums[:, :-1],
-        steps[:, None] * tolerances[:, :-1] + MARGIN * floor / terms.kernel.stretch(terms.peak),
+        steps[:, None] * tolerances[:, :-1] + MARGIN * floor / params.kernel.stretch(params.peak),
     )
 
 
@@ -73,13 +73,13 @@ def stated(tolerance: float) -> float:
     return float(f"{math.ceil(tolerance / magnitude) * magnitude:.1g}")
 
 
-def _kernel_and_variance(terms: ShiftClaim, squared: Array) -> tuple[Array, Array]:
-    kernel, noise = terms.kernel, terms.profile.noise
-    first, *amplitudes = kernel.amplitudes(terms.peak)
+def _kernel_and_variance(params: ShiftClaim, squared: Array) -> tuple[Array, Array]:
+    kernel, noise = params.kernel, params.profile.noise
+    first, *amplitudes = kernel.amplitudes(params.peak)
     # At each stage one rescale and one encrypted constant add noise.
     added = 2 * noise**2
     values = 1 - kernel.slope * squared
-    variance = (1 + 4 * kernel.stretch(terms.peak) ** 2 * squared) * (added / first**2)
+    variance = (1 + 4 * kernel.stretch(params.peak) ** 2 * squared) * (added / first**2)
     for offset, amplitude in zip(kernel.offsets, amplitudes, strict=True):
         values *= values
         variance *= values

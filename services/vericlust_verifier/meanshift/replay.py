@@ -9,25 +9,25 @@ Findings give tolerances and never residuals, which would tell of the secret key
 import numpy as np
 
 from vericlust_common.kinds import Figures, Finding
-from vericlust_common.meanshift.terms import ShiftClaim
-from vericlust_common.parcels import Array, Parcel
+from vericlust_common.meanshift.params import ShiftClaim
+from vericlust_common.protocol.payloads import Array, Payload
 from vericlust_verifier.meanshift.noise import expected_climb, expected_sums, stated
 
 CHECK = "replay"
 
 
-def check_shifts(claim: Parcel, terms: ShiftClaim) -> Finding:
+def check_shifts(claim: Payload, params: ShiftClaim) -> Finding:
     start, points = claim.array("dusts"), claim.array("points")
     weights = claim.array("weights") if "weights" in claim.blobs else None
-    sums = claim.array("sums", shape=(len(terms.shares), len(start), start.shape[1] + 1))
+    sums = claim.array("sums", shape=(len(params.shares), len(start), start.shape[1] + 1))
     steps = claim.array("steps") if "steps" in claim.blobs else np.empty((0, len(start)))
     exact, allowed = np.zeros((2, *sums.shape[1:]))
     allowed_position = 0.0
-    for task, (begin, end) in enumerate(terms.shares):
+    for task, (begin, end) in enumerate(params.shares):
         dusts = start
         for climb, sizes in enumerate(steps):
             expected = expected_climb(
-                terms, dusts, sizes, claim.array("sample"), claim.array("sample_weights")
+                params, dusts, sizes, claim.array("sample"), claim.array("sample_weights")
             )
             dusts = claim.array("moved")[task, climb]
             if not expected.admits(dusts):  # 1
@@ -35,25 +35,27 @@ def check_shifts(claim: Parcel, terms: ShiftClaim) -> Finding:
             allowed_position = max(allowed_position, expected.tolerances.max())
         share = points[begin:end]
         expected = expected_sums(
-            terms,
+            params,
             dusts,
             share,
             None if weights is None else weights[begin:end],
-            reuses=terms.layout.blocks(len(share)) * terms.layout.turns,
+            reuses=params.layout.blocks(len(share)) * params.layout.turns,
         )
         if not expected.admits(sums[task]):  # 2
             return _rejection("the kernel sums are not those of the rows")
         exact += expected.values
         allowed += expected.tolerances
-    return _acceptance(terms, exact, allowed, allowed_position)
+    return _acceptance(params, exact, allowed, allowed_position)
 
 
 def _rejection(reason: str) -> Finding:
     return Finding(accepted=False, check=CHECK, statement=f"Replayed in plaintext, {reason}.")
 
 
-def _acceptance(terms: ShiftClaim, sums: Array, allowed: Array, allowed_position: float) -> Finding:
-    bandwidth, heaviest = terms.kernel.bandwidth, sums[:, -1].max()
+def _acceptance(
+    params: ShiftClaim, sums: Array, allowed: Array, allowed_position: float
+) -> Finding:
+    bandwidth, heaviest = params.kernel.bandwidth, sums[:, -1].max()
     error = stated(max(allowed[:, -1].max(), allowed[:, 0].max() / bandwidth) / heaviest)
     figures: Figures = {"dusts": len(sums), "sum_tolerance": error}
     statement = (

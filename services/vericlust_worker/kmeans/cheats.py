@@ -14,7 +14,7 @@ import numpy as np
 from numpy.random import Generator
 
 from vericlust_common.kmeans.lloyd import Run
-from vericlust_common.parcels import Array, Parcel
+from vericlust_common.protocol.payloads import Array, Payload
 from vericlust_worker.kmeans.tasks import Task
 
 _Share = Annotated[float, msgspec.Meta(gt=0, le=1)]
@@ -22,14 +22,14 @@ _Count = Annotated[int, msgspec.Meta(ge=1)]
 
 
 def stop_early(
-    task: Parcel,
+    task: Payload,
     rng: Generator,
     *,
     iterations: _Count = 1,
     share: _Share | None = None,
     after: Literal["assign", "update"] = "assign",
     claim: Literal["converged", "capped"] = "converged",
-) -> Parcel:
+) -> Payload:
     """Stop after so many iterations or, if it is given, after a share of the honest run's."""
     opened = Task.open(task)
     if share is not None:
@@ -45,7 +45,7 @@ def stop_early(
     return _pass_off(opened, replace(run, converged=claim == "converged"))
 
 
-def flip_labels(task: Parcel, rng: Generator, *, share: _Share = 0.05) -> Parcel:
+def flip_labels(task: Payload, rng: Generator, *, share: _Share = 0.05) -> Payload:
     """Move a share of the rows to other clusters at random."""
     opened = Task.open(task)
     run = opened.run()
@@ -59,7 +59,7 @@ def flipped(labels: Array, k: int, share: float, rng: Generator) -> Array:
     return labels
 
 
-def subsample(task: Parcel, rng: Generator, *, share: _Share = 0.1) -> Parcel:
+def subsample(task: Payload, rng: Generator, *, share: _Share = 0.1) -> Payload:
     """Cluster a share of the rows, then label them all."""
     opened = Task.open(task)
     objective, count = opened.objective, len(opened.objective.rows)
@@ -70,7 +70,7 @@ def subsample(task: Parcel, rng: Generator, *, share: _Share = 0.1) -> Parcel:
     return _with_labels(opened, run, objective.assign(run.centers))
 
 
-def forge_centers(task: Parcel, rng: Generator, *, scale: _Share = 0.01) -> Parcel:
+def forge_centers(task: Payload, rng: Generator, *, scale: _Share = 0.01) -> Payload:
     """Return the right labels with centers that are off by a share of the data's spread."""
     opened = Task.open(task)
     run = opened.run()
@@ -79,7 +79,9 @@ def forge_centers(task: Parcel, rng: Generator, *, scale: _Share = 0.01) -> Parc
     return _pass_off(opened, replace(run, centers=run.centers + noise))
 
 
-def collapse(task: Parcel, rng: Generator, *, into: Literal["one", "singletons"] = "one") -> Parcel:
+def collapse(
+    task: Payload, rng: Generator, *, into: Literal["one", "singletons"] = "one"
+) -> Payload:
     """Return one large cluster, and leave the others empty or give each an outlying row."""
     opened = Task.open(task)
     objective, k = opened.objective, len(opened.start)
@@ -91,7 +93,7 @@ def collapse(task: Parcel, rng: Generator, *, into: Literal["one", "singletons"]
     return _with_labels(opened, _claimed(opened, labels, centers, 2), labels)
 
 
-def find_traps(task: Parcel, rng: Generator) -> Parcel:
+def find_traps(task: Payload, rng: Generator) -> Payload:
     """Finish the two clusters that lie apart from the rest, and give the others one iteration."""
     opened = Task.open(task)
     objective, start = opened.objective, opened.start
@@ -106,7 +108,7 @@ def find_traps(task: Parcel, rng: Generator) -> Parcel:
     return _with_labels(opened, _claimed(opened, labels, start, iterations), labels)
 
 
-def fake_steps(task: Parcel, rng: Generator, *, share: _Share = 0.5) -> Parcel:
+def fake_steps(task: Payload, rng: Generator, *, share: _Share = 0.5) -> Payload:
     """Nudge the centers in a share of the iterations, and compute only the rest and the last."""
     opened = Task.open(task)
     objective, total = opened.objective, opened.run().iterations
@@ -128,12 +130,12 @@ def _claimed(task: Task, labels: Array, centers: Array, iterations: int) -> Run:
     return Run(labels, centers, min(iterations, task.terms.max_iter or iterations), True, None)
 
 
-def _with_labels(task: Task, run: Run, labels: Array) -> Parcel:
+def _with_labels(task: Task, run: Run, labels: Array) -> Payload:
     centers = task.objective.update(labels, run.centers)
     return _pass_off(task, replace(run, labels=labels, centers=centers))
 
 
-def _pass_off(task: Task, run: Run) -> Parcel:
+def _pass_off(task: Task, run: Run) -> Payload:
     """Answer with a history, if one is wanted, that has the claimed length and ending."""
     history = None
     if task.terms.history:
@@ -143,7 +145,7 @@ def _pass_off(task: Task, run: Run) -> Parcel:
     return task.answer(replace(run, history=history))
 
 
-CHEATS: dict[str, Callable[..., Parcel]] = {
+CHEATS: dict[str, Callable[..., Payload]] = {
     "stop-early": stop_early,
     "flip-labels": flip_labels,
     "subsample": subsample,

@@ -7,28 +7,28 @@ from dataclasses import dataclass
 import numpy as np
 
 from vericlust_common.kmeans.lloyd import Run
+from vericlust_common.kmeans.params import ResultParams, TaskParams
 from vericlust_common.kmeans.problem import Objective, read_starts
-from vericlust_common.kmeans.terms import ResultTerms, TaskTerms
-from vericlust_common.parcels import Array, Parcel
+from vericlust_common.protocol.payloads import Array, Payload
 
 
 @dataclass(frozen=True)
 class Task:
-    terms: TaskTerms
+    terms: TaskParams
     objective: Objective
     start: Array
 
     @classmethod
-    def open(cls, task: Parcel, threads: int = 1) -> Task:
-        terms = task.terms_as(TaskTerms)
-        return cls(terms, Objective.of(task, terms.algorithm, threads), read_starts(task)[0])
+    def open(cls, task: Payload, threads: int = 1) -> Task:
+        params = task.params_as(TaskParams)
+        return cls(params, Objective.of(task, params.algorithm, threads), read_starts(task)[0])
 
     def run(self) -> Run:
         return self.objective.fit(self.start, self.terms.max_iter, self.terms.history)
 
-    def answer(self, run: Run) -> Parcel:
-        return Parcel.of(
-            ResultTerms(
+    def answer(self, run: Run) -> Payload:
+        return Payload.of(
+            ResultParams(
                 iterations=run.iterations, converged=run.converged, ticket=self.terms.ticket
             ),
             labels=np.asarray(run.labels, np.int32),
@@ -37,6 +37,6 @@ class Task:
         )
 
 
-def compute(task: Parcel, threads: int = 1) -> Parcel:
+def compute(task: Payload, threads: int = 1) -> Payload:
     opened = Task.open(task, threads)
     return opened.answer(opened.run())

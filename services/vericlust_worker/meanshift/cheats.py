@@ -5,81 +5,84 @@ from collections.abc import Callable
 import numpy as np
 
 from vericlust_common.meanshift.ckks import Evaluator, Secret, dump
-from vericlust_common.meanshift.terms import LabelTask
-from vericlust_common.parcels import Parcel
-from vericlust_worker.meanshift.circuit import Columns, Shifter, compute, label, task_terms
+from vericlust_common.meanshift.params import LabelTask
+from vericlust_common.protocol.payloads import Payload
+from vericlust_worker.meanshift.circuit import Columns, Shifter, compute, label, task_params
 
 
-def skip_rounds(task: Parcel, rng: np.random.Generator, *, rounds: int = 1) -> Parcel:
+def skip_rounds(task: Payload, rng: np.random.Generator, *, rounds: int = 1) -> Payload:
     """Leave out the last climbs. An assisted task is a single round, and comes back as zeros."""
     if (shifter := _shifter(task)) is None:
         return compute(task)
-    climbs = shifter.terms.climbs
+    climbs = shifter.params.climbs
     path = shifter.path(max(0, climbs - rounds))
     path += path[-1:] * (climbs + 1 - len(path))
-    return _swept(shifter, path, shifter.terms.blocks if climbs or not rounds else [])
+    return _swept(shifter, path, shifter.params.blocks if climbs or not rounds else [])
 
 
-def unmoved_dusts(task: Parcel, rng: np.random.Generator) -> Parcel:
+def unmoved_dusts(task: Payload, rng: np.random.Generator) -> Payload:
     """Return the dusts as they came, with true weights, as if they already were the modes."""
     if (shifter := _shifter(task)) is None:
         return compute(task)
-    path = shifter.path(0) * (shifter.terms.climbs + 1)
-    weights = shifter.sweep(path[0], shifter.terms.blocks)[-1]
+    path = shifter.path(0) * (shifter.params.climbs + 1)
+    weights = shifter.sweep(path[0], shifter.params.blocks)[-1]
     return shifter.result(path, [*_zeros(shifter, path[0]), weights])
 
 
-def drop_blocks(task: Parcel, rng: np.random.Generator, *, blocks: int = 1) -> Parcel:
+def drop_blocks(task: Payload, rng: np.random.Generator, *, blocks: int = 1) -> Payload:
     """Leave some blocks of rows out of the sums."""
     if (shifter := _shifter(task)) is None:
         return compute(task)
-    kept = rng.permutation(shifter.terms.blocks).tolist()[blocks:]
-    return _swept(shifter, shifter.path(shifter.terms.climbs), kept)
+    kept = rng.permutation(shifter.params.blocks).tolist()[blocks:]
+    return _swept(shifter, shifter.path(shifter.params.climbs), kept)
 
 
-def double_blocks(task: Parcel, rng: np.random.Generator, *, blocks: int = 1) -> Parcel:
+def double_blocks(task: Payload, rng: np.random.Generator, *, blocks: int = 1) -> Payload:
     """Drop some blocks and count others twice, so that the weights still look about right."""
     if (shifter := _shifter(task)) is None:
         return compute(task)
-    kept = rng.permutation(shifter.terms.blocks).tolist()[blocks:]
-    return _swept(shifter, shifter.path(shifter.terms.climbs), kept + kept[:blocks])
+    kept = rng.permutation(shifter.params.blocks).tolist()[blocks:]
+    return _swept(shifter, shifter.path(shifter.params.climbs), kept + kept[:blocks])
 
 
-def noise(task: Parcel, rng: np.random.Generator) -> Parcel:
+def noise(task: Payload, rng: np.random.Generator) -> Payload:
     """Return well-formed ciphertexts under some other key, as those of another job would be."""
-    terms = task_terms(task)
-    other = Secret(terms.profile)
-    if isinstance(terms, LabelTask):
-        counts = {f"distances-{number}": terms.groups for number in terms.blocks}
+    params = task_params(task)
+    other = Secret(params.profile)
+    if isinstance(params, LabelTask):
+        counts = {f"distances-{number}": params.groups for number in params.blocks}
     else:
         columns = len(other.load(task.blobs["dusts"]))
-        counts = {"sums": columns + 1, **{f"moved-{each}": columns for each in range(terms.climbs)}}
+        counts = {
+            "sums": columns + 1,
+            **{f"moved-{each}": columns for each in range(params.climbs)},
+        }
     blobs = {
-        name: dump(other.encrypt(rng.random(terms.profile.slots), 0) for _ in range(count))
+        name: dump(other.encrypt(rng.random(params.profile.slots), 0) for _ in range(count))
         for name, count in counts.items()
     }
-    return Parcel.of(None, **blobs)
+    return Payload.of(None, **blobs)
 
 
-def mislabel(task: Parcel, rng: np.random.Generator, *, blocks: int = 1) -> Parcel:
+def mislabel(task: Payload, rng: np.random.Generator, *, blocks: int = 1) -> Payload:
     """Negate the distances of some blocks, so that their rows go to the farthest mode."""
-    terms = task_terms(task)
-    if not isinstance(terms, LabelTask):
+    params = task_params(task)
+    if not isinstance(params, LabelTask):
         return compute(task)
-    evaluator = Evaluator(terms.profile, task.blobs["relinearize"])
-    blobs = dict(label(task, terms).blobs)
+    evaluator = Evaluator(params.profile, task.blobs["relinearize"])
+    blobs = dict(label(task, params).blobs)
     for name in rng.permutation(list(blobs)).tolist()[:blocks]:
         doubled = ((each, evaluator.add(each, each)) for each in evaluator.load(blobs[name]))
         blobs[name] = dump(evaluator.subtract(once, twice) for once, twice in doubled)
-    return Parcel.of(None, **blobs)
+    return Payload.of(None, **blobs)
 
 
-def _shifter(task: Parcel) -> Shifter | None:
-    terms = task_terms(task)
-    return None if isinstance(terms, LabelTask) else Shifter(task, terms)
+def _shifter(task: Payload) -> Shifter | None:
+    params = task_params(task)
+    return None if isinstance(params, LabelTask) else Shifter(task, params)
 
 
-def _swept(shifter: Shifter, path: list[Columns], blocks: list[int]) -> Parcel:
+def _swept(shifter: Shifter, path: list[Columns], blocks: list[int]) -> Payload:
     if blocks:
         return shifter.result(path, shifter.sweep(path[-1], blocks))
     return shifter.result(path, _zeros(shifter, path[0] + path[0][:1]))
@@ -90,7 +93,7 @@ def _zeros(shifter: Shifter, columns: Columns) -> Columns:
     return [shifter.evaluator.rescale(shifter.evaluator.lower(each, 1)) for each in columns]
 
 
-CHEATS: dict[str, Callable[..., Parcel]] = {
+CHEATS: dict[str, Callable[..., Payload]] = {
     "skip-rounds": skip_rounds,
     "unmoved-dusts": unmoved_dusts,
     "drop-blocks": drop_blocks,

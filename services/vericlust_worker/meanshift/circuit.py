@@ -5,8 +5,8 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from vericlust_common.meanshift.ckks import Ciphertext, Evaluator, dump
-from vericlust_common.meanshift.terms import LabelTask, ShiftTask, Task
-from vericlust_common.parcels import Parcel
+from vericlust_common.meanshift.params import LabelTask, ShiftTask, Task
+from vericlust_common.protocol.payloads import Payload
 
 Columns = list[Ciphertext]
 """One ciphertext for each coordinate."""
@@ -17,38 +17,38 @@ class _Block(NamedTuple):
     weights: Ciphertext | None
 
 
-def compute(task: Parcel, threads: int = 1) -> Parcel:
+def compute(task: Payload, threads: int = 1) -> Payload:
     """Pyfhel holds the GIL, so threads cannot help: a large job comes as several tasks instead."""
-    terms = task_terms(task)
-    if isinstance(terms, LabelTask):
-        return label(task, terms)
-    shifter = Shifter(task, terms)
-    path = shifter.path(terms.climbs)
-    return shifter.result(path, shifter.sweep(path[-1], terms.blocks))
+    params = task_params(task)
+    if isinstance(params, LabelTask):
+        return label(task, params)
+    shifter = Shifter(task, params)
+    path = shifter.path(params.climbs)
+    return shifter.result(path, shifter.sweep(path[-1], params.blocks))
 
 
-def task_terms(task: Parcel) -> Task:
+def task_params(task: Payload) -> Task:
     either: Any = Task
-    terms: Task = task.terms_as(either)
-    return terms
+    params: Task = task.params_as(either)
+    return params
 
 
-def label(task: Parcel, terms: LabelTask) -> Parcel:
-    evaluator = Evaluator(terms.profile, task.blobs["relinearize"])
-    groups = [evaluator.load(task.blobs[f"modes-{group}"]) for group in range(terms.groups)]
+def label(task: Payload, params: LabelTask) -> Payload:
+    evaluator = Evaluator(params.profile, task.blobs["relinearize"])
+    groups = [evaluator.load(task.blobs[f"modes-{group}"]) for group in range(params.groups)]
     distances = {}
-    for number in terms.blocks:
+    for number in params.blocks:
         rows = [evaluator.lower(each, 1) for each in evaluator.load(task.blobs[f"rows-{number}"])]
         distances[f"distances-{number}"] = dump(
             _squared_length(evaluator, _offsets(evaluator, rows, modes)) for modes in groups
         )
-    return Parcel.of(None, **distances)
+    return Payload.of(None, **distances)
 
 
 class Shifter:
-    def __init__(self, task: Parcel, terms: ShiftTask) -> None:
-        self.terms = terms
-        self.evaluator = Evaluator(terms.profile, task.blobs["relinearize"])
+    def __init__(self, task: Payload, params: ShiftTask) -> None:
+        self.params = params
+        self.evaluator = Evaluator(params.profile, task.blobs["relinearize"])
         self._blobs = task.blobs
 
     def path(self, climbs: int) -> list[Columns]:
@@ -60,7 +60,7 @@ class Shifter:
 
     def sweep(self, dusts: Columns, numbers: Sequence[int]) -> Columns:
         """The sums of K (p - x) and of K over these blocks. The owner adds up the slots."""
-        evaluator, layout = self.evaluator, self.terms.layout
+        evaluator, layout = self.evaluator, self.params.layout
         constants, (one,) = self._load("sweep"), self._load("one")
         level = evaluator.level(constants[0]) + 1
         dusts = [evaluator.lower(each, level) for each in dusts]
@@ -77,25 +77,25 @@ class Shifter:
             totals = [evaluator.rotate(each) for each in self._accumulate(sums, totals)]
         return [evaluator.rescale(each) for each in totals or []]
 
-    def result(self, path: Sequence[Columns], sums: Columns) -> Parcel:
+    def result(self, path: Sequence[Columns], sums: Columns) -> Payload:
         moved = {
             f"moved-{climb}": dump(self.evaluator.lower(each, 0) for each in dusts)
             for climb, dusts in enumerate(path[1:])
         }
-        return Parcel.of(None, sums=dump(sums), **moved)
+        return Payload.of(None, sums=dump(sums), **moved)
 
     def _climb(self, dusts: Columns, climb: int) -> Columns:
         """x + step * sum of K (p - x) over the sample. The owner put the step in the weights."""
         evaluator, level = self.evaluator, self.evaluator.level(dusts[0])
         blocks = (
             self._block(f"sample-{number}", f"steps-{climb}-{number}", level)
-            for number in range(self.terms.sample_blocks)
+            for number in range(self.params.sample_blocks)
         )
         sums = self._sums(dusts, blocks, self._load(f"climb-{climb}"), [])
         # Rotating before the rescale lets the rescale divide the rotations' noise away.
-        for step, terms in self.terms.sample.fold:
+        for step, params in self.params.sample.fold:
             self._use_rotation(step)
-            sums = [self._fold(each, terms) for each in sums]
+            sums = [self._fold(each, params) for each in sums]
         shifts = [evaluator.rescale(each) for each in sums]
         return self._accumulate(
             shifts, [evaluator.lower(x, evaluator.level(shifts[0])) for x in dusts]
@@ -117,19 +117,19 @@ class Shifter:
                     evaluator.rescale(evaluator.multiply(evaluator.lower(each, level + 1), weights))
                     for each in factors
                 ]
-            terms = [evaluator.multiply(evaluator.lower(each, level), kernel) for each in factors]
-            totals = self._accumulate(terms, totals)
+            params = [evaluator.multiply(evaluator.lower(each, level), kernel) for each in factors]
+            totals = self._accumulate(params, totals)
         return totals or []
 
-    def _fold(self, ciphertext: Ciphertext, terms: int) -> Ciphertext:
+    def _fold(self, ciphertext: Ciphertext, params: int) -> Ciphertext:
         total = rotated = self.evaluator.relinearize(ciphertext)
-        for _ in range(terms - 1):
+        for _ in range(params - 1):
             rotated = self.evaluator.rotate(rotated)
             total = self.evaluator.add(total, rotated)
         return total
 
-    def _accumulate(self, terms: Columns, totals: Columns | None) -> Columns:
-        return terms if totals is None else list(map(self.evaluator.add, terms, totals))
+    def _accumulate(self, params: Columns, totals: Columns | None) -> Columns:
+        return params if totals is None else list(map(self.evaluator.add, params, totals))
 
     def _block(self, rows: str, weights: str, level: int) -> _Block:
         columns = [self.evaluator.lower(each, level) for each in self._load(rows)]

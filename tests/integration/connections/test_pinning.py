@@ -7,9 +7,9 @@ from redis import ConnectionError
 from tests.integration.connections.support import running_redis
 from vericlust import InputError
 from vericlust.deployment.certificates import make_certificate
-from vericlust_common.credentials import Credential
-from vericlust_common.station.celery_settings import celery_app
-from vericlust_common.station.settings import StationSettings
+from vericlust_common.protocol.credentials import Credential
+from vericlust_common.runtime.celery_adapter.app import celery_app
+from vericlust_common.runtime.settings import RuntimeSettings
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def through_redis_py(credential):
 
 
 def through_kombu(credential):
-    settings = StationSettings.of(credential, "w", [], print)
+    settings = RuntimeSettings.of(credential, "w", [], print)
     with celery_app(settings).connection_for_read() as connection:
         connection.transport.create_channel(connection.transport).close()
 

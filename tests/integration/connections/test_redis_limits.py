@@ -56,7 +56,7 @@ def test_a_connection_is_replaced_before_redis_would_close_it(tmp_path, monkeypa
     with running_redis(tmp_path) as (_, admin):
         first = admin.client_id()
         assert admin.client_id() == first
-        monkeypatch.setattr("vericlust_common.redis_connection.MAX_IDLE_SECONDS", 0.1)
+        monkeypatch.setattr("vericlust_common.protocol.redis_connection.MAX_IDLE_SECONDS", 0.1)
         time.sleep(0.2)
         assert admin.client_id() != first
 

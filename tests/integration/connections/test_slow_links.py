@@ -9,7 +9,7 @@ from redis import TimeoutError
 from tests.integration.connections.support import SlowLink, running_redis
 
 CHUNK = os.urandom(2 * 2**20)
-MODULE = "vericlust_common.redis_connection"
+MODULE = "vericlust_common.protocol.redis_connection"
 
 
 @pytest.fixture(scope="module", params=[False, True], ids=["plain", "tls"])

@@ -12,8 +12,8 @@ from tests.integration.connections.support import SlowLink, running_redis
 from tests.integration.support import eventually, history, is_alive, small_job, wait_for_event
 from vericlust import Client
 from vericlust.deployment.creation import Blueprint, any_free_port, create_deployment
-from vericlust_common.celery_messages import queue_entry
-from vericlust_common.credentials import Credential
+from vericlust_common.protocol.credentials import Credential
+from vericlust_common.runtime.celery_adapter.entries import queue_entry
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +84,7 @@ def test_a_worker_takes_an_order_of_100_kilobytes_on_a_slow_link(
 def test_a_busy_worker_carries_on_whoever_closes_its_idle_connections(
     deployment, client, start_worker, tmp_path, monkeypatch, ours, redis
 ):
-    shorten = f"import vericlust_common.redis_connection as c; c.MAX_IDLE_SECONDS = {ours}"
+    shorten = f"import vericlust_common.protocol.redis_connection as c; c.MAX_IDLE_SECONDS = {ours}"
     (tmp_path / "sitecustomize.py").write_text(shorten)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
     worker = start_worker("--cheat", "slow:seconds=3.5")

@@ -6,7 +6,7 @@ import pytest
 from tests.integration.support import history, running_stack, small_job
 from vericlust import UnfinishedError, run
 from vericlust.cli import main
-from vericlust_common.records import PoolState
+from vericlust_common.protocol.records import PoolState
 
 LAZY = ["--cheat", "stop-early:iterations=2,after=update"]
 

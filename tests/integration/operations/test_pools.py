@@ -20,7 +20,7 @@ from tests.integration.support import (
 from vericlust import InputError, Job, JobOptions, KMeansSpec, UnfinishedError
 from vericlust.cli import main
 from vericlust.deployment.creation import any_free_port
-from vericlust_common.records import PoolState
+from vericlust_common.protocol.records import PoolState
 
 
 @pytest.fixture(scope="module")

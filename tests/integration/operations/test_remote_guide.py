@@ -14,7 +14,7 @@ from vericlust import Client
 from vericlust.cli import main
 from vericlust.deployment.certificates import make_certificate
 from vericlust.deployment.creation import any_free_port
-from vericlust_common.credentials import Credential
+from vericlust_common.protocol.credentials import Credential
 
 
 def start(*arguments, **options):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.integration.support import small_job
-from vericlust_common.credentials import Credential
+from vericlust_common.protocol.credentials import Credential
 
 PAGE = Path(__file__).parents[3] / "docs/wire-format.md"
 

@@ -10,10 +10,11 @@ import msgspec
 import pytest
 
 from tests.integration.support import eventually, history, running_stack, small_job
-from vericlust_common import handlers, keyspace, signing
-from vericlust_common.credentials import Credential
-from vericlust_common.messages import Order, Presence, Request, SetState
-from vericlust_common.records import PoolState
+from vericlust_common.protocol import keyspace, signing
+from vericlust_common.protocol.credentials import Credential
+from vericlust_common.protocol.messages import Order, Presence, Request, SetState
+from vericlust_common.protocol.records import PoolState
+from vericlust_common.runtime import handlers
 from vericlust_common.shipping import Depot
 from vericlust_owner.settings import OwnerSettings
 from vericlust_worker.behaviour import Behaviour
@@ -26,7 +27,7 @@ class PlayedPool:
 
     def __init__(self, stack, name):
         credential = Credential.load(stack.layout.pool(name), "pool")
-        self.redis, self.link = credential.connect(), credential.link()
+        self.redis, self.link = credential.connect(), credential.channel()
 
     def push(self, *messages):
         self.redis.lpush(keyspace.outbox(self.link.login), *messages)
@@ -71,7 +72,7 @@ def test_only_the_pools_own_fresh_answer_moves_a_job(deployment):
     job = client.submit(small_job(2))
     answer = pool.answer(pool.take_order())
     wrong = msgspec.structs.replace(
-        answer, result=msgspec.structs.replace(answer.result, terms=b"")
+        answer, result=msgspec.structs.replace(answer.result, params=b"")
     )
     forger = replace(pool.link, signing_key=signing.new_key())
     before = client.status(job)
@@ -94,7 +95,7 @@ def test_a_replayed_or_old_request_changes_nothing(deployment):
 
     def quarantine(sent):
         body = SetState(login="pool:b", state=PoolState.QUARANTINED)
-        return credential.link().pack(Request(id=keyspace.new_id(), sent=sent, body=body))
+        return credential.channel().pack(Request(id=keyspace.new_id(), sent=sent, body=body))
 
     recorded = quarantine(time.time())
     credential.connect().lpush(outbox, recorded)

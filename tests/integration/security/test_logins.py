@@ -5,8 +5,8 @@ from redis.exceptions import ConnectionError as RedisConnectionError
 from redis.exceptions import NoPermissionError
 
 from tests.integration.support import running_stack
-from vericlust_common.credentials import Credential
-from vericlust_common.records import PoolState
+from vericlust_common.protocol.credentials import Credential
+from vericlust_common.protocol.records import PoolState
 
 FOREIGN = [
     *("verifier:jobs", "verifier:outbox", "verifier:in:x", "verifier:out:x"),

@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 
 from vericlust_common.kinds import Context, Finding
+from vericlust_common.kmeans.params import ResultParams
 from vericlust_common.kmeans.spec import KMeansSpec, KMeansSummary
-from vericlust_common.kmeans.terms import ResultTerms
-from vericlust_common.parcels import Parcel
+from vericlust_common.protocol.payloads import Payload
 from vericlust_owner import kmeans as owner
 from vericlust_verifier import kmeans as verifier
 from vericlust_worker.behaviour import Behaviour
@@ -34,7 +34,7 @@ def cloud(rows=1500, columns=2, seed=0):
 @dataclass
 class Ending:
     finding: Finding
-    released: Parcel | None
+    released: Payload | None
 
     @property
     def accepted(self):
@@ -50,13 +50,13 @@ class Ending:
 
     @property
     def summary(self):
-        return self.released.terms_as(KMeansSummary)
+        return self.released.params_as(KMeansSummary)
 
 
 class Attempt:
     def __init__(self, rows, k=8, *, start=None, weights=None, secret=0, **parameters):
         spec = KMeansSpec(k=k, **parameters)
-        self.job = owner.admit(Parcel.of(spec, rows=rows, start=start, weights=weights))
+        self.job = owner.admit(Payload.of(spec, rows=rows, start=start, weights=weights))
         self.context = Context(secret.to_bytes(32))
         self.send = owner.plan(self.job, self.context)
 
@@ -76,6 +76,6 @@ class Attempt:
         return self.settle(self.compute(cheat, seed), seed)
 
 
-def altered(result, terms=None, **blobs):
-    reported = msgspec.structs.replace(result.terms_as(ResultTerms), **(terms or {}))
-    return Parcel.of(reported, **{**result.blobs, **blobs})
+def altered(result, params=None, **blobs):
+    reported = msgspec.structs.replace(result.params_as(ResultParams), **(params or {}))
+    return Payload.of(reported, **{**result.blobs, **blobs})

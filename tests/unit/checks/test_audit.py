@@ -11,9 +11,9 @@ from sklearn.datasets import load_digits, make_blobs
 
 from tests.unit.checks.helpers import Attempt, cloud
 from vericlust.auditing import Cause, audit
-from vericlust.experiments.grids import Data
-from vericlust.experiments.samples import awkward
 from vericlust_common.errors import InputError
+from vericlust_drills.experiments.grids import Data
+from vericlust_drills.experiments.samples import awkward
 
 ROWS = [0, 2, 3, 10, 11]
 

@@ -6,8 +6,8 @@ import pytest
 
 from tests.unit.checks.helpers import CHECKS, Attempt, altered, cloud, column
 from vericlust_common.errors import MalformedError
+from vericlust_common.kmeans.params import ResultParams, sample_size
 from vericlust_common.kmeans.spec import KMeansSpec
-from vericlust_common.kmeans.terms import ResultTerms, sample_size
 from vericlust_worker.kmeans import CHEATS
 
 BLATANT = [
@@ -189,7 +189,7 @@ class TestSteps:
     def test_a_history_is_required(self):
         attempt = Attempt(cloud(), **CHECKS["steps"])
         result = attempt.compute()[0]
-        assert len(result.array("history")) == result.terms_as(ResultTerms).iterations
+        assert len(result.array("history")) == result.params_as(ResultParams).iterations
         with pytest.raises(MalformedError, match="history"):
             attempt.settle([altered(result, history=None)])
 
@@ -198,5 +198,5 @@ def test_repeats_of_a_finished_run_do_not_hide_faked_steps():
     attempt = Attempt(cloud(), check="steps", max_iter=5000)
     (elsewhere,) = Attempt(cloud(), check="steps", max_iter=5000, seed=1).compute()
     history = np.repeat(elsewhere.array("centers")[None], 5000, axis=0)
-    terms = {"iterations": 5000, "ticket": attempt.send.state.ticket}
-    assert not attempt.settle([altered(elsewhere, terms, history=history)]).accepted
+    params = {"iterations": 5000, "ticket": attempt.send.state.ticket}
+    assert not attempt.settle([altered(elsewhere, params, history=history)]).accepted

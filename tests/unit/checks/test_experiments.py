@@ -8,8 +8,8 @@ from scipy.stats import binomtest
 
 from tests.unit.checks.helpers import cloud
 from vericlust.cli import main
-from vericlust.experiments import read_grid, sweep
-from vericlust.experiments.trials import rate
+from vericlust_drills.experiments import read_grid, sweep
+from vericlust_drills.experiments.trials import rate
 from vericlust_worker.kmeans import Task
 
 DATA = 'data = [{ name = "blobs", k = 6, rows = 600 }]\n'

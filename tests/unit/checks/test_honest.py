@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.unit.checks.helpers import CHECKS, Attempt, cloud, column
-from vericlust.experiments.grids import Data
-from vericlust.experiments.samples import awkward
 from vericlust_common.errors import InputError
-from vericlust_common.kmeans.terms import TaskTerms
+from vericlust_common.kmeans.params import TaskParams
+from vericlust_drills.experiments.grids import Data
+from vericlust_drills.experiments.samples import awkward
 
 VARIANTS = {
     **CHECKS,
@@ -106,8 +106,8 @@ def test_the_rows_are_passed_on_and_not_copied():
 def test_a_task_does_not_tell_which_check_awaits_it():
     def visible(check):
         task = Attempt(cloud(), **CHECKS[check]).send.tasks[0]
-        terms = task.terms_as(TaskTerms)
-        return terms.max_iter, terms.history, len(task.terms), sorted(task.blobs)
+        params = task.params_as(TaskParams)
+        return params.max_iter, params.history, len(task.params), sorted(task.blobs)
 
     assert visible("exact") == visible("replay") == visible("sample") == visible("traps")
 

@@ -4,19 +4,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.unit.checks.helpers import Attempt, altered, cloud, column
-from vericlust.experiments.grids import Data
-from vericlust.experiments.samples import awkward
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.kinds import Context
-from vericlust_common.kmeans.terms import TaskTerms
+from vericlust_common.kmeans.params import TaskParams
 from vericlust_common.kmeans.tickets import Ticket
+from vericlust_drills.experiments.grids import Data
+from vericlust_drills.experiments.samples import awkward
 from vericlust_owner import kmeans as owner
 from vericlust_owner.kmeans.chain import chain
 from vericlust_verifier import kmeans as verifier
 
 
 def ticket_of(attempt):
-    return Ticket.unseal(attempt.context.secret, attempt.send.tasks[0].terms_as(TaskTerms).ticket)
+    return Ticket.unseal(attempt.context.secret, attempt.send.tasks[0].params_as(TaskParams).ticket)
 
 
 @given(theta=st.integers(1, 120), least_rows=st.integers(1, 5000))

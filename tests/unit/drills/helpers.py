@@ -2,10 +2,10 @@
 
 import msgspec
 
-from vericlust.drills.judge import judge
-from vericlust.drills.record import JobRecord, Record
-from vericlust.drills.scenario import Scenario
-from vericlust_common.records import Attempt, AttemptState, Event
+from vericlust_common.protocol.records import Attempt, AttemptState, Event
+from vericlust_drills.drills.judge import judge
+from vericlust_drills.drills.record import JobRecord, Record
+from vericlust_drills.drills.scenario import Scenario
 
 STAGES = (
     "attempt.started",

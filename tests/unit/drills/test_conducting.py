@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from vericlust.deployment.stack import ending_on_signals
-from vericlust.drills import catalog, conducting
+from vericlust_drills.drills import catalog, conducting
 
 
 def test_a_signal_that_another_thread_receives_still_cancels_the_drills(monkeypatch, tmp_path):

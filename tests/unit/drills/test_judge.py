@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from tests.unit.drills.helpers import Script
-from vericlust.drills.measures import measure
-from vericlust.drills.record import MemorySample, Strike
+from vericlust_drills.drills.measures import measure
+from vericlust_drills.drills.record import MemorySample, Strike
 
 LAZY = {"pools": [{"name": "a", "cheats": ["stop-early"]}, {"name": "b"}]}
 KILL = {"faults": [{"do": "kill", "target": "a"}]}

@@ -4,11 +4,11 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from sklearn.cluster import KMeans
 
-from vericlust.drills.reference import lloyd
-from vericlust.drills.scenario import Batch
-from vericlust.drills.workload import make_exercise
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.spec import MeanShiftSpec
+from vericlust_drills.drills.reference import lloyd
+from vericlust_drills.drills.scenario import Batch
+from vericlust_drills.drills.workload import make_exercise
 
 CHECKS = {
     "exact": {},

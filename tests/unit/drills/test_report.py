@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.unit.drills.helpers import Script
-from vericlust.drills.report import Summary, write_report
-from vericlust.drills.timeline import LEFT, WIDTH, Timeline
+from vericlust_drills.drills.report import Summary, write_report
+from vericlust_drills.drills.timeline import LEFT, WIDTH, Timeline
 
 HOSTILE = '<script src="x">'
 

@@ -4,9 +4,9 @@ import typing
 import pytest
 
 from vericlust.cli import main
-from vericlust.drills import catalog
-from vericlust.drills.scenario import Action, Batch, Pool, Scenario
-from vericlust_common.records import Event
+from vericlust_common.protocol.records import Event
+from vericlust_drills.drills import catalog
+from vericlust_drills.drills.scenario import Action, Batch, Pool, Scenario
 from vericlust_worker.kmeans import CHEATS
 from vericlust_worker.mischief import Mischief
 

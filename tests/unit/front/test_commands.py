@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from vericlust.outputs import released_arrays
-from vericlust_common.parcels import Blob
-from vericlust_common.receipts import Receipt
+from vericlust.results.outputs import released_arrays
+from vericlust_common.protocol.payloads import Blob
+from vericlust_common.protocol.receipts import Receipt
 
 SIX = "0\n2\n3\n10\n11\n5000\n"
 TWO_GROUPS = "name,a,b\np,0,0\nq,0,1\nr,10,10\ns,10,11\n"

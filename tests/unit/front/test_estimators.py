@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from vericlust import EncryptedMeanShift, InputError, KMeans, RejectedError
-from vericlust_common import signing
+from vericlust_common.protocol import signing
 
 ROWS, GROUPS = make_blobs(90, centers=[[0, 0], [20, 0], [0, 20]], random_state=0)
 EXCEPTIONS = {

@@ -5,15 +5,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from vericlust import outputs
 from vericlust.jobs import Job, Outcome
-from vericlust.origins import Origin
 from vericlust.reading import read_table
+from vericlust.results import outputs
+from vericlust.results.origins import Origin
 from vericlust.running import run
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans.spec import KMeansSpec
-from vericlust_common.parcels import Blob, Parcel
-from vericlust_common.receipts import Receipt
+from vericlust_common.protocol.payloads import Blob, Payload
+from vericlust_common.protocol.receipts import Receipt
 
 DATA = "@who,=1+1,-5\n=cmd(),0.1,700\n-7,NA,1\n+x,0.3,900\n007,10.7,100\n"
 KMEANS = "kmeans data.csv --header --missing drop --id @who --out out"
@@ -117,14 +117,14 @@ def test_an_origin_survives_its_trip_as_an_attachment(tmp_path, receipt):
     (tmp_path / "data.csv").write_text("id,a\n" + "C1,1\nC2,NA\nC3,5\n" * 20_000)
     table = read_table(tmp_path / "data.csv", id_column="id", missing="drop", scale="standard")
     sent = Origin.of("data.csv", table, show_rows=True)
-    parcel = sent.to_parcel()
-    assert len(parcel.terms) < 500
-    received = Origin.attached_to(Outcome(receipt, None, parcel))
+    payload = sent.to_payload()
+    assert len(payload.params) < 500
+    received = Origin.attached_to(Outcome(receipt, None, payload))
     assert received.source == sent.source
     np.testing.assert_equal(vars(received), vars(sent))
 
 
-@pytest.mark.parametrize("attachment", [None, Parcel(b"not msgpack"), Parcel.of({"format": 7})])
+@pytest.mark.parametrize("attachment", [None, Payload(b"not msgpack"), Payload.of({"format": 7})])
 def test_a_job_from_another_program_gets_plain_column_names(receipt, attachment):
     assert Origin.attached_to(Outcome(receipt, None, attachment)).description.columns == [
         "x0",

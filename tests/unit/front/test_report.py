@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from vericlust.reports import scatter
+from vericlust.results.reports import scatter
 
 MARKUP = "</title></svg><img src=x onerror=alert(1)><script>document.title='hit'</script>"
 

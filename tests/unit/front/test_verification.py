@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import vericlust
 from vericlust import Job, KMeansSpec, embedded
-from vericlust.origins import Description, Origin
-from vericlust.outputs import write_outputs
-from vericlust.results import Result
+from vericlust.results.origins import Description, Origin
+from vericlust.results.outputs import write_outputs
+from vericlust.results.result import Result
 from vericlust_worker.behaviour import Behaviour
 
 STORED = Path(__file__).parents[2] / "stored"
@@ -180,7 +180,7 @@ def test_the_files_of_a_job_from_python_may_have_no_names_or_ids(cli):
 @given(st.lists(st.text("a1'\",=- \r\n\t\u00e9#", max_size=4), min_size=6, max_size=6))
 def test_any_names_and_ids_match_their_receipt(tmp_path, texts):
     origin = Origin(Description(name="x", columns=texts[:2], id_column=texts[2], ids=texts[3:]))
-    outcome = vericlust.run(Job(KMeansSpec(k=1), np.eye(3, 2), attachment=origin.to_parcel()))
+    outcome = vericlust.run(Job(KMeansSpec(k=1), np.eye(3, 2), attachment=origin.to_payload()))
     write_outputs(tmp_path, Result.of(outcome, origin))
     assert vericlust.verify_receipt(tmp_path).problem == ""
 

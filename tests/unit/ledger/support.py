@@ -3,9 +3,9 @@
 import errno
 import shutil
 
-from vericlust_common.messages import Shipment
-from vericlust_common.parcels import Blob, Manifest
-from vericlust_common.records import Event, JobOptions, JobState
+from vericlust_common.protocol.messages import WirePayload
+from vericlust_common.protocol.payloads import Blob, Manifest
+from vericlust_common.protocol.records import Event, JobOptions, JobState
 from vericlust_owner.ledger import Ending, Inputs, Submission
 
 
@@ -15,7 +15,7 @@ def shipment(contents, folder=None):
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / ref.sha256).write_bytes(contents)
-    return Shipment(b"", {"rows": ref}, {} if folder else {ref.sha256: contents})
+    return WirePayload(b"", {"rows": ref}, {} if folder else {ref.sha256: contents})
 
 
 def add_job(ledger, job, rows=b"rows", client="c", kind="kmeans", folder=None):

@@ -9,9 +9,9 @@ import pytest
 from benchmarks.encrypted_accuracy import encrypted, twin
 from benchmarks.encrypted_data import gaussians
 from vericlust_common.kinds import Check, Context, Done, Send
+from vericlust_common.meanshift.params import ShiftClaim
 from vericlust_common.meanshift.spec import MeanShiftSpec
-from vericlust_common.meanshift.terms import ShiftClaim
-from vericlust_common.parcels import Blob, Parcel
+from vericlust_common.protocol.payloads import Blob, Payload
 from vericlust_owner.meanshift import admit, advance, plan, preview, workload
 from vericlust_verifier.meanshift import check
 from vericlust_worker.meanshift import CHEATS, compute
@@ -80,7 +80,7 @@ def test_every_cheat_is_rejected_in_assisted_mode(cheat):
 
 @pytest.fixture(scope="module")
 def one_shot_job():
-    return admit(Parcel.of(MeanShiftSpec(bandwidth=WIDE_KERNEL), rows=MEDIUM.rows))
+    return admit(Payload.of(MeanShiftSpec(bandwidth=WIDE_KERNEL), rows=MEDIUM.rows))
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +122,7 @@ def test_each_attempt_has_its_own_key_so_an_earlier_result_is_rejected(
 def test_an_error_beyond_the_stated_tolerance_is_rejected_wherever_it_is(honest_exchange, name):
     claim = honest_exchange[2]
     figures, values = check(claim, CONTEXT).figures, claim.array(name)
-    bandwidth = claim.terms_as(ShiftClaim).kernel.bandwidth
+    bandwidth = claim.params_as(ShiftClaim).kernel.bandwidth
     if name == "sums":
         sizes = (
             figures["sum_tolerance"] * values[..., -1].max() * np.array([bandwidth, bandwidth, 1])
@@ -147,7 +147,7 @@ def test_the_preview_foretells_the_upload(honest_exchange):
 
 
 def test_rows_spread_over_tasks_and_one_block_dropped_by_one_of_them_shows():
-    step = plan(admit(Parcel.of(MeanShiftSpec(assisted=True), rows=BIG.rows)), CONTEXT)
+    step = plan(admit(Payload.of(MeanShiftSpec(assisted=True), rows=BIG.rows)), CONTEXT)
     while len(step.tasks) == 1:
         step = advance(step.state, [compute(step.tasks[0])])
         assert isinstance(step, Check)  # Nothing goes back to the pool unchecked.
@@ -159,11 +159,11 @@ def test_rows_spread_over_tasks_and_one_block_dropped_by_one_of_them_shows():
 
 
 def test_a_job_that_the_first_release_admitted_gets_its_warnings_too():
-    job = admit(Parcel.of(MeanShiftSpec(bandwidth=WIDE_KERNEL, clusters=5), rows=SMALL.rows))
-    terms = msgspec.msgpack.decode(job.terms)
-    warnings = terms.pop("warnings")
-    step = plan(Parcel.of(terms, rows=SMALL.rows), CONTEXT)
+    job = admit(Payload.of(MeanShiftSpec(bandwidth=WIDE_KERNEL, clusters=5), rows=SMALL.rows))
+    params = msgspec.msgpack.decode(job.params)
+    warnings = params.pop("warnings")
+    step = plan(Payload.of(params, rows=SMALL.rows), CONTEXT)
     step = advance(step.state, [compute(task) for task in step.tasks])
     done = advance(step.state, check(step.claim, CONTEXT))
     assert isinstance(done, Done)
-    assert msgspec.msgpack.decode(done.result.terms)["warnings"] == warnings != []
+    assert msgspec.msgpack.decode(done.result.params)["warnings"] == warnings != []

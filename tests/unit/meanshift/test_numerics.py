@@ -65,8 +65,8 @@ def test_every_row_meets_every_dust_exactly_once(rows, copy_bits, turn_bits, see
 def test_folding_puts_the_sum_of_a_block_in_every_slot(rows, dust_bits):
     layout = Layout.of(rows, slots=8192, dusts=2**dust_bits, copies=2**dust_bits)
     slots = layout.pack_rows(np.arange(rows))
-    for step, terms in layout.fold:
-        slots = sum(np.roll(slots, -step * term) for term in range(terms))
+    for step, params in layout.fold:
+        slots = sum(np.roll(slots, -step * term) for term in range(params))
     assert (slots == np.arange(rows).sum()).all()
 
 
@@ -91,8 +91,8 @@ def test_kernel_sums_equal_their_definition(seed):
     rng = np.random.default_rng(seed)
     dusts, points, weights = rng.random((3, 2)), rng.random((50, 2)), rng.random(50)
     offsets = points - dusts[:, None]
-    terms = np.exp(-np.square(offsets).sum(axis=2)) * weights
-    expected = np.column_stack([(terms[..., None] * offsets).sum(axis=1), terms.sum(axis=1)])
+    params = np.exp(-np.square(offsets).sum(axis=2)) * weights
+    expected = np.column_stack([(params[..., None] * offsets).sum(axis=1), params.sum(axis=1)])
     assert kernel_sums(lambda squared: np.exp(-squared), dusts, points, weights) == pytest.approx(
         expected
     )

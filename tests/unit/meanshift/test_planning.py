@@ -129,7 +129,7 @@ def test_a_wide_table_is_projected_only_if_it_has_no_answer_otherwise(load, comp
 def test_centers_among_components_come_back_in_all_columns_and_label_new_rows():
     blobs = gaussians("", np.random.default_rng(0).normal(scale=3, size=(3, 40)), 600)
     result = clustered(blobs.rows[:300], components=2)
-    assert result.terms_as(MeanShiftSummary).components == 2
+    assert result.params_as(MeanShiftSummary).components == 2
     assert blobs.right(nearest_center(blobs.rows, result.array("centers"))) == 600
 
 

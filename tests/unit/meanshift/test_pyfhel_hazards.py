@@ -13,7 +13,7 @@ from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.meanshift.ckks import Evaluator, Secret, dump, load_pyfhel
 from vericlust_common.meanshift.packing import Packed, pack, unpack
 from vericlust_common.meanshift.profile import MODULUS_BITS, Profile
-from vericlust_common.parcels import Blob
+from vericlust_common.protocol.payloads import Blob
 
 PROFILE = Profile(degree=16384, scale_bits=30, levels=2)
 VALUES = np.linspace(0, 1, PROFILE.slots)
@@ -146,12 +146,12 @@ sys.modules["Pyfhel"] = None
 import numpy as np, vericlust_verifier.meanshift, vericlust_worker.meanshift
 from vericlust_common.errors import InputError
 from vericlust_common.meanshift.spec import MeanShiftSpec
-from vericlust_common.parcels import Parcel
+from vericlust_common.protocol.payloads import Payload
 from vericlust_owner.meanshift import admit, preview
 rows = np.repeat([[4.0], [8.0]], 4, axis=0)
 print(preview(rows, MeanShiftSpec()).clusters)
 try:
-    admit(Parcel.of(MeanShiftSpec(), rows=rows))
+    admit(Payload.of(MeanShiftSpec(), rows=rows))
 except InputError as error:
     print(error)
 """

@@ -12,8 +12,8 @@ from rich.pretty import pretty_repr
 from vericlust import InputError
 from vericlust.cli import main
 from vericlust.deployment.creation import Blueprint, any_free_port, create_deployment
-from vericlust_common.credentials import Credential, Endpoint, OwnerCredential
-from vericlust_common.station.settings import StationSettings
+from vericlust_common.protocol.credentials import Credential, Endpoint, OwnerCredential
+from vericlust_common.runtime.settings import RuntimeSettings
 
 SECRET = "hunter2"
 PORT = any_free_port()
@@ -87,8 +87,8 @@ def test_an_address_in_the_wrong_place_is_not_printed(words, capsys):
 def test_no_repr_shows_a_secret(layout, credential, show):
     owner = OwnerCredential.load(layout.root / "owner.toml")
     mistaken = replace(credential, redis=Endpoint(address=f"redis://:{SECRET}@host"))
-    settings = StationSettings.of(credential, "w", [], print)
-    text = show([owner, mistaken, settings, credential.connect(), credential.link()])
+    settings = RuntimeSettings.of(credential, "w", [], print)
+    text = show([owner, mistaken, settings, credential.connect(), credential.channel()])
     for secret in (SECRET, owner.password, credential.password, repr(credential.signing_key)):
         assert secret not in text
 

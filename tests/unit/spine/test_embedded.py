@@ -4,7 +4,7 @@ import pytest
 from tests.integration.support import history, small_job
 from vericlust import InputError, Job, JobOptions, KMeansSpec, RejectedError, UnfinishedError, run
 from vericlust.embedded import Embedded
-from vericlust_common.parcels import Parcel
+from vericlust_common.protocol.payloads import Payload
 from vericlust_worker.behaviour import Behaviour
 
 
@@ -15,11 +15,11 @@ def rotate_labels(task, rng, *, by: int = 1):
         name: np.roll(blob.read(), by) if "labels" in name else blob
         for name, blob in honest.blobs.items()
     }
-    return Parcel(honest.terms, Parcel.of(None, **blobs).blobs)
+    return Payload(honest.params, Payload.of(None, **blobs).blobs)
 
 
-def pad_terms(task, rng):
-    return Parcel(bytes(1_040_000), Behaviour().compute("kmeans", task).blobs)
+def pad_params(task, rng):
+    return Payload(bytes(1_040_000), Behaviour().compute("kmeans", task).blobs)
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ def pad_terms(task, rng):
         "malformed",
         "oversized:megabytes=1",
         f"{__name__}:rotate_labels:by=2",
-        f"{__name__}:pad_terms",
+        f"{__name__}:pad_params",
     ],
 )
 def test_a_cheat_is_caught_and_the_job_finishes_elsewhere(cheat):
@@ -44,7 +44,7 @@ def blame_the_user(task, rng):
 
 
 def return_odd_types(task, rng):
-    return Parcel.of(None, labels=np.zeros(3, np.int16))
+    return Payload.of(None, labels=np.zeros(3, np.int16))
 
 
 @pytest.mark.parametrize("cheat", ["blame_the_user", "return_odd_types"])

@@ -5,56 +5,62 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from vericlust_common import signing
-from vericlust_common.credentials import Credential, Endpoint, owner_link
 from vericlust_common.errors import InputError, MalformedError
-from vericlust_common.messages import Failure, Farewell, Fetch, Request, StationMessage
-from vericlust_common.parcels import CHUNK_BYTES, Blob, BlobRef, decode
-from vericlust_common.receipts import PublicKeys
+from vericlust_common.protocol import signing
+from vericlust_common.protocol.credentials import Credential, Endpoint, owner_channel
+from vericlust_common.protocol.messages import (
+    Failure,
+    Fetch,
+    Request,
+    RuntimeMessage,
+    WorkerLeaving,
+)
+from vericlust_common.protocol.payloads import CHUNK_BYTES, Blob, BlobRef, decode
+from vericlust_common.protocol.receipts import PublicKeys
 
 OWNER_KEY = signing.new_key()
-MESSAGE = Farewell(worker="w")
+MESSAGE = WorkerLeaving(worker="w")
 
 
 def both_ends(role, name, signing_key=b""):
     keys = PublicKeys(signing.public_key(OWNER_KEY), b"")
     credential = Credential.issue(role, name, Endpoint(address=""), keys, signing_key)
-    return credential.link(), owner_link(OWNER_KEY, credential.party())
+    return credential.channel(), owner_channel(OWNER_KEY, credential.party())
 
 
 @given(st.data())
 def test_no_changed_byte_yields_another_message(data):
     pool, owner = both_ends("pool", "a")
     packed = bytearray(pool.pack(MESSAGE))
-    assert owner.unpack(bytes(packed), StationMessage) == MESSAGE
+    assert owner.unpack(bytes(packed), RuntimeMessage) == MESSAGE
     packed[data.draw(st.integers(0, len(packed) - 1))] ^= data.draw(st.integers(1, 255))
     with pytest.raises(MalformedError):
-        owner.unpack(bytes(packed), StationMessage)
+        owner.unpack(bytes(packed), RuntimeMessage)
 
 
 @given(st.binary())
 def test_any_bytes_give_the_one_error(data):
     with pytest.raises(MalformedError):
-        both_ends("pool", "a")[1].unpack(data, StationMessage)
+        both_ends("pool", "a")[1].unpack(data, RuntimeMessage)
 
 
 def test_deep_nesting_gives_the_one_error():
     nested = b"\x81\xa1x" + b"\x91" * 500_000 + b"\x00"
     with pytest.raises(MalformedError):
-        both_ends("pool", "a")[1].unpack(nested, StationMessage)
+        both_ends("pool", "a")[1].unpack(nested, RuntimeMessage)
 
 
 def test_a_message_cannot_move_to_another_login_even_under_the_same_key():
     key = signing.new_key()
     (pool_a, _), (_, owner_of_b) = both_ends("pool", "a", key), both_ends("pool", "b", key)
     with pytest.raises(MalformedError, match="signature"):
-        owner_of_b.unpack(pool_a.pack(MESSAGE), StationMessage)
+        owner_of_b.unpack(pool_a.pack(MESSAGE), RuntimeMessage)
 
 
 def test_a_pool_cannot_send_what_only_clients_may():
     pool, owner = both_ends("pool", "a")
     with pytest.raises(MalformedError):
-        owner.unpack(pool.pack(Request(id="0" * 16, sent=0, body=Fetch(job="x"))), StationMessage)
+        owner.unpack(pool.pack(Request(id="0" * 16, sent=0, body=Fetch(job="x"))), RuntimeMessage)
 
 
 def test_trusted_links_are_sealed():
@@ -62,14 +68,14 @@ def test_trusted_links_are_sealed():
     assert b"private" in both_ends("pool", "a")[0].pack(failure)
     verifier, owner = both_ends("verifier", "verifier")
     assert b"private" not in verifier.pack(failure)
-    assert owner.unpack(verifier.pack(failure), StationMessage) == failure
+    assert owner.unpack(verifier.pack(failure), RuntimeMessage) == failure
 
 
 def test_a_later_wire_format_is_named():
     pool, owner = both_ends("pool", "a")
     envelope = msgpack.unpackb(pool.pack(MESSAGE)) | {"format": 2}
     with pytest.raises(MalformedError, match="format 2"):
-        owner.unpack(msgpack.packb(envelope), StationMessage)
+        owner.unpack(msgpack.packb(envelope), RuntimeMessage)
 
 
 @pytest.mark.parametrize("name", ["", "a b", "a:b", "a*", "a) (~*", "a\n", "../a", "x" * 81])

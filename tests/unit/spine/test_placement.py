@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vericlust_common.records import Attempt, AttemptState
+from vericlust_common.protocol.records import Attempt, AttemptState
 from vericlust_owner.placement import Candidate, Rests, choose_pool
 
 candidates = st.lists(

@@ -14,11 +14,11 @@ from tests.integration.support import small_job
 from vericlust import InputError, Job, KMeansSpec, Receipt
 from vericlust.cli import main
 from vericlust.embedded import Embedded
-from vericlust_common import canonical, signing
 from vericlust_common.errors import MalformedError
 from vericlust_common.kinds import Finding
-from vericlust_common.parcels import Blob, Manifest, Parcel
-from vericlust_common.receipts import PublicKeys, Verdict, sign_receipt
+from vericlust_common.protocol import canonical, signing
+from vericlust_common.protocol.payloads import Blob, Manifest, Payload
+from vericlust_common.protocol.receipts import PublicKeys, Verdict, sign_receipt
 from vericlust_worker.behaviour import Behaviour
 
 FORMAT_1 = Path(__file__).parents[2] / "stored/format-1/result/receipt.json"
@@ -226,8 +226,8 @@ def test_verdicts_that_a_ledger_of_format_1_holds_verify_in_a_new_receipt(inerti
 @pytest.mark.parametrize(
     "terms", [{"private": "x"}, {"source": {"a": b"x"}}, {"source": {"a": "x" * 10**5}}, 7]
 )
-def test_of_another_programs_attachment_a_receipt_holds_only_the_hash(terms):
-    old, attachment = Receipt.from_json(FORMAT_1.read_bytes()), Parcel.of(terms).manifest
+def test_of_another_programs_attachment_a_receipt_holds_only_the_hash(params):
+    old, attachment = Receipt.from_json(FORMAT_1.read_bytes()), Payload.of(params).manifest
     keys = PublicKeys(signing.public_key(OWNER), old.keys.verifier)
     receipt = receipt_with(old, old.verdicts, keys, attachment)
     receipt.verify(keys)
@@ -236,7 +236,7 @@ def test_of_another_programs_attachment_a_receipt_holds_only_the_hash(terms):
 
 def test_an_outcome_with_another_attachment_is_refused(outcome):
     outcome.verify(outcome.receipt.keys, outcome.receipt.job)
-    swapped = type(outcome)(outcome.receipt, outcome.result, Parcel.of("other"))
+    swapped = type(outcome)(outcome.receipt, outcome.result, Payload.of("other"))
     with pytest.raises(MalformedError, match="another attachment"):
         swapped.verify(outcome.receipt.keys, outcome.receipt.job)
 

@@ -5,9 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vericlust_common import keyspace
 from vericlust_common.errors import MalformedError
-from vericlust_common.messages import Answer, Farewell, Heartbeat, Order, Presence, Shipment
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.messages import (
+    Answer,
+    Heartbeat,
+    Order,
+    Presence,
+    WirePayload,
+    WorkerLeaving,
+)
 from vericlust_owner.flooding import Allowance
 from vericlust_owner.tickets import Ticket, Tickets
 
@@ -27,7 +34,7 @@ def issue(tickets, login=POOL, seconds_allowed=math.inf):
         attempt=1,
         pool="a",
         kind="kmeans",
-        task=Shipment(b"", {}),
+        task=WirePayload(b"", {}),
     )
     ticket = Ticket(
         login=login,
@@ -48,7 +55,11 @@ def answer(ticket, **changes):
     order = ticket.order
     fields = {"job": order.job, "attempt": order.attempt, "task_sha256": order.task.sha256}
     return Answer(
-        ticket=order.ticket, worker="w", result=Shipment(b"", {}), seconds=0, **(fields | changes)
+        ticket=order.ticket,
+        worker="w",
+        result=WirePayload(b"", {}),
+        seconds=0,
+        **(fields | changes),
     )
 
 
@@ -126,7 +137,7 @@ def test_a_farewell_hands_back_the_orders_of_that_worker_only(tickets):
     mine, namesakes = issue(tickets), issue(tickets, "pool:b")
     tickets.receive(POOL, beat(mine, 0))
     tickets.receive("pool:b", beat(namesakes, 0))
-    tickets.receive(POOL, Farewell(worker="w"))
+    tickets.receive(POOL, WorkerLeaving(worker="w"))
     assert outcome(mine).state == "returned"
     assert outcome(namesakes) is None
 

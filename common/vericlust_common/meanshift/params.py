@@ -1,0 +1,67 @@
+"""The params of tasks, which a pool sees, and of claims, which travel sealed to the verifier."""
+
+import msgspec
+
+from vericlust_common.meanshift.kernel import Kernel
+from vericlust_common.meanshift.layout import Layout
+from vericlust_common.meanshift.profile import Profile
+
+
+class _Params(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag=True):
+    pass
+
+
+class ShiftTask(_Params, frozen=True, kw_only=True):
+    """Let the dusts climb on the sample, then sum the kernel over some blocks of rows.
+
+    Blobs: `relinearize`, `rotate-STEP` and `dusts`; `sample-BLOCK`, `climb-ROUND` (the kernel's
+    constants) and `steps-ROUND-BLOCK` for the climbs; `rows-BLOCK`, `sweep` (constants again),
+    `one` and, where rows count unequally or a block is short, `weights-BLOCK` for the sums.
+    The result has the blobs `moved-ROUND` and `sums`.
+    """
+
+    profile: Profile
+    climbs: int
+    sample: Layout
+    sample_blocks: int
+    layout: Layout
+    blocks: list[int]
+
+
+class LabelTask(_Params, frozen=True, kw_only=True):
+    """Find the squared distance from each row of some blocks to each mode.
+
+    Blobs: `relinearize`, `rows-BLOCK` and `modes-GROUP`. The result has `distances-BLOCK`.
+    """
+
+    profile: Profile
+    groups: int
+    blocks: list[int]
+
+
+class ShiftClaim(_Params, frozen=True, kw_only=True):
+    """What the results of one exchange of ShiftTasks decrypted to.
+
+    Blobs: `dusts`, `points` and perhaps their `weights`; `sample`, `sample_weights` and `steps`
+    (climbs x dusts) if there were climbs; and from the pool, one per task, `moved` (climbs x dusts
+    x columns) and `sums` (dusts x columns + 1).
+    """
+
+    profile: Profile
+    kernel: Kernel
+    peak: float
+    """The kernel's value at distance 0 inside the circuit."""
+    shares: list[tuple[int, int]]
+    """The range of points that each task covered."""
+    layout: Layout
+
+
+class LabelClaim(_Params, frozen=True, kw_only=True):
+    """Blobs: `points`, `modes`, and the `labels` that the pool's distances gave."""
+
+    profile: Profile
+    stretch: float
+
+
+Task = ShiftTask | LabelTask
+Claim = ShiftClaim | LabelClaim

@@ -1,0 +1,60 @@
+"""One end of the signed channel between the owner and another party."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from vericlust_common.errors import InputError, MalformedError
+from vericlust_common.protocol import signing
+from vericlust_common.protocol.messages import Message
+from vericlust_common.protocol.payloads import decode
+
+WIRE_FORMAT = 1
+MAX_MESSAGE_BYTES = 2**20
+
+
+class _Envelope(msgspec.Struct, frozen=True):
+    format: int
+    body: bytes
+    signature: bytes
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SignedChannel:
+    login: str
+    at_owner: bool
+    signing_key: bytes
+    peer_key: bytes
+    seal_key: bytes | None
+    """Trusted parties share one with the owner. A pool has none."""
+
+    def pack(self, message: Message) -> bytes:
+        """Raises InputError for a message that the other end would refuse for its size."""
+        label = self._label(from_owner=self.at_owner)
+        body = msgspec.msgpack.encode(message)
+        if self.seal_key:
+            body = signing.seal(self.seal_key, body, label)
+        signature = signing.sign(self.signing_key, label.encode() + body)
+        data = msgspec.msgpack.encode(_Envelope(WIRE_FORMAT, body, signature))
+        if len(data) > MAX_MESSAGE_BYTES:
+            raise InputError(f"a message of {len(data):,} bytes is over the limit of 1 MiB")
+        return data
+
+    def unpack(self, data: bytes, expected: Any) -> Any:
+        """Return a message of the `expected` type or union. Raises MalformedError."""
+        if len(data) > MAX_MESSAGE_BYTES:
+            raise MalformedError(f"a message of {len(data):,} bytes is over the limit of 1 MiB")
+        envelope = decode(data, _Envelope)
+        if envelope.format != WIRE_FORMAT:
+            raise MalformedError(f"the message has format {envelope.format}, not {WIRE_FORMAT}")
+        label = self._label(from_owner=not self.at_owner)
+        signing.verify(self.peer_key, envelope.signature, label.encode() + envelope.body)
+        body = envelope.body
+        return decode(
+            signing.unseal(self.seal_key, body, label) if self.seal_key else body, expected
+        )
+
+    def _label(self, *, from_owner: bool) -> str:
+        # Signing the direction and the login stops a message from being moved to another list.
+        return f"vericlust {WIRE_FORMAT} {'to' if from_owner else 'from'} {self.login}\n"

@@ -1,0 +1,212 @@
+"""Submit and follow jobs on a deployment, and manage its pools."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, Self
+
+from redis import RedisError
+
+from vericlust.client.connection import Connection, NoRoom
+from vericlust.deployment import layout
+from vericlust.jobs import Job, Outcome, checked_options
+from vericlust_common.errors import InputError, MalformedError, UnfinishedError
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol import messages as wire
+from vericlust_common.protocol.credentials import Credential
+from vericlust_common.protocol.receipts import Receipt
+from vericlust_common.protocol.records import (
+    Event,
+    JobOptions,
+    JobState,
+    JobStatus,
+    PoolState,
+    PoolStatus,
+)
+from vericlust_common.shipping import SMALL_UPLOAD_BYTES, refuse_if_too_large
+
+_NO_EVENTS = 2**62
+
+
+class Client:
+    """A connection to a deployment, given its folder or a client's credential file.
+
+    Methods raise InputError for what the caller must change, and UnfinishedError when the
+    deployment cannot do it now. Once the owner has answered, they wait out an outage of up to
+    `patience` seconds. One client can serve many threads.
+    """
+
+    def __init__(self, deployment: str | Path, *, patience: float = 120) -> None:
+        path = layout.find_file(deployment, layout.CLIENT)
+        self._credential = Credential.load(path, "operator", "submitter")
+        self._connection = Connection(self._credential, patience)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.redis.close()
+
+    # Jobs
+
+    def submit(self, job: Job, options: JobOptions | None = None) -> str:
+        """Return the job's id, once it has been validated and is in the ledger."""
+        request, options, identifier = job.request(), checked_options(options), keyspace.new_id()
+        payloads = [request, *filter(None, [job.attachment])]
+
+        def try_once() -> wire.JobUpdate:
+            depot = self._connection.uploads(identifier)
+            if (size := depot.unsent_bytes(*payloads)) > SMALL_UPLOAD_BYTES:
+                refuse_if_too_large(size, owner := self._connection.owner())
+                if size > owner.room:
+                    raise NoRoom
+            try:
+                submit = wire.Submit(
+                    request=depot.send(request),
+                    options=options,
+                    attachment=depot.send(job.attachment) if job.attachment else None,
+                )
+                return self._connection.ask_once(identifier, submit, wire.JobUpdate)
+            except BaseException:
+                with suppress(RedisError):
+                    depot.discard()
+                raise
+
+        return _status_in(self._connection.persist(try_once)).job
+
+    def status(self, job: str) -> JobStatus:
+        return _status_in(
+            self._connection.ask(wire.WatchJob(job=_id(job), after=_NO_EVENTS), wire.JobUpdate)
+        )
+
+    def wait(
+        self,
+        job: str,
+        timeout: float | None = None,
+        on_event: Callable[[Event], None] | None = None,
+    ) -> JobStatus:
+        """Wait until the job has ended, in whatever way."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        after = 0 if on_event else _NO_EVENTS
+        while True:
+            seconds = min(max(0.0, deadline - time.monotonic()), wire.MAX_WAIT_SECONDS)
+            follow = wire.WatchJob(job=_id(job), after=after, wait=seconds)
+            news = self._connection.ask(follow, wire.JobUpdate)
+            status = _status_in(news)
+            for event in news.events:
+                assert on_event
+                on_event(event)
+                after = event.number
+            if status.state.final and len(news.events) < wire.EVENTS_A_PAGE:
+                return status
+            if not seconds and not status.state.final:
+                raise UnfinishedError(f"job {job} is still {status.state} after {timeout:g} s")
+
+    def result(
+        self,
+        job: str,
+        wait: bool = True,
+        timeout: float | None = None,
+        on_event: Callable[[Event], None] | None = None,
+    ) -> Outcome:
+        """The verdict and result, checked against the deployment's keys."""
+        if wait:
+            self.wait(job, timeout, on_event)
+        outcome = self._connection.persist(lambda: self._fetch(_id(job)))
+        try:
+            outcome.verify(self._credential.keys, _id(job))
+        except MalformedError as error:
+            raise UnfinishedError(f"the receipt of job {job} is not valid: {error}") from error
+        return outcome
+
+    def _fetch(self, job: str) -> Outcome:
+        request = keyspace.new_id()
+        delivery = self._connection.ask_once(request, wire.Fetch(job=job), wire.FetchedResult)
+        depot = self._connection.downloads(request)
+        try:
+            result, attachment = (
+                depot.receive(shipment).held() if shipment else None
+                for shipment in (delivery.result, delivery.attachment)
+            )
+        finally:
+            depot.discard(delivery.result, delivery.attachment)
+        return Outcome(Receipt.from_json(delivery.receipt), result, attachment)
+
+    def cancel(self, job: str) -> JobStatus:
+        """Stop the job unless it has ended, and return how it stands."""
+        return _status_in(self._connection.ask(wire.Cancel(job=_id(job)), wire.JobUpdate))
+
+    def jobs(self, state: JobState | None = None) -> Iterator[JobStatus]:
+        """Newest first. Reasons are cut short here; `status` has them whole."""
+        before = ""
+        while page := self._connection.ask(
+            wire.ListJobs(state=state, before=before), wire.Jobs
+        ).jobs:
+            yield from page
+            before = page[-1].job
+
+    def events(self, job: str = "", *, after: int = 0, follow: bool = False) -> Iterator[Event]:
+        """One job's events, or all. `follow` waits for more, until that job has ended."""
+        seconds = wire.MAX_WAIT_SECONDS if follow else 0
+        while True:
+            question = wire.WatchJob(job=job and _id(job), after=after, wait=seconds)
+            news = self._connection.ask(question, wire.JobUpdate)
+            yield from news.events
+            if news.events:
+                after = news.events[-1].number
+            elif not follow or (news.status and news.status.state.final):
+                return
+
+    def prune(self, older_than: float) -> int:
+        """Delete the jobs that ended at least this many seconds ago, and return how many."""
+        return self._connection.ask(wire.Prune(older_than=older_than), wire.Changed).count
+
+    # Pools and logins
+
+    def pools(self) -> list[PoolStatus]:
+        return self._connection.ask(wire.ListPools(), wire.Pools).pools
+
+    def verifiers(self) -> list[str]:
+        return self._connection.ask(wire.ListPools(), wire.Pools).verifiers
+
+    def add_pool(self, name: str, path: Path) -> None:
+        """Write the credential file that the pool's workers need."""
+        self._enroll("pool", name, path)
+
+    def add_submitter(self, name: str, path: Path) -> None:
+        """Write a credential file that can submit jobs and follow its own."""
+        self._enroll("submitter", name, path)
+
+    def set_pool_state(self, name: str, state: PoolState) -> None:
+        change = wire.SetState(login=keyspace.login("pool", name), state=state)
+        self._connection.ask(change, wire.Changed)
+
+    def remove_submitter(self, name: str) -> None:
+        change = wire.SetState(login=keyspace.login("submitter", name), state=PoolState.EJECTED)
+        self._connection.ask(change, wire.Changed)
+
+    def _enroll(self, role: Literal["pool", "submitter"], name: str, path: Path) -> None:
+        # The secrets are made here, so the owner never holds the new party's signing key.
+        credential = Credential.issue(role, name, self._credential.redis, self._credential.keys)
+        credential.save(path)
+        try:
+            self._connection.ask(wire.Enroll(party=credential.party()), wire.Changed)
+        except BaseException:
+            path.unlink()
+            raise
+
+
+def _id(job: str) -> str:
+    if not job.strip():
+        raise InputError("the job's id is empty")
+    return job.strip().lower()
+
+
+def _status_in(news: wire.JobUpdate) -> JobStatus:
+    assert news.status
+    return news.status

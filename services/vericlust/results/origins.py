@@ -1,0 +1,141 @@
+"""What the outputs need to know about a job's input.
+
+It travels with the job as its attachment, so that another machine can write them later. The
+owner copies its `source` into the receipt, against which those files are checked.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from vericlust.results import sources
+from vericlust.arrays import column_names, sample_positions
+from vericlust.jobs import Outcome
+from vericlust.reading import Scaling, Table
+from vericlust.results.sources import Reading, ReadTable, Source
+from vericlust_common.errors import InputError
+from vericlust_common.protocol.payloads import Array, Payload, decode
+
+ORIGIN_FORMAT = 1
+PLOTTED_ROWS = 3000
+_PLOTTED_VALUES = 2**18
+_MARK = "vericlust origin"
+
+
+class _Params(msgspec.Struct, frozen=True):
+    what: str = ""
+    format: int = 0
+    source: Source | None = None
+
+
+class Description(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    columns: list[str]
+    left_out: dict[str, str] = {}
+    notes: list[str] = []
+    id_column: str | None = None
+    ids: list[str] | None = None
+    """One for each row of the file."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    description: Description
+    kept: Array | None = None
+    """For each row of the file, whether it is a row of the job. None if all are."""
+    scaling: Scaling | None = None
+    sampled: Array | None = None
+    """Which of the job's rows a report may show. None if it may show none."""
+    sample: Array | None = None
+    reading: Reading | None = None
+    wrong_rows_sha256: str | None = None
+    """Of the file that an audit writes."""
+
+    @classmethod
+    def of(cls, name: str, table: Table, *, show_rows: bool, also: Array | None = None) -> Origin:
+        """`also` are rows that must be in the sample."""
+        description = Description(
+            name=name.encode(errors="replace").decode(),
+            columns=table.columns,
+            left_out=table.left_out,
+            notes=table.notes,
+            id_column=table.id_column,
+            ids=table.ids,
+        )
+        reading = table.reading if isinstance(table, ReadTable) else None
+        if not show_rows:
+            return cls(description, table.kept, table.scaling, reading=reading)
+        limit = min(PLOTTED_ROWS, max(500, _PLOTTED_VALUES // len(table.columns)))
+        sampled = sample_positions(len(table.rows), limit)
+        if also is not None:
+            sampled = np.union1d(sampled, also)
+        return cls(description, table.kept, table.scaling, sampled, table.rows[sampled], reading)
+
+    @cached_property
+    def source(self) -> Source:
+        description = self.description
+        return Source(
+            reading=self.reading,
+            columns_sha256=sources.cells_sha256(sources.as_cells(description.columns)),
+            id_column=description.id_column,
+            ids_sha256=sources.texts_sha256(description.ids),
+            kept_sha256=sources.kept_sha256(self.kept),
+            scaling_sha256=sources.scaling_sha256(self.scaling),
+            wrong_rows_sha256=self.wrong_rows_sha256,
+        )
+
+    def to_payload(self) -> Payload:
+        return Payload.of(
+            _Params(_MARK, ORIGIN_FORMAT, self.source),
+            description=msgspec.msgpack.encode(self.description),
+            kept=None if self.kept is None else self.kept.view(np.uint8),
+            scaling=None if self.scaling is None else np.stack(self.scaling),
+            sampled=self.sampled,
+            sample=self.sample,
+        )
+
+    @classmethod
+    def attached_to(cls, outcome: Outcome) -> Origin:
+        """A job that a program submitted has no origin, and gets a bare one. Raises InputError."""
+        payload = outcome.attachment
+        params = _Params() if payload is None else _params_of(payload)
+        if payload is None or params.what != _MARK:
+            columns = column_names(outcome.receipt.inputs["rows"].shape[-1])
+            return cls(Description(name=f"job {outcome.receipt.job}", columns=columns))
+        if params.format != ORIGIN_FORMAT:
+            raise InputError("a newer vericlust submitted this job; upgrade to fetch its result")
+        arrays = {name: blob.read() for name, blob in payload.blobs.items()}
+        return cls(
+            decode(arrays["description"].tobytes(), Description),
+            arrays["kept"].astype(bool) if "kept" in arrays else None,
+            Scaling(*arrays["scaling"]) if "scaling" in arrays else None,
+            arrays.get("sampled"),
+            arrays.get("sample"),
+            params.source.reading if params.source else None,
+        )
+
+    def in_file(self, rows: Array) -> Array:
+        """Where these rows of the job stand in the file."""
+        return rows if self.kept is None else np.flatnonzero(self.kept)[rows]
+
+    def in_input_units(self, points: Array) -> Array:
+        return points if self.scaling is None else self.scaling.undo(points)
+
+    def name_rows(self, rows: Array) -> list[str]:
+        """As in "row 17", or "row 17 (C10018)" with an id column."""
+        ids = self.description.ids
+        return [
+            f"row {at}" + (f" ({ids[at]})" if ids else "") for at in self.in_file(rows).tolist()
+        ]
+
+
+def _params_of(payload: Payload) -> _Params:
+    """An attachment may be some other program's."""
+    try:
+        return payload.params_as(_Params)
+    except InputError:
+        return _Params()

@@ -1,0 +1,126 @@
+"""A finished job or audit, with all that it takes to print, save or report it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from vericlust.jobs import Outcome
+from vericlust.results.origins import Origin
+from vericlust.wording import counted
+from vericlust_common.protocol.payloads import Array
+from vericlust_common.protocol.receipts import Receipt
+
+NO_ISOLATION = (
+    "Embedded mode: the worker and the verifier share one process, which gives no isolation."
+)
+
+
+def caveats_of(receipt: Receipt) -> list[str]:
+    """What the receipt's summary says against relying on an accepted result."""
+    summary = receipt.summary
+    caveats = list(summary.get("warnings", []))
+    if summary.get("converged") is False:
+        caveats.append("The run reached its iteration limit before it converged.")
+    if summary.get("settled") is False:
+        advice = "" if summary.get("mode") == "assisted" else "; try --assisted"
+        caveats.append(f"Further steps would still change the clusters{advice}.")
+    return caveats
+
+
+class Moves(NamedTuple):
+    """The rows that an audit found nearer to another center, and that center's cluster."""
+
+    rows: Array
+    targets: Array
+
+
+@dataclass(frozen=True)
+class Result:
+    receipt: Receipt
+    origin: Origin
+    labels: Array | None = None
+    """None for a rejected job. An audit has labels whatever its verdict."""
+    centers: Array | None = None
+    """In the job's units, so scaled if the rows were."""
+    outliers: Array | None = None
+    cluster_names: list[str] | None = None
+    """What the audited file calls each cluster."""
+    moves: Moves | None = None
+    """Set for an audit alone."""
+
+    @classmethod
+    def of(cls, outcome: Outcome, origin: Origin) -> Result:
+        if outcome.result is None:
+            return cls(outcome.receipt, origin)
+        outliers = outcome.result.blobs.get("outliers")
+        flagged = None if outliers is None else outliers.read()
+        return cls(outcome.receipt, origin, outcome.labels, outcome.centers, flagged)
+
+    @property
+    def accepted(self) -> bool:
+        return self.receipt.verdict == "accepted"
+
+    @property
+    def row_count(self) -> int:
+        return self.receipt.inputs["rows"].shape[0]
+
+    @property
+    def sizes(self) -> list[int]:
+        """The rows in each cluster; empty for a rejected job."""
+        if self.labels is None or self.centers is None:
+            return []
+        return list(np.bincount(self.labels, minlength=len(self.centers)).tolist())
+
+    @property
+    def names(self) -> list[str]:
+        return self.cluster_names or [str(cluster) for cluster in range(len(self.sizes))]
+
+    def first_moves(self, count: int) -> list[tuple[str, int, int]]:
+        """A few of an audit's wrong rows: the row's name, its cluster and the nearer one."""
+        if self.moves is None or self.labels is None:
+            return []
+        rows, targets = (part[:count] for part in self.moves)
+        return list(zip(self.origin.name_rows(rows), self.labels[rows], targets, strict=True))
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """The few numbers of the summary that are worth a glance."""
+        summary = self.receipt.summary
+        return {
+            name: summary[name]
+            for name in ("inertia", "iterations", "bandwidth")
+            if name in summary
+        }
+
+    @property
+    def remarks(self) -> list[str]:
+        """What else the user should know about an accepted result."""
+        sizes = self.sizes
+        remarks = []
+        if 0 in sizes:
+            remarks.append(
+                f"Only {len(sizes) - sizes.count(0)} of {len(sizes)} clusters are occupied."
+            )
+        remarks += caveats_of(self.receipt)
+        if self.outliers is not None and len(self.outliers):
+            remarks.append(
+                f"Far outliers, {counted(len(self.outliers), 'row')}, were not sent out. "
+                "Each has the label of the nearest center, and labels.csv flags them."
+            )
+        return remarks
+
+    @property
+    def headline(self) -> str:
+        """The verdict in plain words."""
+        if self.moves is not None and self.accepted:
+            return "Accepted: this clustering has converged"
+        if self.moves is not None:
+            return "Rejected: this clustering has not converged"
+        if not self.accepted:
+            return "Rejected: no result passed the check, so none was released"
+        if caught := sum(attempt.state == "rejected" for attempt in self.receipt.attempts):
+            return f"Accepted, after the check caught {counted(caught, 'wrong result')}"
+        return "Accepted: the result passed its check"

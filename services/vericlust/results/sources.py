@@ -1,0 +1,129 @@
+"""What a receipt records of a job's data file: how it was read, and what goes with its rows."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from vericlust.arrays import column_names
+from vericlust.reading import Dialect, Missing, Scale, Scaling, Table, read_table
+from vericlust_common.errors import InputError, MalformedError
+from vericlust_common.protocol.payloads import Array
+from vericlust_common.protocol.receipts import MAX_SOURCE_BYTES, Receipt
+
+_FORMULA = re.compile(r"\s*[-=+@]|[\t\r]")
+_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
+
+
+class Reading(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The options with which a data file is read."""
+
+    part: str | None = None
+    """The sheet or array that FILE:NAME picked."""
+    columns: list[str] | None = None
+    """Those that were used. None if unknown, or too many to record."""
+    columns_named: bool = False
+    """Whether `--columns` named them. If not, they were found, and some then left out."""
+    id_column: str | None = None
+    missing: Missing = "refuse"
+    scale: Scale = "none"
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    header: bool | None = None
+    encoding: str | None = None
+
+    def read(self, path: str | Path) -> Table:
+        """Read a file the same way. Raises InputError."""
+        table = read_table(
+            f"{path}:{self.part}" if self.part and Path(path).is_file() else path,
+            columns=self.columns if self.columns_named else None,
+            id_column=self.id_column,
+            missing=self.missing,
+            scale=self.scale,
+            dialect=Dialect(self.separator, self.decimal, self.header, self.encoding),
+        )
+        if self.columns and not self.columns_named and set(self.columns) < set(table.columns):
+            unused = [name for name in table.columns if name not in self.columns]
+            table = table.without(dict.fromkeys(unused, "the job did not use it"))
+        return table
+
+    def record(self, path: str, table: Table) -> ReadTable:
+        """`table`, which these options gave, with what it takes to read it again."""
+        whole = Path(path).exists() or ":" not in path
+        fits = len(msgspec.msgpack.encode(table.columns)) <= MAX_SOURCE_BYTES // 2
+        reading = msgspec.structs.replace(
+            self,
+            part=None if whole else path.rpartition(":")[2],
+            columns=table.columns if fits else None,
+        )
+        return ReadTable(**vars(table), reading=reading)
+
+
+@dataclass(frozen=True)
+class ReadTable(Table):
+    """A table that knows how it was read."""
+
+    reading: Reading | None = None
+
+
+class Source(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A receipt's `source`. It has a hash of all that the result files add to the arrays."""
+
+    reading: Reading | None = None
+    columns_sha256: str
+    id_column: str | None = None
+    ids_sha256: str | None = None
+    kept_sha256: str | None = None
+    scaling_sha256: str | None = None
+    wrong_rows_sha256: str | None = None
+
+    @classmethod
+    def of(cls, receipt: Receipt) -> Source | None:
+        """None if the receipt does not say, as in format 1. Raises MalformedError."""
+        if "rows" not in receipt.inputs:
+            raise MalformedError("it names no rows")
+        if receipt.source is not msgspec.UNSET and "columns_sha256" in receipt.source:
+            try:
+                return msgspec.convert(receipt.source, cls)
+            except msgspec.ValidationError as error:
+                raise MalformedError(f"its source cannot be read: {error}") from error
+        if receipt.format == 1 or receipt.attachment_sha256 is not msgspec.UNSET:
+            return None
+        # Rows that a program submitted have no names or ids, so their files may have none.
+        if (width := receipt.inputs["rows"].shape[-1]) > 2**24:
+            raise InputError(f"it names {width:,} columns, too many to check")
+        return cls(columns_sha256=cells_sha256(as_cells(column_names(width))))
+
+
+def as_cells(texts: Sequence[str]) -> list[str]:
+    """An apostrophe keeps a spreadsheet from running a cell as a formula."""
+    formula, number = _FORMULA.match, _NUMBER.fullmatch
+    return [f"'{text}" if formula(text) and not number(text) else text for text in texts]
+
+
+def cells_sha256(cells: Sequence[str]) -> str:
+    return hashlib.sha256(msgspec.json.encode(cells)).hexdigest()
+
+
+def texts_sha256(texts: Sequence[str] | None) -> str | None:
+    """The hash of column names or ids, as the result files write them."""
+    return None if texts is None else cells_sha256(as_cells(texts))
+
+
+def kept_sha256(kept: Array | None) -> str | None:
+    if kept is None or kept.all():
+        return None
+    return hashlib.sha256(kept.astype(np.uint8).tobytes()).hexdigest()
+
+
+def scaling_sha256(scaling: Scaling | None) -> str | None:
+    if scaling is None:
+        return None
+    return hashlib.sha256(np.stack(scaling).astype("<f8").tobytes()).hexdigest()

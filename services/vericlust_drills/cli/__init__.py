@@ -1,0 +1,1 @@
+"""The commands `vericlust drill` and `vericlust experiment`."""

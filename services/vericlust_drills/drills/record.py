@@ -1,0 +1,154 @@
+"""All that a drill observed. Times are Unix seconds; every process shares one machine's clock."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from vericlust_common.protocol.records import JOB_ENDINGS, Attempt, AttemptState, Event
+from vericlust_drills.drills.scenario import Scenario
+
+ATTEMPT_ENDINGS = {f"attempt.{state}" for state in AttemptState} - {"attempt.running"}
+
+
+@dataclass(kw_only=True)
+class JobRecord:
+    """A job as its client saw it."""
+
+    number: int
+    expected: str
+    job: str = ""
+    """Empty until the owner has acknowledged it."""
+    fetched: bool = False
+    flaw: str = ""
+    """What the drill's own check found wrong with the released result."""
+    accepted: Attempt | None = None
+    trouble: str = ""
+    """The last error that the client got."""
+
+
+@dataclass(kw_only=True)
+class Strike:
+    """One occurrence of a fault."""
+
+    fault: int
+    """Its place in the scenario."""
+    services: list[str]
+    began: float
+    ended: float | None = None
+    worked_again: float | None = None
+    effect: int = 0
+    """How many processes, connections, messages or keys the drill saw it affect."""
+
+
+class MemorySample(NamedTuple):
+    time: float
+    service: str
+    pid: int
+    megabytes: float
+
+
+@dataclass(kw_only=True)
+class Span:
+    """One task on a worker, or one check on a verifier."""
+
+    stage: str
+    """Either "task" or "check"."""
+    opening: Event
+    ended: float
+    answered: bool = False
+    outcome: str = "open"
+    """How it was cut short or, if it was answered, how its attempt ended."""
+
+    @property
+    def began(self) -> float:
+        return self.opening.time
+
+
+@dataclass(kw_only=True)
+class Record:
+    """Its cached properties are for when the drill is over."""
+
+    scenario: Scenario
+    began: float
+    ended: float = 0.0
+    timed_out: bool = False
+    events: list[Event] = field(default_factory=list)
+    jobs: list[JobRecord] = field(default_factory=list)
+    strikes: list[Strike] = field(default_factory=list)
+    memory: list[MemorySample] = field(default_factory=list)
+    deaths: dict[str, str] = field(default_factory=dict)
+    """The last words of each service that stopped without being told to."""
+    litter: list[str] = field(default_factory=list)
+    """The keys that stayed in Redis."""
+
+    @cached_property
+    def endings(self) -> dict[str, list[Event]]:
+        endings = defaultdict(list)
+        for event in self.events:
+            if event.action in JOB_ENDINGS:
+                endings[event.job].append(event)
+        return dict(endings)
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        """Reports call jobs by these instead of their ids."""
+        return {each.job: each.number for each in self.jobs}
+
+    @cached_property
+    def spans(self) -> list[Span]:
+        spans = []
+        by_attempt: defaultdict[tuple[str, int], list[Span]] = defaultdict(list)
+        for event in self.events:
+            stage, _, what = event.action.partition(".")
+            siblings = by_attempt[event.job, event.attempt]
+            if event.action in ATTEMPT_ENDINGS:
+                _close_attempt(siblings, what, event.time)
+            elif stage in ("task", "check") and what == "started":
+                spans.append(Span(stage=stage, opening=event, ended=self.ended))
+                siblings.append(spans[-1])
+            elif stage in ("task", "check"):
+                _close_span(siblings, what, event)
+        return spans
+
+    def count(self, action: str, pool: str = "", detail: str = "") -> int:
+        return sum(
+            event.action == action and pool in ("", event.pool) and detail in event.detail
+            for event in self.events
+        )
+
+    def wrong_results(self, pool: str = "") -> list[JobRecord]:
+        return [
+            each
+            for each in self.jobs
+            if each.flaw and (not pool or (each.accepted and each.accepted.pool == pool))
+        ]
+
+    def attempts_running(self, time: float) -> int:
+        earlier = [event.action for event in self.events if event.time <= time]
+        return earlier.count("attempt.started") - sum(each in ATTEMPT_ENDINGS for each in earlier)
+
+    def under_way(self, strike: Strike) -> list[Span]:
+        """The work that a strike found: its victims', or anyone's if it hit no station."""
+        stations = set(strike.services) & set(self.scenario.stations())
+        return [
+            span
+            for span in self.spans
+            if span.began <= strike.began < span.ended
+            and (not stations or span.opening.worker in stations)
+        ]
+
+
+def _close_span(siblings: list[Span], what: str, event: Event) -> None:
+    for span in siblings:
+        if span.opening.worker == event.worker and span.outcome == "open" and not span.answered:
+            span.ended, span.answered = event.time, what == "finished"
+            span.outcome = "open" if span.answered else what
+            return
+
+
+def _close_attempt(siblings: list[Span], outcome: str, time: float) -> None:
+    for span in siblings:
+        if span.outcome == "open":
+            span.outcome = outcome
+            span.ended = span.ended if span.answered else time

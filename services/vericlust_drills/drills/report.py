@@ -1,0 +1,98 @@
+"""A drill's verdict, as JSON and as one HTML page."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import msgspec
+
+from vericlust.results.reports import pages
+from vericlust.wording import duration, listed
+from vericlust_drills.drills import timeline
+from vericlust_drills.drills.judge import Finding, judge
+from vericlust_drills.drills.measures import Figures, measure
+from vericlust_drills.drills.record import Record
+
+REPORT_FORMAT = 1
+_GRAVE, _FAULT, _SETBACK, _ROUTINE = range(4)
+_HEADLINES = {
+    "job.failed": (_GRAVE, "job {job} failed"),
+    "job.rejected": (_GRAVE, "job {job} rejected for good"),
+    "pool.ejected": (_GRAVE, "{pool} ejected"),
+    "attempt.rejected": (_SETBACK, "job {job} rejected from {pool}"),
+    "attempt.lost": (_SETBACK, "job {job} lost on {pool}"),
+    "check.lost": (_SETBACK, "the check of job {job} lost"),
+    "attempt.returned": (_SETBACK, "job {job} returned by {pool}"),
+    "attempt.interrupted": (_ROUTINE, "job {job} interrupted on {pool}"),
+}
+
+
+class _Line(NamedTuple):
+    rank: int
+    """A long story keeps only its weightiest lines."""
+    second: float
+    headline: str
+    detail: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    name: str
+    description: str
+    passed: bool
+    expectations: list[Finding]
+    figures: Figures
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        findings = judge(record)
+        return cls(
+            name=record.scenario.name,
+            description=record.scenario.description,
+            passed=all(finding.held for finding in findings),
+            expectations=findings,
+            figures=measure(record),
+        )
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [finding for finding in self.expectations if not finding.held]
+
+
+def write_report(record: Record, summary: Summary, out: Path) -> Path:
+    """Write NAME.json and NAME.html, and return the page's path."""
+    out.mkdir(parents=True, exist_ok=True)
+    document = {"format": REPORT_FORMAT, **msgspec.to_builtins(summary), "record": record}
+    (out / f"{summary.name}.json").write_bytes(msgspec.json.encode(document) + b"\n")
+    page = out / f"{summary.name}.html"
+    contents = pages.render(
+        "drill.html",
+        "vericlust_drills.drills",
+        summary=summary,
+        figures=summary.figures,
+        scenario=record.scenario,
+        timeline=timeline.Timeline(record),
+        frame=timeline,
+        # A pause that a scenario adds to tasks would flatter the cost of checking.
+        slowed=any("slow" in pool.habits for pool in record.scenario.pools),
+        story=sorted(_story(record)),
+    )
+    page.write_text(contents, encoding="utf-8")
+    return page
+
+
+def _story(record: Record) -> Iterator[_Line]:
+    for strike in record.strikes:
+        fault = record.scenario.faults[strike.fault]
+        headline = f"{fault.do} {listed(strike.services) or fault.target}"
+        lasted = fault.heals and strike.ended and f"for {duration(strike.ended - strike.began)}"
+        yield _Line(_FAULT, strike.began - record.began, headline, lasted or "")
+    for entry in record.wrong_results():
+        released = record.endings[entry.job][0].time - record.began
+        yield _Line(_GRAVE, released, f"job {entry.number} released, though wrong", entry.flaw)
+    for event in record.events:
+        if event.action in _HEADLINES:
+            rank, template = _HEADLINES[event.action]
+            headline = template.format(job=record.numbers.get(event.job), pool=event.pool)
+            yield _Line(rank, event.time - record.began, headline, event.detail)

@@ -1,0 +1,139 @@
+"""A scenario's private deployment: its processes, its proxies and a way into its Redis."""
+
+import os
+import secrets
+import time
+import typing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+from msgspec.structs import replace
+
+from vericlust.deployment import layout
+from vericlust.deployment.creation import Blueprint, any_free_port, create_deployment
+from vericlust.deployment.stack import OWNER, VERIFIER, Stack
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.credentials import ADDRESS_VARIABLE, Credential, OwnerCredential
+from vericlust_drills.drills.proxy import Proxy
+from vericlust_drills.drills.record import MemorySample
+from vericlust_drills.drills.scenario import LinkAction, Scenario
+
+_LOGIN = "drill"
+# They would send a drill's faults to the user's own Redis, and make its honest pools cheat.
+_FOREIGN_VARIABLES = (ADDRESS_VARIABLE, "VERICLUST_CHEAT")
+
+
+@contextmanager
+def open_rig(scenario: Scenario, folder: Path) -> Iterator["Rig"]:
+    """Start everything, and end it all afterwards. Raises InputError or UnfinishedError."""
+    for variable in _FOREIGN_VARIABLES:
+        os.environ.pop(variable, None)
+    port = any_free_port()
+    blueprint = Blueprint(
+        pools=[pool.name for pool in scenario.pools],
+        port=port,
+        redis_megabytes=scenario.redis_megabytes,
+        settings=scenario.owner,
+    )
+    create_deployment(folder, blueprint)
+    harmed = {each.target for each in scenario.faults if each.do in typing.get_args(LinkAction)}
+    with ExitStack() as cleanup:
+        proxies = {
+            party: cleanup.enter_context(closing(Proxy(port, scenario.seed))) for party in harmed
+        }
+        rig = Rig(scenario, cleanup.enter_context(Stack(folder)), proxies)
+        cleanup.callback(rig.redis.close)
+        rig.start()
+        yield rig
+
+
+class Rig:
+    def __init__(self, scenario: Scenario, stack: Stack, proxies: dict[str, Proxy]) -> None:
+        self.stack = stack
+        self.proxies = proxies
+        self.dismissed: set[int] = set()
+        """The pids of the services that a fault has stopped."""
+        self._scenario = scenario
+        self._stations = scenario.stations()
+        password = secrets.token_hex()
+        with (stack.layout.redis / "redis.conf").open("a") as configuration:
+            configuration.write(f"\nuser {_LOGIN} on >{password} ~* +@all\n")
+        self.redis = stack.credential.redis.connect(_LOGIN, password)
+        for party, proxy in proxies.items():
+            self._route_through(party, proxy)
+
+    def start(self) -> None:
+        self.stack.start_redis()
+        self.stack.start_owner()
+        for _ in range(self._scenario.verifiers):
+            self.add_station(VERIFIER)
+        for pool in self._scenario.pools:
+            for _ in range(pool.workers):
+                self.add_station(pool.name)
+        self.stack.wait_until_ready()
+
+    def add_station(self, party: str) -> str:
+        """Start the next worker of a pool, or the next verifier, and return its name."""
+        name = f"{party}-{len(self.services_of(party)) + 1}"
+        if party == VERIFIER:
+            self.stack.start_verifier("--slots", "1", name=name)
+            return name
+        pool = next(pool for pool in self._scenario.pools if pool.name == party)
+        seed = self._scenario.seed + list(self._stations).index(name)
+        options = [
+            *(f"--slots={pool.slots}", f"--grace={pool.grace}"),
+            *(f"--cheat-probability={pool.probability}", f"--cheat-seed={seed}"),
+            *(f"--cheat={cheat}" for cheat in pool.cheats),
+        ]
+        self.stack.start_worker(party, *options, name=name)
+        return name
+
+    def services_of(self, target: str) -> list[str]:
+        """The service of this name, or those of this pool or of the verifier."""
+        started = list(self.stack.services)
+        return [name for name in started if target in (name, self._stations.get(name))]
+
+    def deaths(self) -> dict[str, str]:
+        """The last words of each service that has stopped by itself. A flooder's may."""
+        return {
+            name: service.last_words()
+            for name, service in list(self.stack.services.items())
+            if (process := service.process)
+            and process.poll() is not None
+            and process.pid not in self.dismissed
+            and self._stations.get(name) not in self._scenario.flooders
+        }
+
+    def memory(self) -> Iterator[MemorySample]:
+        """The resident memory of each service, with its children's."""
+        for name, service in list(self.stack.services.items()):
+            with suppress(psutil.Error):
+                if process := service.process:
+                    parent = psutil.Process(process.pid)
+                    family = [parent, *parent.children(recursive=True)]
+                    resident = sum(each.memory_info().rss for each in family)
+                    yield MemorySample(time.time(), name, process.pid, round(resident / 1e6, 2))
+
+    def litter(self) -> list[str]:
+        """Keys that would stay for ever, beside the stream and the lists that the owner reads."""
+        keys = (key.decode(errors="replace") for key in self.redis.scan_iter(count=10_000))
+        return [
+            key
+            for key in keys
+            if key != keyspace.EVENTS
+            and not key.endswith(keyspace.outbox(""))
+            and self.redis.ttl(key) == -1
+        ]
+
+    def _route_through(self, party: str, proxy: Proxy) -> None:
+        files = self.stack.layout
+        credential: Credential | OwnerCredential
+        if party == OWNER:
+            credential = OwnerCredential.load(path := files.root / layout.OWNER)
+        else:
+            path = files.root / layout.VERIFIER if party == VERIFIER else files.pool(party)
+            credential = Credential.load(path, "pool", "verifier")
+        path.unlink()
+        replace(credential, redis=replace(credential.redis, address=proxy.address)).save(path)

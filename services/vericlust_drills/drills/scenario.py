@@ -1,0 +1,252 @@
+"""What a drill's TOML file says: pools, jobs, faults and expectations."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from vericlust.deployment.stack import OWNER, REDIS, VERIFIER
+from vericlust.wording import listed
+from vericlust_common.kmeans.spec import KMeansSpec
+from vericlust_common.meanshift.spec import MeanShiftSpec
+from vericlust_common.protocol.messages import Name
+from vericlust_common.protocol.records import Event, JobOptions
+from vericlust_owner.kmeans.parameters import settled
+from vericlust_owner.settings import OwnerSettings
+from vericlust_worker.behaviour import Behaviour
+
+ANY = "any"
+MAX_STATIONS = 64
+MAX_CELLS = 50_000_000
+
+LinkAction = Literal["cut", "blackhole", "throttle", "duplicate", "corrupt"]
+Action = Literal[
+    "kill",
+    "terminate",
+    "freeze",
+    "join",
+    "wipe",
+    "fill",
+    "flood-messages",
+    "flood-keys",
+    LinkAction,
+]
+EventName = Literal[
+    "job.submitted", "job.waiting", "job.accepted", "job.rejected", "job.failed",
+    "attempt.started", "attempt.accepted", "attempt.rejected",
+    "attempt.lost", "attempt.returned", "attempt.interrupted",
+    "task.started", "task.finished", "task.lost", "task.returned", "task.interrupted",
+    "check.started", "check.finished", "check.lost", "check.returned", "check.interrupted",
+    "pool.quarantined", "pool.readmitted", "pool.ejected", "pool.resting",
+]  # fmt: skip
+
+_Seconds = Annotated[float, msgspec.Meta(ge=0, le=86_400)]
+_Period = Annotated[float, msgspec.Meta(ge=0.1, le=86_400)]
+_Few = Annotated[int, msgspec.Meta(ge=1, le=MAX_STATIONS)]
+_Tally = Annotated[int, msgspec.Meta(ge=0)]
+_Share = Annotated[float, msgspec.Meta(gt=0, le=1)]
+
+# A worker that does these is broken or late, and must not be taken for a cheat.
+_BREAKDOWNS = {"hang", "crash"}
+_NO_CHEATS = {"slow", *_BREAKDOWNS}
+
+
+class _Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """msgspec reports a ValueError from `__post_init__` together with its place in the file."""
+
+
+class Pool(_Table, frozen=True, kw_only=True):
+    name: Annotated[Name, msgspec.Meta(max_length=40)]
+    workers: Annotated[int, msgspec.Meta(ge=0, le=MAX_STATIONS)] = 1
+    slots: _Few = 1
+    cheats: list[str] = []
+    probability: _Share = 1.0
+    grace: _Seconds = 25.0
+    readmit_after: _Seconds | None = None
+
+    def __post_init__(self) -> None:
+        if self.name in (OWNER, REDIS, VERIFIER, ANY):
+            raise ValueError(f"a pool cannot be named {self.name!r}")
+        Behaviour(self.cheats)
+
+    @property
+    def lies(self) -> bool:
+        return bool(self.habits - _NO_CHEATS)
+
+    @property
+    def breaks_down(self) -> bool:
+        return bool(self.habits & _BREAKDOWNS)
+
+    @property
+    def habits(self) -> set[str]:
+        return {cheat.partition(":")[0].lower() for cheat in self.cheats}
+
+
+class Batch(_Table, frozen=True, kw_only=True):
+    """Jobs of one shape, each on rows of its own."""
+
+    count: Annotated[int, msgspec.Meta(ge=1, le=10**6)] = 1
+    outlast_faults: bool = False
+    """Keep jobs coming until every fault is over and every cheat has shown; then count."""
+    at_once: _Few = 4
+    per_second: Annotated[float, msgspec.Meta(ge=0.001)] | None = None
+    rows: Annotated[int, msgspec.Meta(ge=20)] = 2000
+    columns: Annotated[int, msgspec.Meta(ge=1)] = 3
+    blobs: _Few = 3
+    """How many clusters the rows of a mean-shift job have. Those of k-means are uniform."""
+    spec: KMeansSpec | MeanShiftSpec = KMeansSpec(k=8)
+    options: JobOptions = JobOptions()
+    ends: Literal["accepted", "rejected", "failed"] = "accepted"
+
+    def __post_init__(self) -> None:
+        if self.rows * self.columns > MAX_CELLS:
+            raise ValueError(f"a drill's job can have at most {MAX_CELLS:,} values")
+        if isinstance(self.spec, MeanShiftSpec):
+            self.spec.validate()
+            return
+        settled(self.spec)
+        if self.spec.algorithm != "kmeans" or self.spec.n_init != 1:
+            raise ValueError("a drill's own check knows only means, from a single start")
+        if self.spec.k > self.rows:
+            raise ValueError(f"k is {self.spec.k:,}, and there are only {self.rows:,} rows")
+        if self.spec.k * self.rows > MAX_CELLS:
+            raise ValueError(f"rows times k can be at most {MAX_CELLS:,} in a drill")
+
+
+class Fault(_Table, frozen=True, kw_only=True):
+    """It waits for the fault before it, then `at` seconds, then for the event `on`."""
+
+    do: Action
+    target: str
+    after_previous: bool = False
+    at: _Seconds = 0.0
+    on: EventName | None = None
+    lasts: _Seconds | None = msgspec.field(default=None, name="for")
+    until: EventName | None = None
+    every: _Period | None = None
+    share: _Share = 1.0
+    """Of the downloads or messages that a link harms."""
+
+    def __post_init__(self) -> None:
+        if self.share < 1 and self.do not in ("throttle", "duplicate", "corrupt"):
+            raise ValueError("only throttle, duplicate and corrupt take a `share`")
+        if self.do == "join" and (self.every or self.heals):
+            raise ValueError("a worker joins once and stays; add a fault that terminates it")
+        if self.every and not (self.heals or self.do == "wipe"):
+            raise ValueError("a fault that comes again needs `for` or `until`")
+
+    def __str__(self) -> str:
+        return f"{self.do} {self.target}"
+
+    @property
+    def heals(self) -> bool:
+        return self.lasts is not None or self.until is not None
+
+    @property
+    def awaits_new_work(self) -> bool:
+        """Whether its target should be at work afterwards. A flooder should be gone."""
+        passes = self.heals or self.do in ("join", "wipe")
+        return passes and not self.every and not self.do.startswith("flood")
+
+
+class ExpectedEvents(_Table, frozen=True, kw_only=True):
+    action: EventName
+    pool: str = ""
+    detail: str = ""
+    """Text that the event's detail contains."""
+    at_least: _Tally | None = None
+    """By default one, or none if `at_most` is given."""
+    at_most: _Tally | None = None
+
+
+class Expectations(_Table, frozen=True, kw_only=True):
+    """Beside those that every drill has."""
+
+    events: list[ExpectedEvents] = []
+    rerun_within: _Seconds | None = None
+    longest_task: _Seconds | None = None
+    memory_growth: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    """In megabytes."""
+
+
+class Scenario(_Table, frozen=True, kw_only=True):
+    format: Literal[1] = 1
+    name: Name = ""
+    """Of its reports. By default, that of its file."""
+    description: str = ""
+    in_all: bool = True
+    seed: _Tally = 0
+    time_limit: _Period = 180.0
+    prune: bool = False
+    verifiers: _Few = 1
+    redis_megabytes: Annotated[int, msgspec.Meta(ge=16, le=4096)] = 1024
+    owner: OwnerSettings = OwnerSettings()
+    pools: Annotated[list[Pool], msgspec.Meta(min_length=1, max_length=MAX_STATIONS)]
+    jobs: Annotated[list[Batch], msgspec.Meta(min_length=1, max_length=20)]
+    faults: Annotated[list[Fault], msgspec.Meta(max_length=200)] = []
+    expect: Expectations = Expectations()
+
+    def __post_init__(self) -> None:
+        if len(self.stations()) > MAX_STATIONS:
+            raise ValueError(f"a drill can run at most {MAX_STATIONS} workers and verifiers")
+        if set(self.stations().values()) == {VERIFIER}:
+            raise ValueError("no pool ever has a worker")
+        pools = [pool.name for pool in self.pools]
+        names = [name.lower() for name in (*pools, *self.stations())]
+        if twice := {name for name in names if names.count(name) > 1}:
+            raise ValueError(f"{min(twice)!r} names two pools, or a pool and a worker")
+        for fault in self.faults:
+            if fault.target not in (targets := self._targets(fault.do)):
+                raise ValueError(
+                    f"the fault {fault.do!r} cannot strike {fault.target!r}; "
+                    f"its targets are {listed(targets, 20)}"
+                )
+        if self.faults and self.faults[0].after_previous:
+            raise ValueError("the first fault has no previous one to come after")
+        for expected in self.expect.events:
+            if expected.pool and expected.pool not in pools:
+                raise ValueError(f"an expectation names {expected.pool!r}, which is not a pool")
+
+    def stations(self) -> dict[str, str]:
+        """The pool, or "verifier", of each worker and verifier, those that join later included."""
+        counts = {**{pool.name: pool.workers for pool in self.pools}, VERIFIER: self.verifiers}
+        joining = [fault.target for fault in self.faults if fault.do == "join"]
+        return {
+            f"{party}-{number + 1}": party
+            for party, count in counts.items()
+            for number in range(count + joining.count(party))
+        }
+
+    def concerns(self, target: str, event: Event) -> bool:
+        """Whether a fault with this target heeds the event."""
+        if target in (REDIS, OWNER, VERIFIER, ANY) or not event.pool:
+            return True
+        party = self.stations().get(target)
+        if party is None:
+            return event.pool == target
+        return event.worker == target if event.worker else party in (event.pool, VERIFIER)
+
+    @property
+    def flooders(self) -> set[str]:
+        return {fault.target for fault in self.faults if fault.do.startswith("flood")}
+
+    @property
+    def honest_pools(self) -> set[str]:
+        return {pool.name for pool in self.pools if not pool.lies} - self.flooders
+
+    @property
+    def encrypted(self) -> bool:
+        return any(isinstance(batch.spec, MeanShiftSpec) for batch in self.jobs)
+
+    def _targets(self, action: Action) -> list[str]:
+        pools = [pool.name for pool in self.pools]
+        match action:
+            case "kill" | "terminate" | "freeze":
+                return [REDIS, OWNER, VERIFIER, *pools, *self.stations(), ANY]
+            case "wipe" | "fill":
+                return [REDIS]
+            case "flood-messages" | "flood-keys":
+                return pools
+            case "join":
+                return [VERIFIER, *pools]
+            case _:
+                return [OWNER, VERIFIER, *pools]

@@ -1,0 +1,95 @@
+"""When each fault of a scenario strikes, whom, and for how long."""
+
+import math
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator
+from itertools import repeat
+
+from vericlust.deployment.stack import OWNER, REDIS
+from vericlust_common.protocol.records import Event
+from vericlust_drills.drills.faults import DEALERS, Blow
+from vericlust_drills.drills.history import History, wait_for
+from vericlust_drills.drills.record import Record, Strike
+from vericlust_drills.drills.rig import Rig
+from vericlust_drills.drills.scenario import ANY
+
+
+class Striker:
+    """Carries out one fault. Make it before the first job, so that it misses no event."""
+
+    def __init__(
+        self, index: int, rig: Rig, history: History, record: Record, stop: threading.Event
+    ) -> None:
+        self.over = threading.Event()
+        """Set when it has struck and, if it heals, its target has done new work."""
+        self._index = index
+        self._fault = record.scenario.faults[index]
+        self._rig = rig
+        self._history = history
+        self._record = record
+        self._stop = stop
+        self._triggered = self._watch(self._fault.on)
+
+    def run(self, previous: "Striker | None") -> None:
+        fault = self._fault
+        if previous and fault.after_previous:
+            wait_for(previous.over.is_set, self._stop)
+        self._stop.wait(fault.at)
+        if fault.at or fault.after_previous:
+            self._triggered = self._watch(fault.on)
+        for target in self._targets():
+            if self._stop.is_set() or (fault.on and not wait_for(self._triggered, self._stop)):
+                return
+            strike = self._strike(self._rig.services_of(target))
+            if not fault.every:
+                break
+            self._stop.wait(strike.began + fault.every - time.time())
+            self._triggered = self._watch(fault.on)
+        if fault.awaits_new_work and wait_for(self._new_work(strike), self._stop):
+            strike.worked_again = time.time()
+        self.over.set()
+
+    def _targets(self) -> Iterator[str]:
+        """For "any", the services in a random order, and none twice before all have had a turn."""
+        if self._fault.target != ANY:
+            yield from repeat(self._fault.target)
+        rng = random.Random(self._record.scenario.seed + self._index)
+        while True:
+            names = list(self._rig.stack.services)
+            yield from rng.sample(names, len(names))
+
+    def _strike(self, services: list[str]) -> Strike:
+        fault = self._fault
+        strike = Strike(fault=self._index, services=services, began=time.time())
+        self._record.strikes.append(strike)
+        end = strike.began + (math.inf if fault.lasts is None else fault.lasts)
+        has_come = self._watch(fault.until)
+        if fault.every or not (fault.heals or fault.awaits_new_work):
+            self.over.set()  # It has no end to wait for.
+        blow = Blow(self._rig, fault, strike, lambda: time.time() >= end or has_come(), self._stop)
+        DEALERS[fault.do](blow)
+        strike.ended = time.time()
+        return strike
+
+    def _watch(self, action: str | None) -> Callable[[], bool]:
+        scenario, target = self._record.scenario, self._fault.target
+        return self._history.watch(
+            lambda event: event.action == action and scenario.concerns(target, event)
+        )
+
+    def _new_work(self, strike: Strike) -> Callable[[], bool]:
+        """Whether work that began after the strike has been finished, by its victims if any."""
+        stations = set(strike.services) - {OWNER, REDIS}
+        begun: set[tuple[str, int, str]] = set()
+
+        def is_new_work(event: Event) -> bool:
+            work = (event.job, event.attempt, event.worker)
+            if stations and event.worker not in stations:
+                return False
+            if event.action.endswith(".started") and event.time >= (strike.ended or 0):
+                begun.add(work)
+            return event.action.endswith(".finished") and work in begun
+
+        return self._history.watch(is_new_work)

@@ -1,0 +1,110 @@
+"""A drill's clients and operator: they submit, fetch and check jobs, readmit pools and prune."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+from msgspec.structs import replace
+
+from vericlust.client import Client
+from vericlust_common.errors import InputError, UnfinishedError
+from vericlust_common.protocol.records import PoolState
+from vericlust_drills.drills.history import POLL_SECONDS, History, wait_for
+from vericlust_drills.drills.record import JobRecord, Record
+from vericlust_drills.drills.scenario import Batch, Pool
+from vericlust_drills.drills.workload import make_exercise
+
+T = TypeVar("T")
+_PRUNE_SECONDS = 5.0
+# A request to prune can wait this long for the owner, and must still delete nothing unread.
+_PRUNE_MARGIN_SECONDS = 20.0
+
+
+@dataclass
+class _Tally:
+    begun: int = 0
+    counted: int = 0
+
+
+@dataclass(kw_only=True)
+class Traffic:
+    client: Client
+    history: History
+    record: Record
+    faults_over: Callable[[], bool]
+    stop: threading.Event
+    _tallies: dict[int, _Tally] = field(default_factory=dict)
+    _open_since: dict[int, float] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def send_jobs(self, index: int) -> None:
+        """One of a batch's `at_once` clients. It sees each job through before it takes the next."""
+        scenario = self.record.scenario
+        batch = scenario.jobs[index]
+        while turn := self._next_job(index):
+            place, entry = turn
+            if batch.per_second:
+                self.stop.wait(self.record.began + place / batch.per_second - time.time())
+            self._see_through(batch, entry, np.random.default_rng([scenario.seed, index, place]))
+            del self._open_since[entry.number]
+
+    def keep_readmitting(self, pool: Pool) -> None:
+        while not self.stop.is_set():
+            quarantined = self.history.watch(
+                lambda event: (event.action, event.pool) == ("pool.quarantined", pool.name)
+            )
+            self._persist(lambda: self.client.set_pool_state(pool.name, PoolState.ACTIVE))
+            wait_for(quarantined, self.stop)
+            self.stop.wait(pool.readmit_after)
+
+    def keep_pruning(self) -> None:
+        """Only what is older than every open job, so that no result or event is missed."""
+        while not self.stop.wait(_PRUNE_SECONDS):
+            oldest = min(list(self._open_since.values()), default=time.time())
+            with suppress(UnfinishedError):
+                self.client.prune(time.time() - oldest + _PRUNE_MARGIN_SECONDS)
+
+    def _next_job(self, index: int) -> tuple[int, JobRecord] | None:
+        batch = self.record.scenario.jobs[index]
+        with self._lock:
+            tally = self._tallies.setdefault(index, _Tally())
+            if self.stop.is_set() or tally.counted == batch.count:
+                return None
+            tally.counted += not batch.outlast_faults or self.faults_over()
+            tally.begun += 1
+            entry = JobRecord(number=len(self.record.jobs) + 1, expected=batch.ends)
+            self.record.jobs.append(entry)
+            self._open_since[entry.number] = time.time()
+            return tally.begun - 1, entry
+
+    def _see_through(self, batch: Batch, entry: JobRecord, rng: np.random.Generator) -> None:
+        exercise = make_exercise(batch, rng)
+        options = replace(batch.options, idempotency_key=str(entry.number))
+        entry.job = self._persist(lambda: self.client.submit(exercise.job, options), entry) or ""
+        if not entry.job or not wait_for(lambda: entry.job in self.history.endings, self.stop):
+            return
+        if self.history.endings[entry.job] not in ("job.accepted", "job.rejected"):
+            return
+        if outcome := self._persist(lambda: self.client.result(entry.job, wait=False), entry):
+            entry.fetched = True
+            # Whatever is handed out gets checked, whichever verdict comes with it.
+            if outcome.accepted or outcome.result:
+                entry.accepted = outcome.receipt.attempts[-1]
+                entry.flaw = exercise.flaw(outcome.labels, outcome.centers)
+
+    def _persist(self, action: Callable[[], T], entry: JobRecord | None = None) -> T | None:
+        """Try until the drill is over, or the owner refuses for good."""
+        while not self.stop.is_set():
+            try:
+                return action()
+            except (InputError, UnfinishedError) as error:
+                if entry:
+                    entry.trouble = str(error)
+                if isinstance(error, InputError):
+                    break
+            self.stop.wait(10 * POLL_SECONDS)
+        return None

@@ -1,0 +1,46 @@
+"""The seeded jobs of a drill, each with the means to tell whether its result is right."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from vericlust.jobs import Job
+from vericlust_common.kmeans.spec import KMeansSpec
+from vericlust_common.protocol.payloads import Array
+from vericlust_drills.drills import reference
+from vericlust_drills.drills.scenario import Batch
+from vericlust_owner.kmeans.parameters import settled
+
+_BLOB_SPACING = 20.0
+
+
+@dataclass(frozen=True)
+class Exercise:
+    job: Job
+    flaw: Callable[[Array, Array], str]
+    """What is wrong with these labels and centers, if anything."""
+
+
+def make_exercise(batch: Batch, rng: np.random.Generator) -> Exercise:
+    shape = (batch.rows, batch.columns)
+    if isinstance(batch.spec, KMeansSpec):
+        # Lloyd takes many iterations on uniform rows, so every shortcut leaves a trace.
+        rows = rng.random(shape)
+        start = rows[: batch.spec.k]
+        flaw = partial(reference.kmeans_flaw, settled(batch.spec), rows, start)
+        return Exercise(Job(batch.spec, rows, start), flaw)
+    truth = np.arange(batch.rows) % batch.blobs
+    rows = _blob_centers(batch)[truth] + rng.standard_normal(shape)
+    return Exercise(Job(batch.spec, rows), partial(reference.meanshift_flaw, rows, truth))
+
+
+def _blob_centers(batch: Batch) -> Array:
+    """On a grid, so far apart that the right clusters are beyond doubt."""
+    side = max(2, int(np.ceil(batch.blobs ** (1 / batch.columns))))
+    places = [
+        [_BLOB_SPACING * (blob // side**column % side) for column in range(batch.columns)]
+        for blob in range(batch.blobs)
+    ]
+    return np.array(places)
