@@ -32,7 +32,7 @@ services:
       - -c
       - >-
         rm -f dump.rdb temp-*.rdb &&
-        exec redis-server redis.conf --save "" --bind "${VERICLUST_BIND:-0.0.0.0}"
+        exec redis-server redis.conf --save "" --acllog-max-len 0 --bind "${VERICLUST_BIND:-0.0.0.0}"
     working_dir: /var/lib/redis
     environment: {}
     depends_on: {}

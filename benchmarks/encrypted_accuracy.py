@@ -18,13 +18,13 @@ from benchmarks.encrypted_data import Labelled, large, separated_blobs, shape
 from vericlust.embedded import Embedded
 from vericlust.jobs import Job, Outcome
 from vericlust_common.errors import InputError
-from vericlust_common.kinds import Kind
+from vericlust_common.kinds import TaskContext
 from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.protocol.payloads import Array, Payload
 from vericlust_owner.meanshift.planning import choose
 from vericlust_owner.meanshift.procedure import rehearse
 from vericlust_owner.meanshift.release import Release
-from vericlust_worker.behaviour import Behaviour
+from vericlust_worker.cheating import Cheater
 
 SEEDS = range(5)
 
@@ -37,7 +37,7 @@ def twin(rows: Array, spec: MeanShiftSpec) -> Payload:
 
 
 def encrypted(rows: Array, spec: MeanShiftSpec, *cheats: str) -> Outcome:
-    return Embedded({"pool": Behaviour(cheats)}).run(Job(spec, rows))
+    return Embedded({"pool": Cheater(cheats)}).run(Job(spec, rows))
 
 
 def shapes(data: Path | None) -> Iterator[str]:
@@ -114,12 +114,12 @@ def cheats(data: Path | None) -> Iterator[str]:
         yield f"Large, one block of 32, {name}: {outcome.receipt.verdict}"
 
 
-class _CheatsOnFirstTask(Behaviour):
+class _CheatsOnFirstTask(Cheater):
     _done = False
 
-    def compute(self, kind: Kind, task: Payload, threads: int = 1) -> Payload:
+    def compute(self, kind: str, task: Payload, context: TaskContext | None = None) -> Payload:
         done, self._done = self._done, True
-        return (Behaviour() if done else super()).compute(kind, task, threads)
+        return (Cheater() if done else super()).compute(kind, task, context)
 
 
 def _scores(each: Labelled, specs: list[MeanShiftSpec]) -> str:

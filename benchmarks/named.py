@@ -12,8 +12,9 @@ from benchmarks.peers import SCIKIT_LEARN, Race
 from benchmarks.rows import Row
 from benchmarks.timing import best_seconds, show
 from vericlust.jobs import Job
-from vericlust_common.kinds import Check, Context
+from vericlust_common.kinds import Context
 from vericlust_common.kmeans.spec import KMeansSpec
+from vericlust_common.plans import Check
 
 
 def measure(data: Path | None) -> Iterator[Row]:

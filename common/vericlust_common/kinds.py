@@ -1,107 +1,158 @@
-"""What a kind of job must provide. Its functions do no I/O, and know neither ledger nor Redis.
+"""The kinds of job, and what each must provide to the owner, a worker and a verifier.
 
-A kind named K is three packages:
-
-`vericlust_owner.K`
-    `admit(request) -> Payload` validates a request and fixes its free choices, once per job.
-    `plan(job, context) -> Send` opens an attempt.
-    `advance(state, reply) -> Send | Check | Done` continues it. The reply to a `Send` is the
-    results, in the order of the tasks. The reply to a `Check` is its accepting `Finding`.
-`vericlust_worker.K`
-    `compute(task, threads) -> Payload`, and `CHEATS`, its dishonest variants by name.
-`vericlust_verifier.K`
-    `check(claim, context) -> Finding`.
-
-`admit` and `plan` raise InputError for a job that cannot be done. A MalformedError from
-`advance` or `check` means that the pool's result has the wrong form, and rejects it.
+A kind's functions know neither the ledger nor Redis. Another package can add a kind by naming a
+`JobKind` in the entry point group `vericlust.kinds`.
 """
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from functools import cache, cached_property
+from pkgutil import resolve_name
+from typing import Any, NamedTuple, Protocol
 
-import msgspec
-
-from vericlust_common.protocol import canonical, signing
+from vericlust_common.errors import InputError
+from vericlust_common.plans import CheckOutput, Plan
+from vericlust_common.protocol import signing
 from vericlust_common.protocol.payloads import Payload
 
-Kind = Literal["kmeans", "meanshift"]
-Figures = dict[str, int | float | str]
-MAX_STATEMENT_CHARACTERS = 1000
+ENTRY_POINT_GROUP = "vericlust.kinds"
 
 
-@dataclass(frozen=True)
-class Context:
-    """What the owner and the verifier know about an attempt, and the pool does not."""
+class Admitted(NamedTuple):
+    """A request that passed validation."""
+
+    job: Payload
+    rows: int
+    """The job's size, for listings."""
+    quick: bool = False
+    """Preparing and planning take a few milliseconds at most, so they need no thread."""
+
+
+@dataclass
+class PlanContext:
+    """What the owner gives a plan beside its job."""
 
     secret: bytes
-    """32 bytes, unique to the attempt, which both derive from the key that they share."""
+    """32 bytes, unique to the attempt. The verifier has them too, and no pool does."""
+    checkpoint: Payload | None = None
+    worker_slots: int = 1
+    verifier_slots: int = 1
+    """The owner updates both counts before each step."""
+
+
+@dataclass(frozen=True)
+class TaskContext:
+    """What a worker gives a task beside its payload."""
+
+    threads: int = 1
+    report: Callable[[Payload], None] | None = None
+    """Returns a part of the result now. Without it, everything goes into the final result."""
+    draining: Callable[[], bool] = lambda: False
+    """Whether the worker was told to stop, so that the task should report as often as it can."""
+
+
+@dataclass(frozen=True)
+class CheckContext:
+    """What a verifier gives a check beside its claim."""
+
+    secret: bytes
     threads: int = 1
 
-    @classmethod
-    def of(cls, seal_key: bytes, job: str, attempt: int, threads: int) -> Self:
-        return cls(signing.derive_key(seal_key, f"attempt {job} {attempt}"), threads)
+
+def attempt_secret(seal_key: bytes, job: str, attempt: int) -> bytes:
+    """Derive an attempt's secret from the key that the owner and the verifier share."""
+    return signing.derive_key(seal_key, f"attempt {job} {attempt}")
 
 
-class Scope(msgspec.Struct, frozen=True, kw_only=True):
-    """What of a job an accepting check saw. A receipt is valid only if it says the same."""
+class OwnerPart(Protocol):
+    """A kind's module on the owner. Each function raises InputError for an impossible job."""
 
-    parameters: dict[str, Any] | None = None
-    inputs: list[str] = []
-    """The checked arrays that the client sent. Any other input must have been checked too."""
-    released: dict[str, str] = {}
-    """For each array to release, the checked array that it is. Empty if others are released."""
+    def admit(self, request: Payload) -> Admitted:
+        """Validate a request. The client waits for this, so it makes a pass or two at most."""
 
-    def __post_init__(self) -> None:
-        msgspec.structs.force_setattr(self, "parameters", canonical.representable(self.parameters))
+    def prepare(self, job: Payload, raise_if_cancelled: Callable[[], None]) -> Payload:
+        """Fix the job's free choices, once, so that every attempt does the same work."""
 
-
-class Finding(msgspec.Struct, frozen=True, kw_only=True):
-    """The outcome of one check. It goes into the receipt, so it must hold nothing private."""
-
-    accepted: bool
-    check: str
-    statement: str
-    """What the check established or, for a rejection, what it found wrong."""
-    caveat: str = ""
-    """What the check did not establish."""
-    figures: Figures = {}
-    scope: Scope | msgspec.UnsetType = msgspec.UNSET
-
-    @classmethod
-    def malformed(cls, error: Exception) -> Self:
-        return cls(accepted=False, check="form", statement=f"The result is malformed: {error}.")
-
-    def __post_init__(self) -> None:
-        # A cheat can cause any value and put its own words into an error. Neither may spoil the
-        # receipt, which is JSON and must fit in one message.
-        msgspec.structs.force_setattr(self, "figures", canonical.representable(self.figures))
-        msgspec.structs.force_setattr(self, "statement", self.statement[:MAX_STATEMENT_CHARACTERS])
+    def plan(self, job: Payload, context: PlanContext) -> Plan:
+        """The job's steps. A MalformedError from it rejects the pool's result for its form."""
 
 
-@dataclass(frozen=True)
-class Send:
-    """Have the pool compute these tasks. They spread over its workers; a lost one reruns alone."""
+class WorkerPart(Protocol):
+    """A kind's module on a worker."""
 
-    state: Any
-    tasks: Sequence[Payload]
-    result_bytes: int
-    """The most that the blobs of one task's result may hold. A larger result is rejected."""
+    CHEATS: Mapping[str, Callable[..., Payload]]
+    """Dishonest variants of `compute`, for drills. Each is called with the task and a generator."""
 
-
-@dataclass(frozen=True)
-class Check:
-    """Have the verifier check this claim, which travels sealed. A rejection ends the attempt."""
-
-    state: Any
-    claim: Payload
+    def compute(self, task: Payload, context: TaskContext) -> Payload: ...
 
 
-@dataclass(frozen=True)
-class Done:
-    """Release this result: the blobs `labels` (int32) and `centers`, with a summary as params."""
+class VerifierPart(Protocol):
+    """A kind's module on a verifier."""
 
-    result: Payload
+    def check(self, claim: Payload, context: CheckContext) -> CheckOutput:
+        """A MalformedError from it rejects the pool's result for its form."""
 
 
-Step = Send | Check | Done
+@dataclass(frozen=True, kw_only=True)
+class JobKind:
+    """A kind's name and its three modules. A service imports only its own, and on first use."""
+
+    name: str
+    owner_module: str
+    worker_module: str
+    verifier_module: str
+    worker_needs: str | None = None
+    """An optional package without which a worker does not offer this kind."""
+    isolated: bool = False
+    """Each plan runs in a process of its own, and `max_encrypted` limits their number."""
+
+    @cached_property
+    def owner(self) -> OwnerPart:
+        part: OwnerPart = resolve_name(self.owner_module)
+        return part
+
+    @cached_property
+    def worker(self) -> WorkerPart:
+        part: WorkerPart = resolve_name(self.worker_module)
+        return part
+
+    @cached_property
+    def verifier(self) -> VerifierPart:
+        part: VerifierPart = resolve_name(self.verifier_module)
+        return part
+
+
+def _built_in(name: str, **options: Any) -> JobKind:
+    return JobKind(
+        name=name,
+        owner_module=f"vericlust_owner.{name}",
+        worker_module=f"vericlust_worker.{name}",
+        verifier_module=f"vericlust_verifier.{name}",
+        **options,
+    )
+
+
+_BUILT_IN = {
+    "kmeans": _built_in("kmeans"),
+    # Pyfhel holds the GIL and never returns memory, and the secret key dies with the process.
+    "meanshift": _built_in("meanshift", worker_needs="Pyfhel", isolated=True),
+}
+
+
+@cache
+def all_kinds() -> Mapping[str, JobKind]:
+    """The built-in kinds and those of installed packages, by name."""
+    from importlib.metadata import entry_points
+
+    added = (entry.load() for entry in entry_points(group=ENTRY_POINT_GROUP))
+    return {kind.name: kind for kind in added} | _BUILT_IN
+
+
+def find_kind(name: str) -> JobKind:
+    """Raises InputError."""
+    # Looking through the installed packages would slow down a small embedded job.
+    if kind := _BUILT_IN.get(name) or all_kinds().get(name):
+        return kind
+    raise InputError(f"there is no job kind {name[:80]!r}; choose from {', '.join(all_kinds())}")

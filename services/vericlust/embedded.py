@@ -1,134 +1,60 @@
 """Owner, workers and verifier inside the calling process: real checks, but no isolation."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+import time
+from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
+from typing import TypeVar
+
+import msgspec
 
 from vericlust.jobs import Job, Outcome, checked_options
 from vericlust_common.errors import InputError, UnfinishedError
-from vericlust_common.kinds import Context
 from vericlust_common.machine import usable_cores
 from vericlust_common.protocol import keyspace, signing
-from vericlust_common.protocol.credentials import Credential, Endpoint, owner_channel
-from vericlust_common.protocol.messages import Answer, Order, WirePayload
-from vericlust_common.protocol.payloads import Blob, BlobRef, Payload
+from vericlust_common.protocol.events import Event
+from vericlust_common.protocol.messages import (
+    Heartbeat,
+    Presence,
+    TaskFailure,
+    TaskMessage,
+    TaskResult,
+)
+from vericlust_common.protocol.payloads import Manifest, Payload, decode
 from vericlust_common.protocol.receipts import PublicKeys, Receipt
-from vericlust_common.protocol.records import Attempt, AttemptState, Event, JobOptions, JobState
-from vericlust_common.runtime import handlers
-from vericlust_common.runtime.handlers import Handler
-from vericlust_owner.admission import admit
-from vericlust_owner.attempt import AttemptEnded, LocalPlanner, conduct, enforce_result_size
-from vericlust_owner.ledger import Inputs, Ledger, Submission
-from vericlust_owner.lifecycle import DEADLINE_PASSED, Lifecycle
-from vericlust_owner.placement import Candidate, choose_pool
-from vericlust_verifier.handler import make_handler as make_verifier
-from vericlust_worker.behaviour import Behaviour
+from vericlust_common.protocol.records import JobOptions
+from vericlust_common.runtime.handlers import Handler, run_task
+from vericlust_common.storage import MemoryStore
+from vericlust_owner.execution import Recorder, TaskExecutor, admit
+from vericlust_owner.ledger import Ledger
+from vericlust_owner.scheduling import Policy, Scheduler, stimuli
+from vericlust_owner.scheduling.decisions import CloseLease, SendTask
+from vericlust_verifier.handler import Verifier
+from vericlust_worker.handler import handle_honestly
 
-
-class _Shelf:
-    """Stands in for Redis and the owner's disk. Arrays stay where they are, uncopied."""
-
-    def __init__(self) -> None:
-        self._blobs: dict[BlobRef, Blob] = {}
-
-    def save(self, payload: Payload) -> WirePayload:
-        self._blobs |= {blob.ref: blob for blob in payload.blobs.values()}
-        return WirePayload(payload.params, payload.manifest.blobs)
-
-    def load(self, saved: WirePayload) -> Payload:
-        return Payload(saved.params, {name: self._blobs[ref] for name, ref in saved.blobs.items()})
-
-
-class _Station:
-    """A pool or the verifier, reached by a call instead of through Redis."""
-
-    def __init__(self, credential: Credential, handler: Handler, owner_key: bytes) -> None:
-        self.party = credential.party()
-        self._handler = handler
-        self._link = credential.channel()
-        self._owner_link = owner_channel(owner_key, self.party)
-
-    def exchange(self, order: Order, shelf: _Shelf) -> Answer:
-        order = self._link.unpack(self._owner_link.pack(order), Order)
-        task = shelf.load(order.task)
-        reply = handlers.answer(self._handler, order, task, self.party.name, shelf.save)
-        answer: Answer = self._owner_link.unpack(self._link.pack(reply), Answer)
-        return answer
-
-
-@dataclass(frozen=True)
-class _Courier:
-    submission: Submission
-    attempt: Attempt
-    pool: _Station
-    verifier: _Station
-    lifecycle: Lifecycle
-
-    def compute(self, tasks: Sequence[Payload], result_bytes: int) -> list[tuple[Answer, Payload]]:
-        replies = []
-        for task in tasks:
-            self._stop_if_overdue()
-            try:
-                answer, result = self._exchange(self.pool, "task", task)
-            except Exception as error:  # As in a deployment, a pool's fault is not the caller's.
-                reason = f"its worker failed: {type(error).__name__}: {error}"
-                raise AttemptEnded(AttemptState.LOST, reason) from error
-            enforce_result_size(answer, result_bytes)
-            replies.append((answer, result))
-        return replies
-
-    def check(self, claim: Payload) -> Answer:
-        self._stop_if_overdue()
-        return self._exchange(self.verifier, "check", claim)[0]
-
-    def _stop_if_overdue(self) -> None:
-        if self.lifecycle.ledger.overdue():
-            raise AttemptEnded(AttemptState.INTERRUPTED, DEADLINE_PASSED)
-
-    def _exchange(self, station: _Station, stage: str, task: Payload) -> tuple[Answer, Payload]:
-        job, number, pool = self.submission.job, self.attempt.number, self.attempt.pool
-        shelf = _Shelf()
-        order = Order(
-            ticket=keyspace.new_id(),
-            job=job,
-            attempt=number,
-            pool=pool,
-            kind=self.submission.kind,
-            task=shelf.save(task),
-        )
-        event = partial(Event, job=job, attempt=number, pool=pool, worker=station.party.name)
-        self.lifecycle.record(event(action=f"{stage}.started"))
-        answer = station.exchange(order, shelf)
-        self.lifecycle.record(event(action=f"{stage}.finished"))
-        return answer, shelf.load(answer.result)
+T = TypeVar("T")
+_POLICY = Policy(lease_seconds=math.inf, task_seconds=math.inf, stall_seconds=math.inf)
+_TICK_SECONDS = 0.2
 
 
 class Embedded:
-    """Runs each job on its pools in order. A quarantine lasts for that job only."""
+    """Runs jobs with the owner's own scheduler and executor. A quarantine lasts for one job."""
 
     def __init__(
-        self, pools: Mapping[str, Behaviour] | None = None, threads: int | None = None
+        self, pools: Mapping[str, Handler] | None = None, threads: int | None = None
     ) -> None:
+        """`pools` gives each pool's handler, in the order in which they are tried."""
         if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
             raise InputError(f"threads must be a whole number from 1, not {threads!r}")
         self._threads = int(threads or usable_cores())
-        self._owner_key, verifier_key = signing.new_key(), signing.new_key()
-        self.keys = PublicKeys(*map(signing.public_key, (self._owner_key, verifier_key)))
-        issue = partial(Credential.issue, redis=Endpoint(address="embedded"), keys=self.keys)
-        verifier = issue("verifier", "verifier", signing_key=verifier_key)
-        checker = make_verifier(verifier, threads=self._threads)
-        self._seal_key = checker.seal_key
-        self._verifier = _Station(verifier, checker, self._owner_key)
-        self._pools = {
-            name: _Station(
-                issue("pool", name),
-                partial(behaviour.handle, threads=self._threads),
-                self._owner_key,
-            )
-            for name, behaviour in (pools or {"local": Behaviour()}).items()
-        }
+        self._pools = pools or {"local": handle_honestly}
+        self._owner_key = signing.new_key()
+        self.verifier = Verifier(signing_key=signing.new_key(), seal_key=signing.new_key())
+        self.keys = PublicKeys(
+            *map(signing.public_key, (self._owner_key, self.verifier.signing_key))
+        )
 
     def run(
         self,
@@ -137,39 +63,144 @@ class Embedded:
         on_event: Callable[[Event], None] | None = None,
     ) -> Outcome:
         """Raises InputError, or UnfinishedError when the deadline passes between steps."""
-        request, shelf = job.request(), _Shelf()
-        submission, admitted = admit(
-            keyspace.new_id(), "embedded", request, checked_options(options)
+        options, here = checked_options(options), _InProcess(self._threads)
+        attachment = here.store.save(job.attachment) if job.attachment else None
+        submission, inputs = admit(
+            keyspace.new_id(), "embedded", job.request(), options, here.store, attachment
         )
         with closing(Ledger()) as ledger:
-            lifecycle = Lifecycle(ledger, self._owner_key, self.keys, False, on_event or _ignore)
-            for station in self._pools.values():
-                ledger.put_party(station.party)
-            attachment = shelf.save(job.attachment) if job.attachment else None
-            lifecycle.submit(submission, Inputs(shelf.save(admitted), attachment))
-            while (entry := ledger.job(submission.job)) and not entry.state.final:
-                if ledger.overdue():
-                    lifecycle.stop(submission.job, JobState.FAILED, DEADLINE_PASSED)
-                else:
-                    self._attempt(lifecycle, submission, shelf)
-        assert entry is not None
+            here.executor = TaskExecutor(
+                scheduler=Scheduler(_POLICY, time.time),
+                recorder=Recorder(ledger, self._owner_key, self.keys, False, on_event or _ignore),
+                transport=here,
+                files=here,
+                background=here,
+                seal_key=self.verifier.seal_key,
+            )
+            here.join(keyspace.VERIFIER, self.verifier, submission.kind)
+            for name, handler in self._pools.items():
+                here.join(keyspace.login("pool", name), handler, submission.kind)
+            here.executor.submit(submission, inputs)
+            here.run_tasks(tick_seconds=0 if options.deadline else _TICK_SECONDS)
+            entry = ledger.job(submission.job)
+        assert entry
         ending = entry.ending
         if ending.receipt is None:
             raise (InputError if ending.bad_input else UnfinishedError)(ending.reason)
-        result = shelf.load(ending.result) if ending.result else None
+        result = here.store.load(ending.result) if ending.result else None
         return Outcome(Receipt.from_json(ending.receipt), result, job.attachment)
 
-    def _attempt(self, lifecycle: Lifecycle, submission: Submission, shelf: _Shelf) -> None:
-        candidates = [Candidate(name, slots=1, busy=0) for name in lifecycle.ledger.active_pools()]
-        chosen = choose_pool(candidates, lifecycle.ledger.attempts(submission.job))
-        assert chosen
-        attempt = lifecycle.begin(submission.job, chosen)
-        pool = self._pools[attempt.pool]
-        courier = _Courier(submission, attempt, pool, self._verifier, lifecycle)
-        context = Context.of(self._seal_key, submission.job, attempt.number, self._threads)
-        admitted = lifecycle.ledger.inputs(submission.job).admitted
-        report = conduct(submission.kind, admitted, context, LocalPlanner(), courier, shelf)
-        lifecycle.settle(submission, attempt, report)
+
+class _Unwind(BaseException):
+    """Leaves a pool's handler for a reason that is not the pool's fault."""
+
+
+class _InProcess:
+    """The executor's transport, files and background for one job, all on the calling thread."""
+
+    executor: TaskExecutor
+
+    def __init__(self, threads: int) -> None:
+        self.store = MemoryStore()
+        self._threads = threads
+        self._handlers: dict[str, Handler] = {}
+        self._waiting: dict[str, SendTask] = {}
+        self._open: set[str] = set()
+        self._checkpoints: dict[str, MemoryStore] = {}
+        self._tick_seconds = 0.0
+        self._last_tick = time.monotonic()
+
+    def join(self, login: str, handler: Handler, kind: str) -> None:
+        self._handlers[login] = handler
+        presence = Presence(worker=_worker_name(login), slots=1, kinds=frozenset([kind]))
+        self.executor.handle(stimuli.MessageReceived(login, presence))
+
+    def run_tasks(self, tick_seconds: float) -> None:
+        self._tick_seconds = tick_seconds
+        while self._waiting:
+            self._run(next(iter(self._waiting)))
+
+    def _run(self, lease: str) -> None:
+        if time.monotonic() - self._last_tick >= self._tick_seconds:
+            self._last_tick = time.monotonic()
+            self.executor.handle(stimuli.Tick(self._waiting))
+        if (task := self._waiting.pop(lease, None)) is None:
+            return
+        worker = _worker_name(task.login)
+        heartbeat = Heartbeat(lease=lease, worker=worker, count=0)
+        self.executor.handle(stimuli.MessageReceived(task.login, heartbeat))
+        message = TaskMessage(
+            lease=lease,
+            job=task.job,
+            attempt=task.attempt,
+            pool=task.pool,
+            kind=task.kind,
+            payload=task.payload.wire,
+        )
+        handler, send = self._handlers[task.login], partial(self._receive, task)
+        try:
+            run_task(
+                handler, message, task.payload, worker=worker, threads=self._threads, send=send
+            )
+        except _Unwind as unwind:
+            if unwind.__cause__:
+                raise unwind.__cause__ from None
+        except Exception as error:  # As in a deployment, a pool's fault is not the caller's.
+            if task.login == keyspace.VERIFIER:
+                raise
+            failure = TaskFailure(
+                lease=lease, worker=worker, error=f"{type(error).__name__}: {error}"
+            )
+            self.executor.handle(stimuli.MessageReceived(task.login, failure))
+
+    def _receive(self, task: SendTask, result: TaskResult, payload: Payload) -> None:
+        """Take a result, and check a part at once, while its task waits."""
+        decode(msgspec.msgpack.encode(payload.manifest), Manifest)  # As a message would be.
+        try:
+            self.executor.receive_result(task.login, result, payload)
+            while not result.final and (check := self._next_check()):
+                self._run(check)
+        except Exception as error:
+            raise _Unwind from error
+        if not result.final and task.lease not in self._open:
+            raise _Unwind
+
+    def _next_check(self) -> str | None:
+        checks = (each.lease for each in self._waiting.values() if each.login == keyspace.VERIFIER)
+        return next(checks, None)
+
+    # Transport
+
+    def send(self, task: SendTask) -> None:
+        self._waiting[task.lease] = task
+        self._open.add(task.lease)
+
+    def close(self, closing: CloseLease) -> None:
+        self._waiting.pop(closing.lease, None)
+        self._open.remove(closing.lease)
+
+    # Files
+
+    def of_job(self, job: str) -> MemoryStore:
+        return self.store
+
+    def of_checkpoint(self, job: str, checkpoint: Manifest) -> MemoryStore:
+        return self._checkpoints.setdefault(checkpoint.sha256, MemoryStore())
+
+    def delete_checkpoint(self, job: str, checkpoint: Manifest) -> None:
+        del self._checkpoints[checkpoint.sha256]
+
+    def tidy(self, job: str) -> None:
+        pass
+
+    # Background
+
+    def in_background(self, work: Callable[[], T], then: Callable[[T], object]) -> None:
+        then(work())
+
+
+def _worker_name(login: str) -> str:
+    return login.rpartition(":")[2]
 
 
 def _ignore(event: Event) -> None:

@@ -26,6 +26,10 @@ class Job:
     attachment: Payload | None = None
     """Handed back with the result. The receipt has its hash, and the `source` among its params."""
 
+    @property
+    def kind(self) -> str:
+        return str(self.spec.__struct_config__.tag)
+
     def request(self) -> Payload:
         """Raises InputError."""
         rows = as_rows(self.rows)

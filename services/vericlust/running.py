@@ -1,11 +1,19 @@
-"""Run one job to its verdict, embedded or on a deployment."""
+"""Runs one job to its verdict: on a deployment, in this process, or in a child process."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from vericlust.jobs import Job, Outcome
-from vericlust_common.meanshift.spec import MeanShiftSpec
-from vericlust_common.protocol.records import Event, JobOptions
+from vericlust.arrays import as_rows
+from vericlust.jobs import Job, Outcome, checked_options
+from vericlust_common.child_process import ChildProcess, Pipe
+from vericlust_common.kinds import find_kind
+from vericlust_common.protocol.events import Event
+from vericlust_common.protocol.records import JobOptions
+
+_MOST_COPIED_BYTES = 2**30
+"""A copy of larger rows, which are likely a memory map, would cost more than it saves."""
+OnEvent = Callable[[Event], None]
 
 
 def run(
@@ -14,19 +22,54 @@ def run(
     *,
     options: JobOptions | None = None,
     threads: int | None = None,
-    on_event: Callable[[Event], None] | None = None,
+    on_event: OnEvent | None = None,
+    return_memory: bool = True,
 ) -> Outcome:
-    """Raises InputError or UnfinishedError. `threads` matters only in embedded mode."""
-    if deployment is None and isinstance(job.spec, MeanShiftSpec):
-        from vericlust.child import run_in_child
+    """Raises InputError or UnfinishedError.
 
-        return run_in_child(job, options, threads, on_event)
-    if deployment is None:
-        from vericlust.embedded import Embedded
+    `threads` and `return_memory` matter only in embedded mode. With the latter, an encrypted job
+    runs in a child process.
+    """
+    if deployment is not None:
+        from vericlust.client import Client
 
-        return Embedded(threads=threads).run(job, options, on_event)
+        with Client(deployment) as client:
+            return client.result(client.submit(job, options, on_event), on_event=on_event)
+    if return_memory and find_kind(job.kind).isolated:
+        job = replace(job, rows=as_rows(job.rows))
+        if job.rows.nbytes <= _MOST_COPIED_BYTES:
+            return _run_in_child(job, checked_options(options), threads, on_event)
+    return _run_here(job, options, threads, on_event)
 
-    from vericlust.client import Client
 
-    with Client(deployment) as client:
-        return client.result(client.submit(job, options), on_event=on_event)
+def _run_here(
+    job: Job, options: JobOptions | None, threads: int | None, on_event: OnEvent | None
+) -> Outcome:
+    from vericlust.embedded import Embedded
+
+    return Embedded(threads=threads).run(job, options, on_event)
+
+
+def _run_in_child(
+    job: Job, options: JobOptions, threads: int | None, on_event: OnEvent | None
+) -> Outcome:
+    """Pyfhel frees nothing, so a notebook or a parameter search would grow by gigabytes.
+
+    This is no isolation: owner, worker and verifier still share the child.
+    """
+    job.request()  # What cannot be a job may not pickle either.
+    child = ChildProcess(_serve_job)
+    try:
+        child.send((job, options, threads))
+        while isinstance(reply := child.receive(), Event):
+            if on_event:
+                on_event(reply)
+    finally:
+        child.close()
+    outcome: Outcome = reply
+    return outcome
+
+
+def _serve_job(pipe: Pipe) -> None:
+    job, options, threads = pipe.receive()
+    pipe.send(_run_here(job, options, threads, pipe.send))

@@ -12,12 +12,15 @@ from prometheus_client import (
 )
 
 from vericlust_common.errors import InputError
-from vericlust_common.protocol.records import Event, PoolState, PoolStatus
+from vericlust_common.protocol.events import Action, Event
+from vericlust_common.protocol.records import JobState, PoolState, PoolStatus
 
 _BUCKETS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000, 10_000)
 
 
 class Metrics:
+    """Counters and gauges, in a registry of their own."""
+
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -32,6 +35,22 @@ class Metrics:
         self._jobs = Gauge("jobs", "Open jobs.", ["state"], **shared)
         self._pools = Gauge("pool", "A pool's size and load.", ["pool", "measure"], **shared)
         self._verifiers = Gauge("verifiers", "Verifiers that are present.", **shared)
+        self._start_events_at_zero("", ("job", "client", "check"))
+        for state in JobState:
+            if state.final:
+                self._seconds.labels(state)
+
+    def add_login(self, login: str) -> None:
+        """Start a party's series at 0. Prometheus would miss the first rise of a new series."""
+        self._dropped.labels(login)
+        group, _, name = login.partition(":")
+        if group == "pool":
+            self._start_events_at_zero(name, ("attempt", "task", "check", "pool"))
+
+    def _start_events_at_zero(self, pool: str, subjects: tuple[str, ...]) -> None:
+        for action in Action:
+            if action.subject in subjects:
+                self._events.labels(action, pool)
 
     def serve(self, host: str, port: int) -> None:
         try:

@@ -1,43 +1,44 @@
-"""Turn a claim into a signed verdict."""
+"""Turns a claim into a signed verdict."""
 
 from dataclasses import dataclass
-from importlib import import_module
 
 from vericlust_common.errors import InputError, MalformedError
-from vericlust_common.kinds import Context, Finding
+from vericlust_common.kinds import CheckContext, TaskContext, attempt_secret, find_kind
+from vericlust_common.plans import CheckOutput
 from vericlust_common.protocol.credentials import Credential
-from vericlust_common.protocol.messages import Order
+from vericlust_common.protocol.findings import Finding
+from vericlust_common.protocol.messages import TaskMessage
 from vericlust_common.protocol.payloads import Payload
 from vericlust_common.protocol.verdicts import Verdict
 
 
 @dataclass(frozen=True, repr=False)
 class Verifier:
+    """The verifier's handler. Its result holds the verdict, and whatever the check computed."""
+
     signing_key: bytes
     seal_key: bytes
-    threads: int
 
-    def __call__(self, order: Order, claim: Payload) -> Payload:
-        check = import_module(f"vericlust_verifier.{order.kind}").check
+    def __call__(self, message: TaskMessage, claim: Payload, context: TaskContext) -> Payload:
+        secret = attempt_secret(self.seal_key, message.job, message.attempt)
+        check = find_kind(message.kind).verifier.check
         try:
-            finding = check(
-                claim, Context.of(self.seal_key, order.job, order.attempt, self.threads)
-            )
+            finding, output = check(claim, CheckContext(secret, context.threads))
         except MalformedError as error:
-            finding = Finding.malformed(error)
+            finding, output = CheckOutput(Finding.malformed(error))
         verdict = Verdict(
-            job=order.job,
-            kind=order.kind,
-            attempt=order.attempt,
-            pool=order.pool,
+            job=message.job,
+            kind=message.kind,
+            attempt=message.attempt,
+            pool=message.pool,
             finding=finding,
-            checked=order.task.blobs,
-            claim_sha256=order.task.sha256,
+            checked=message.payload.blobs,
+            claim_sha256=message.payload.sha256,
         )
-        return Payload.of(verdict.signed(self.signing_key))
+        return Payload.of((verdict.signed(self.signing_key), output.params), **output.blobs)
 
 
-def make_handler(credential: Credential, *, threads: int) -> Verifier:
+def make_handler(credential: Credential) -> Verifier:
     if not credential.seal_key:
         raise InputError("the verifier's credential has no seal_key")
-    return Verifier(credential.signing_key, credential.seal_key, threads)
+    return Verifier(credential.signing_key, credential.seal_key)

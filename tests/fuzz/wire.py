@@ -7,6 +7,7 @@ from functools import partial
 
 import msgspec
 import numpy as np
+from vericlust_common.shipping import Depot, ship
 
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.spec import MeanShiftSpec
@@ -14,7 +15,6 @@ from vericlust_common.protocol import messages, signing
 from vericlust_common.protocol.channels import SignedChannel
 from vericlust_common.protocol.payloads import Payload, decode
 from vericlust_common.runtime.celery_adapter.entries import queue_entry, ticket_of
-from vericlust_common.shipping import Depot, ship
 from vericlust_owner import kmeans
 
 ID = "0" * 16

@@ -1,6 +1,7 @@
 """The default start: k-means++ on a bounded sample."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,28 @@ _LEAST_ROWS = 2_000
 _LEAST_ROWS_PER_CENTER = 8
 
 
-def choose_start(rows: Rows, k: int, seed: int, weights: Rows | None = None) -> Doubles:
+def require_distinct_rows(rows: Rows, k: int, weights: Rows | None = None) -> None:
+    """Raise InputError unless there are k distinct rows with positive weight."""
+    check_k(k)
+    if k > len(rows):
+        raise InputError(f"k is {k:,}, but the data has only {len(rows):,} {_rows(len(rows))}.")
+    # Nearly always the first few rows settle it, and by their first column alone.
+    if weights is not None or len(set(rows[: 2 * k, 0].tolist())) < k:
+        _complete(np.empty((0, rows.shape[1])), k, rows, weights)
+
+
+def choose_start(
+    rows: Rows,
+    k: int,
+    seed: int,
+    weights: Rows | None = None,
+    raise_if_cancelled: Callable[[], None] = lambda: None,
+) -> Doubles:
     """k distinct rows with positive weight, spread over the data. The rows may be memory-mapped.
 
     Raises InputError if there are not that many.
     """
-    check_k(k)
-    if k > len(rows):
-        raise InputError(f"k is {k:,}, but the data has only {len(rows):,} {_rows(len(rows))}.")
+    require_distinct_rows(rows, k, weights)
     if seed < 0:
         raise InputError(f"The seed must not be negative, but it is {seed}.")
     random = np.random.default_rng(seed)
@@ -40,7 +55,14 @@ def choose_start(rows: Rows, k: int, seed: int, weights: Rows | None = None) -> 
     picks, masses = _sample(len(rows), weights, size, random)
     sample = np.asarray(rows[picks], np.float64)
     chosen = np.empty(k, np.uint32)
-    count = spreading.spread(_lay_out(sample, masses), random.random((k, trials)), chosen)
+    laid_out, chances = _lay_out(sample, masses), random.random((k, trials))
+    # Native code cannot be interrupted, so it gets a fraction of a second of work at a time.
+    step, count, trial = max(1, _BUDGET // (trials * sample.size)), 0, 0
+    for end in range(step, k + step, step):
+        raise_if_cancelled()
+        count, trial = spreading.spread(laid_out, chances, chosen[:end], count, trial)
+        if count < min(end, k):
+            break
     return sample[chosen] if count == k else _complete(sample[chosen[:count]], k, rows, weights)
 
 

@@ -1,14 +1,16 @@
 """One end of the signed channel between the owner and another party."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.protocol import signing
 from vericlust_common.protocol.messages import Message
-from vericlust_common.protocol.payloads import decode
+from vericlust_common.protocol.payloads import CHUNK_BYTES, Chunk, decode
 
 WIRE_FORMAT = 1
 MAX_MESSAGE_BYTES = 2**20
@@ -22,6 +24,8 @@ class _Envelope(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class SignedChannel:
+    """Signs the messages that one end sends, and checks those that it receives."""
+
     login: str
     at_owner: bool
     signing_key: bytes
@@ -58,3 +62,24 @@ class SignedChannel:
     def _label(self, *, from_owner: bool) -> str:
         # Signing the direction and the login stops a message from being moved to another list.
         return f"vericlust {WIRE_FORMAT} {'to' if from_owner else 'from'} {self.login}\n"
+
+
+class ChunkCipher:
+    """Seals the chunks of blobs on a channel that has a seal key, and passes a pool's through.
+
+    It reuses one buffer, so what it returns is valid until its next use.
+    """
+
+    def __init__(self, channel: SignedChannel) -> None:
+        self._key = channel.seal_key
+
+    @cached_property
+    def _buffer(self) -> memoryview:
+        return np.empty(CHUNK_BYTES + signing.SEAL_BYTES, np.uint8).data
+
+    def seal(self, chunk: Chunk, label: str) -> Chunk:
+        return signing.seal_into(self._buffer, self._key, chunk, label) if self._key else chunk
+
+    def unseal(self, chunk: Chunk, label: str) -> Chunk:
+        """Raises MalformedError."""
+        return signing.unseal_into(self._buffer, self._key, chunk, label) if self._key else chunk

@@ -15,7 +15,8 @@ from vericlust_common.protocol.channels import SignedChannel
 from vericlust_common.protocol.endpoint import ADDRESS_VARIABLE as ADDRESS_VARIABLE
 from vericlust_common.protocol.endpoint import Endpoint as Endpoint
 from vericlust_common.protocol.endpoint import refuse_address
-from vericlust_common.protocol.messages import Key, Name, Party, Role, checked_name
+from vericlust_common.protocol.keyspace import Role
+from vericlust_common.protocol.messages import Key, Name, Party, checked_name
 from vericlust_common.protocol.receipts import PublicKeys
 
 if TYPE_CHECKING:

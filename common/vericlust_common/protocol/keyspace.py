@@ -1,15 +1,21 @@
-"""The names of Redis keys. Each login's access rules follow from its prefix."""
+"""The names of Redis keys. Each login's access rules follow from its prefix.
+
+A pool or a verifier can write one key only, its outbox, so it never gets to name a key.
+"""
 
 import os
-import re
+from typing import Literal
 
-from vericlust_common.protocol.messages import Role
+Role = Literal["pool", "verifier", "operator", "submitter"]
 
 OWNER_ALIVE = "owner:alive"
+"""Exists while an owner runs, and says how much room Redis has."""
+OWNER_CLAIM = "owner:claim"
+"""Names the deployment that uses this Redis, and the last owner that ran on it."""
+OWNER_WAKE = "owner:wake"
+"""A list that the owner's threads push to, to end its loop's wait for messages."""
 EVENTS = "events"
 VERIFIER = "verifier"
-# The login, direction and scope of a blob or ticket of a pool or the verifier.
-STATION_KEY = re.compile(rb"(verifier|pool:[\w.-]+):(in|out):([\w.]*)")
 
 
 def new_id() -> str:
@@ -23,9 +29,14 @@ def login(role: Role, name: str) -> str:
     return f"pool:{name}" if role == "pool" else f"client:{name}"
 
 
-def queue(login: str) -> str:
-    """The Celery queue of a pool or of the verifier."""
-    return f"{login}:jobs"
+def queue(login: str, worker: str = "") -> str:
+    """The Celery queue of a pool or of the verifier, or that of one of their workers."""
+    return f"{login}:jobs:{worker}" if worker else f"{login}:jobs"
+
+
+def leases(login: str) -> str:
+    """The set of the leases that a pool or the verifier holds."""
+    return f"{login}:leases"
 
 
 def outbox(login: str) -> str:
@@ -34,14 +45,15 @@ def outbox(login: str) -> str:
 
 
 def inbound(login: str, scope: str) -> str:
-    """What only the owner may write: an open ticket, a response, or the prefix of blobs."""
+    """What only the owner may write: a response to a request, or the chunks of blobs."""
     return f"{login}:in:{scope}"
 
 
-def outbound(login: str, scope: str) -> str:
-    """The prefix of the blobs that a party sends for one ticket or request."""
-    return f"{login}:out:{scope}"
+def outbound(login: str, request: str) -> str:
+    """The prefix of the blobs that a client uploads for one request."""
+    return f"{login}:out:{request}"
 
 
-def attempt_scope(job: str, attempt: int) -> str:
-    return f"{job}.{attempt}"
+def events(login: str) -> str:
+    """The stream of the events of one client's jobs."""
+    return f"{login}:events"

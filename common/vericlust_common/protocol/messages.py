@@ -5,21 +5,14 @@ from typing import Annotated, Literal
 import msgspec
 
 from vericlust_common.errors import InputError
-from vericlust_common.kinds import Kind
-from vericlust_common.protocol.payloads import Manifest, Sha256
-from vericlust_common.protocol.records import (
-    Event,
-    JobOptions,
-    JobState,
-    JobStatus,
-    PoolState,
-    PoolStatus,
-)
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.events import Event
+from vericlust_common.protocol.payloads import BlobRef, Sha256, WirePayload
+from vericlust_common.protocol.records import JobOptions, JobState, JobStatus, PoolState, PoolStatus
 
 Id = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}\Z")]
 Name = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,79}\Z")]
 Key = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
-Role = Literal["pool", "verifier", "operator", "submitter"]
 _Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
 
 MAX_FAILURE_CHARACTERS = 500
@@ -39,85 +32,112 @@ def checked_name(name: str) -> str:
 
 
 class Message(msgspec.Struct, frozen=True, kw_only=True, tag_field="type", tag=str.lower):
-    pass
-
-
-class WirePayload(Manifest, frozen=True):
-    """A payload under way. Small blobs ride along, keyed by hash; the rest are in Redis."""
-
-    inline: dict[Sha256, bytes] = msgspec.field(default_factory=dict)
+    """A signed message. On the wire its `type` is its tag, or else its name in lower case."""
 
 
 class Party(msgspec.Struct, frozen=True, kw_only=True):
     """What the owner knows of a credential."""
 
-    role: Role
+    role: keyspace.Role
     name: Name
     public_key: Key
     password_sha256: Sha256
     seal_key: Key | msgspec.UnsetType = msgspec.UNSET
+    all_events: bool = False
+    """Whether a submitter may read the events of others' jobs, and those of pools."""
+
+    def __repr__(self) -> str:
+        return f"<Party {self.login}>"
+
+    @property
+    def login(self) -> str:
+        return keyspace.login(self.role, self.name)
+
+    @property
+    def runs_tasks(self) -> bool:
+        return self.role in ("pool", "verifier")
 
 
 # From the owner to a pool or the verifier, as the argument of a Celery task.
 
 
-class Order(Message, frozen=True, kw_only=True):
-    ticket: Id
-    """Names this one delivery. An answer counts only while its ticket is open."""
+class TaskMessage(Message, frozen=True, kw_only=True):
+    """Work for a worker, or a claim for a verifier."""
+
+    lease: Id
+    """Names this one sending of the task. A result counts only while its lease is open."""
     job: Id
     attempt: int
     pool: str
-    kind: Kind
-    task: WirePayload
-    beat_seconds: float = 2.0
+    kind: str
+    payload: WirePayload
+    heartbeat_seconds: float = 2.0
 
 
 # From a pool or the verifier to the owner.
 
 
 class Presence(Message, frozen=True, kw_only=True):
+    """A worker or verifier announces itself, once a second."""
+
     worker: Name
     slots: Annotated[int, msgspec.Meta(ge=0, le=1024)]
     """Zero while the worker drains."""
-    kinds: Annotated[list[Kind], msgspec.Meta(max_length=16)]
+    kinds: Annotated[frozenset[Name], msgspec.Meta(max_length=64)]
 
 
 class WorkerLeaving(Message, frozen=True, kw_only=True, tag="farewell"):
-    """The worker is leaving, and hands back whatever it has not answered."""
+    """The worker is stopping, and hands back the tasks that it has not finished."""
 
     worker: Name
 
 
-class Heartbeat(Message, frozen=True, kw_only=True):
-    ticket: Id
+class LeaseMessage(Message, frozen=True, kw_only=True):
+    """A message about one task, from the worker that took it."""
+
+    lease: Id
     worker: Name
+
+
+class Heartbeat(LeaseMessage, frozen=True, kw_only=True):
+    """The task is still running. Counts must rise, so a replayed heartbeat renews nothing."""
+
     count: int
 
 
-class Answer(Message, frozen=True, kw_only=True):
-    ticket: Id
-    worker: Name
-    job: Id
-    attempt: int
-    task_sha256: Sha256
-    result: WirePayload
+class BlobRequest(LeaseMessage, frozen=True, kw_only=True):
+    """Ask for one of the task's large blobs, from a chunk on."""
+
+    id: Id
+    """Names the list that the chunks are to be pushed to."""
+    sha256: Sha256
+    first_chunk: Annotated[int, msgspec.Meta(ge=0, le=2**32)]
+
+
+class TaskResult(LeaseMessage, frozen=True, kw_only=True):
+    """The task's result, or one part of it. The chunks of its large blobs came before it."""
+
+    payload: WirePayload
     seconds: _Seconds
+    """The time that it took since the part before."""
+    part: int = 0
+    final: bool = True
 
 
-class Failure(Message, frozen=True, kw_only=True):
-    ticket: Id
-    worker: Name
+class TaskFailure(LeaseMessage, frozen=True, kw_only=True):
+    """The task raised an error, or killed its process."""
+
     error: Annotated[str, msgspec.Meta(max_length=MAX_FAILURE_CHARACTERS)]
 
 
-RuntimeMessage = Presence | WorkerLeaving | Heartbeat | Answer | Failure
+RuntimeMessage = Presence | WorkerLeaving | Heartbeat | BlobRequest | TaskResult | TaskFailure
 
 
 # From a client to the owner. Sending any of these twice is safe.
 
 
 class Submit(Message, frozen=True, kw_only=True):
-    """The request's id becomes the job's."""
+    """Submit a job. The request's id becomes the job's."""
 
     request: WirePayload
     options: JobOptions = JobOptions()
@@ -127,21 +147,30 @@ class Submit(Message, frozen=True, kw_only=True):
     def size(self) -> int:
         return self.request.size + (self.attachment.size if self.attachment else 0)
 
+    @property
+    def large_refs(self) -> list[BlobRef]:
+        """The blobs that the client has put in Redis."""
+        return self.request.large_refs + (self.attachment.large_refs if self.attachment else [])
+
 
 class WatchJob(Message, frozen=True, kw_only=True, tag="follow"):
-    """Ask for a job's status and events or, with no job, for all events."""
+    """Ask for a job's status and events or, with no job, for all events that one may see."""
 
     job: str = ""
     after: Annotated[int, msgspec.Meta(ge=0, le=2**62)] = 0
     wait: Annotated[float, msgspec.Meta(ge=0, le=MAX_WAIT_SECONDS)] = 0
-    """How long the owner may hold the response while there is no news."""
+    """How long the owner may hold the response while nothing has happened."""
 
 
 class Fetch(Message, frozen=True, kw_only=True):
+    """Ask for a job's receipt and result."""
+
     job: str
 
 
 class Cancel(Message, frozen=True, kw_only=True):
+    """Stop a job, unless it has ended."""
+
     job: str
 
 
@@ -153,10 +182,12 @@ class ListJobs(Message, frozen=True, kw_only=True):
 
 
 class ListPools(Message, frozen=True, kw_only=True):
-    pass
+    """Ask for the pools and the verifiers."""
 
 
 class Enroll(Message, frozen=True, kw_only=True):
+    """Add a pool or a submitter."""
+
     party: Party
 
 
@@ -168,6 +199,8 @@ class SetState(Message, frozen=True, kw_only=True):
 
 
 class Prune(Message, frozen=True, kw_only=True):
+    """Delete the jobs that ended at least so many seconds ago."""
+
     older_than: _Seconds
 
 
@@ -175,6 +208,8 @@ RequestBody = Submit | WatchJob | Fetch | Cancel | ListJobs | ListPools | Enroll
 
 
 class Request(Message, frozen=True, kw_only=True):
+    """A client's message. `sent` is in Unix seconds."""
+
     id: Id
     sent: _Seconds
     body: RequestBody
@@ -184,26 +219,36 @@ class Request(Message, frozen=True, kw_only=True):
 
 
 class JobUpdate(Message, frozen=True, kw_only=True, tag="news"):
+    """A job's status, and the events that were asked for."""
+
     status: JobStatus | None = None
     events: list[Event] = []
 
 
 class FetchedResult(Message, frozen=True, kw_only=True, tag="delivery"):
+    """A job's receipt as JSON, its result unless it was rejected, and its attachment."""
+
     receipt: bytes
     result: WirePayload | None
     attachment: WirePayload | None
 
 
 class Jobs(Message, frozen=True, kw_only=True):
+    """One page of jobs."""
+
     jobs: list[JobStatus]
 
 
 class Pools(Message, frozen=True, kw_only=True):
+    """The pools, and the names of the verifiers that are present."""
+
     pools: list[PoolStatus]
     verifiers: list[str]
 
 
 class Changed(Message, frozen=True, kw_only=True):
+    """How many things an operator's request changed."""
+
     count: int
 
 
@@ -212,6 +257,8 @@ class Pending(Message, frozen=True, kw_only=True):
 
 
 class Refusal(Message, frozen=True, kw_only=True):
+    """Why a request was not carried out, and whether to change it, wait or send it again."""
+
     cause: Literal["input", "unfinished", "resend"]
     message: str
 
@@ -220,6 +267,8 @@ Reply = JobUpdate | FetchedResult | Jobs | Pools | Changed | Pending | Refusal
 
 
 class Response(Message, frozen=True, kw_only=True):
+    """The owner's message to a client, under the id of the request."""
+
     id: Id
     body: Reply
 
@@ -229,3 +278,11 @@ class OwnerState(msgspec.Struct, frozen=True):
 
     capacity: int
     room: int
+
+    def require_capacity(self, size: int) -> None:
+        """Raises InputError for an upload that Redis could never hold."""
+        if size > self.capacity:
+            raise InputError(
+                f"this job needs {size / 1e6:,.0f} MB in Redis, which can hold "
+                f"{self.capacity / 1e6:,.0f} MB for one job; raise maxmemory in redis.conf"
+            )

@@ -1,4 +1,4 @@
-"""What the parties hand each other: small typed params, and named arrays known by their hash."""
+"""What the parties hand each other: small typed parameters, and arrays known by their hash."""
 
 from __future__ import annotations
 
@@ -17,16 +17,20 @@ from vericlust_common.errors import MalformedError
 
 CHUNK_BYTES = 2 * 2**20  # Larger buffers cost more in fresh memory than they save in round trips.
 MAX_BLOBS = 4096
+# A round trip or a file costs more than carrying this much inside a message or the ledger.
+INLINE_BLOB_BYTES = 32 * 2**10
+INLINE_TOTAL_BYTES = 96 * 2**10
 
 T = TypeVar("T")
 Array = NDArray[Any]
+Chunk = bytes | memoryview
 Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 DType = Literal["uint8", "uint16", "int32", "uint32", "int64", "float32", "float64"]
 _BlobName = Annotated[str, msgspec.Meta(max_length=80)]
 _Extent = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
 
 
-def decode(data: bytes, expected: type[T]) -> T:
+def decode(data: Chunk, expected: type[T]) -> T:
     """Parse msgpack into `expected`. Raises MalformedError."""
     try:
         return msgspec.msgpack.decode(data, type=expected)
@@ -50,14 +54,25 @@ class BlobRef(msgspec.Struct, frozen=True):
     def size(self) -> int:
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
+    @property
+    def chunk_count(self) -> int:
+        return -(-self.size // CHUNK_BYTES)
+
+    def array(self, contents: Any) -> Array:
+        """View a buffer of `size` bytes as the array that this describes."""
+        return np.frombuffer(contents, self.dtype).reshape(self.shape)
+
 
 class Blob:
     """A read-only array, hashed at most once. Opaque bytes are an array of uint8."""
 
-    def __init__(self, contents: Array | bytes) -> None:
+    def __init__(self, contents: Array | bytes, ref: BlobRef | None = None) -> None:
+        """Pass `ref` only if the contents are known to match it."""
         array = np.frombuffer(contents, np.uint8) if isinstance(contents, bytes) else contents
         self._array: Array = np.asarray(array).view()
         self._array.flags.writeable = False
+        if ref:
+            self.ref = ref
 
     @cached_property
     def ref(self) -> BlobRef:
@@ -70,14 +85,8 @@ class Blob:
     def read(self) -> Array:
         return self._array
 
-    def held(self) -> Blob:
-        """The same blob, in this process's memory."""
-        blob = Blob(self.read())
-        blob.ref = self.ref
-        return blob
-
-    def chunks(self) -> Iterator[memoryview]:
-        """The contents in pieces of CHUNK_BYTES, without copying the array whole."""
+    def chunks(self) -> Iterator[Chunk]:
+        """The contents in pieces of CHUNK_BYTES. Each is valid until the next is asked for."""
         array = self.read()
         flat = array.reshape(-1) if array.flags.c_contiguous else array.flat
         step = CHUNK_BYTES // array.itemsize
@@ -85,21 +94,39 @@ class Blob:
             yield flat[begin : begin + step].view(np.uint8).data
 
 
-class StoredBlob(Blob):
-    """A blob that lies elsewhere. Every `read` fetches it anew, so many can be streamed."""
+class StreamedBlob(Blob):
+    """A blob that lies elsewhere. Each use fetches it again, and checks it against its hash."""
 
-    def __init__(self, ref: BlobRef, fetch: Callable[[], Array]) -> None:
+    def __init__(
+        self, ref: BlobRef, fetch: Callable[[], Iterator[Chunk]], mismatch: Exception
+    ) -> None:
         self.ref = ref
         self._fetch = fetch
+        self._mismatch = mismatch
 
     def read(self) -> Array:
-        array = self._fetch()
-        array.flags.writeable = False
-        return array
+        contents, filled = np.empty(self.ref.size, np.uint8), 0
+        for chunk in self.chunks():
+            contents[filled : filled + len(chunk)] = np.frombuffer(chunk, np.uint8)
+            filled += len(chunk)
+        contents.flags.writeable = False
+        return self.ref.array(contents)
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Raises `mismatch` in place of the last chunk, so nobody gets all of a wrong blob."""
+        digest, missing = hashlib.sha256(), self.ref.size
+        for chunk in self._fetch():
+            digest.update(chunk)
+            missing -= len(chunk)
+            if missing < 0 or (not missing and digest.hexdigest() != self.ref.sha256):
+                raise self._mismatch
+            yield chunk
+        if digest.hexdigest() != self.ref.sha256 or missing:
+            raise self._mismatch
 
 
 class Manifest(msgspec.Struct, frozen=True):
-    """A payload as it appears inside a message: its params, and its blobs by reference."""
+    """A payload's parameters, and its blobs by reference."""
 
     params: bytes = msgspec.field(name="terms")
     blobs: Annotated[dict[_BlobName, BlobRef], msgspec.Meta(max_length=MAX_BLOBS)]
@@ -114,9 +141,32 @@ class Manifest(msgspec.Struct, frozen=True):
         return hashlib.sha256(contents).hexdigest()
 
 
+class WirePayload(Manifest, frozen=True):
+    """A payload inside a message or the ledger. It holds the small blobs, keyed by hash."""
+
+    inline: dict[Sha256, bytes] = msgspec.field(default_factory=dict)
+
+    @property
+    def large_refs(self) -> list[BlobRef]:
+        """The blobs that travel or lie apart from it."""
+        return [ref for ref in self.blobs.values() if ref.sha256 not in self.inline]
+
+    def unpacked(self, find: Callable[[BlobRef], Blob]) -> Payload:
+        """The payload, with large blobs from `find`. Raises MalformedError for a small one."""
+        blobs = {}
+        for name, ref in self.blobs.items():
+            if (contents := self.inline.get(ref.sha256)) is None:
+                blobs[name] = find(ref)
+            elif (len(contents), hashlib.sha256(contents).hexdigest()) == (ref.size, ref.sha256):
+                blobs[name] = Blob(ref.array(contents), ref)
+            else:
+                raise MalformedError(f"the array {name!r} does not match its hash")
+        return Payload(self.params, blobs)
+
+
 @dataclass(frozen=True)
 class Payload:
-    """A request, task, result or claim. Only its job kind knows what the params mean."""
+    """A request, task, result or claim. Only its job kind knows what the parameters mean."""
 
     params: bytes
     blobs: Mapping[str, Blob] = field(default_factory=dict)
@@ -137,8 +187,27 @@ class Payload:
     def manifest(self) -> Manifest:
         return Manifest(self.params, {name: blob.ref for name, blob in self.blobs.items()})
 
-    def held(self) -> Payload:
-        return Payload(self.params, {name: blob.held() for name, blob in self.blobs.items()})
+    @cached_property
+    def wire(self) -> WirePayload:
+        """This payload as it goes into a message. The first use hashes its blobs."""
+        inline: dict[str, bytes] = {}
+        room = INLINE_TOTAL_BYTES
+        for blob in self.blobs.values():
+            if (size := blob.ref.size) <= min(room, INLINE_BLOB_BYTES):
+                inline[blob.ref.sha256] = b"".join(blob.chunks())
+                room -= size
+        return WirePayload(self.params, self.manifest.blobs, inline)
+
+    @property
+    def large_blobs(self) -> dict[str, Blob]:
+        """The blobs that `wire` does not hold, by hash."""
+        by_hash = {blob.ref.sha256: blob for blob in self.blobs.values()}
+        return {sha256: blob for sha256, blob in by_hash.items() if sha256 not in self.wire.inline}
+
+    def in_memory(self) -> Payload:
+        """The same payload, with every blob fetched."""
+        blobs = {name: Blob(blob.read(), blob.ref) for name, blob in self.blobs.items()}
+        return Payload(self.params, blobs)
 
     def params_as(self, expected: type[T]) -> T:
         """Raises MalformedError."""

@@ -10,18 +10,18 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from vericlust_common.errors import InputError, MalformedError
-from vericlust_common.kinds import Finding
 from vericlust_common.protocol import canonical, signing
+from vericlust_common.protocol.findings import Finding
 from vericlust_common.protocol.payloads import BlobRef, Manifest, decode
 from vericlust_common.protocol.records import Attempt
 from vericlust_common.protocol.verdicts import (
     VERDICT_PREFIX,
+    Verdict,
     format_1_text,
     signed_form,
     with_signature,
     without,
 )
-from vericlust_common.protocol.verdicts import Verdict as Verdict
 
 RECEIPT_FORMAT = 2
 MAX_SOURCE_BYTES = 32 * 2**10

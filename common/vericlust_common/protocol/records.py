@@ -1,16 +1,16 @@
-"""The history of jobs and pools, as the ledger keeps it and clients see it."""
+"""Jobs, attempts and pools, as the ledger keeps them and clients see them."""
 
 from enum import StrEnum
 from typing import Annotated
 
 import msgspec
 
-from vericlust_common.kinds import Kind
-
 _Seconds = Annotated[float, msgspec.Meta(gt=0, le=366 * 86400)]
 
 
 class JobState(StrEnum):
+    """Where a job stands."""
+
     QUEUED = "queued"
     RUNNING = "running"
     ACCEPTED = "accepted"
@@ -23,11 +23,9 @@ class JobState(StrEnum):
         return self not in (JobState.QUEUED, JobState.RUNNING)
 
 
-JOB_ENDINGS = {f"job.{state}" for state in JobState if state.final}
-"""The actions of the events that end a job."""
-
-
 class AttemptState(StrEnum):
+    """Where an attempt stands, or how it ended."""
+
     RUNNING = "running"
     ACCEPTED = "accepted"
     REJECTED = "rejected"
@@ -40,6 +38,8 @@ class AttemptState(StrEnum):
 
 
 class PoolState(StrEnum):
+    """Whether a pool gets work. A client's login is either active or ejected."""
+
     ACTIVE = "active"
     QUARANTINED = "quarantined"
     EJECTED = "ejected"
@@ -70,8 +70,10 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 
 class JobStatus(msgspec.Struct, frozen=True, kw_only=True):
+    """A job as `vericlust status` shows it."""
+
     job: str
-    kind: Kind
+    kind: str
     client: str
     state: JobState
     reason: str
@@ -81,20 +83,9 @@ class JobStatus(msgspec.Struct, frozen=True, kw_only=True):
     attempts: list[Attempt]
 
 
-class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One line of history. `action` is a stable name such as "attempt.rejected"."""
-
-    number: int = 0
-    time: float = 0.0
-    action: str
-    job: str = ""
-    attempt: int = 0
-    pool: str = ""
-    worker: str = ""
-    detail: str = ""
-
-
 class PoolStatus(msgspec.Struct, frozen=True, kw_only=True):
+    """A pool as `vericlust pool list` shows it: its record, its workers and its load."""
+
     pool: str
     state: PoolState
     reason: str

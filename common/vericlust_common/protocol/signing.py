@@ -14,6 +14,7 @@ _NONCE_BYTES = 12
 SEAL_BYTES = _NONCE_BYTES + 16
 
 _private_key = lru_cache(maxsize=64)(Ed25519PrivateKey.from_private_bytes)
+_public_key = lru_cache(maxsize=1024)(Ed25519PublicKey.from_public_bytes)
 
 
 def new_key() -> bytes:
@@ -36,7 +37,7 @@ def sign(signing_key: bytes, data: bytes) -> bytes:
 def verify(public: bytes, signature: bytes, data: bytes) -> None:
     """Raises MalformedError."""
     try:
-        Ed25519PublicKey.from_public_bytes(public).verify(signature, data)
+        _public_key(public).verify(signature, data)
     except (InvalidSignature, ValueError) as error:
         raise MalformedError("the signature does not match") from error
 
@@ -59,7 +60,9 @@ def seal_into(buffer: memoryview, key: bytes, data: bytes | memoryview, label: s
     return sealed
 
 
-def unseal_into(buffer: memoryview, key: bytes, sealed: bytes, label: str) -> memoryview:
+def unseal_into(
+    buffer: memoryview, key: bytes, sealed: bytes | memoryview, label: str
+) -> memoryview:
     """Raises MalformedError, also for data that `buffer` cannot hold."""
     view, data = memoryview(sealed), buffer[: max(0, len(sealed) - SEAL_BYTES)]
     try:

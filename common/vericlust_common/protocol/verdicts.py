@@ -7,9 +7,8 @@ from typing import Any, Self
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from vericlust_common.kinds import Finding, Scope
-from vericlust_common.kmeans.params import run_blob
 from vericlust_common.protocol import canonical, signing
+from vericlust_common.protocol.findings import Finding, Scope
 from vericlust_common.protocol.payloads import BlobRef
 
 VERDICT_PREFIX = b"vericlust verdict\n"
@@ -62,7 +61,7 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
             return Scope()
         return Scope(
             inputs=[name for name in ("rows", "weights") if name in self.checked],
-            released={name: run_blob(name, best) for name in ("labels", "centers")},
+            released={name: f"{name}_{best}" if best else name for name in ("labels", "centers")},
         )
 
     def _signed_fields(self) -> dict[str, Any]:

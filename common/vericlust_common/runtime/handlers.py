@@ -1,36 +1,39 @@
-"""What a worker and the verifier have in common: an order comes in, an answer goes out."""
+"""What a worker and a verifier have in common: a task comes in, and results go out."""
 
 import time
 from collections.abc import Callable
 
-from vericlust_common.protocol.messages import Answer, Order, WirePayload
+from vericlust_common.kinds import TaskContext
+from vericlust_common.protocol.messages import TaskMessage, TaskResult
 from vericlust_common.protocol.payloads import Payload
 
-Handler = Callable[[Order, Payload], Payload]
+Handler = Callable[[TaskMessage, Payload, TaskContext], Payload]
 
 
-def answer(
+def run_task(
     handler: Handler,
-    order: Order,
+    message: TaskMessage,
     task: Payload,
+    *,
     worker: str,
-    ship: Callable[[Payload], WirePayload],
-) -> Answer:
-    started = time.perf_counter()
-    result = handler(order, task)
-    seconds = time.perf_counter() - started
-    return Answer(
-        ticket=order.ticket,
-        worker=worker,
-        job=order.job,
-        attempt=order.attempt,
-        task_sha256=order.task.sha256,
-        result=ship(result),
-        seconds=seconds,
-    )
+    threads: int,
+    send: Callable[[TaskResult, Payload], None],
+    draining: Callable[[], bool] = lambda: False,
+) -> None:
+    """Run the handler, and `send` each part of its result with the message that describes it."""
+    parts, started = 0, time.perf_counter()
 
+    def report(payload: Payload, final: bool = False) -> None:
+        nonlocal parts, started
+        result = TaskResult(
+            lease=message.lease,
+            worker=worker,
+            seconds=time.perf_counter() - started,
+            payload=payload.wire,
+            part=parts,
+            final=final,
+        )
+        send(result, payload)
+        parts, started = parts + 1, time.perf_counter()
 
-def answers(reply: Answer, order: Order) -> bool:
-    """Whether the reply is bound to exactly this order."""
-    expected = (order.ticket, order.job, order.attempt, order.task.sha256)
-    return (reply.ticket, reply.job, reply.attempt, reply.task_sha256) == expected
+    report(handler(message, task, TaskContext(threads, report, draining)), final=True)

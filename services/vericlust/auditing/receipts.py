@@ -9,11 +9,12 @@ import msgspec
 from vericlust.auditing import AuditVerdict
 from vericlust.results.origins import Origin
 from vericlust.results.result import Moves
-from vericlust_common.kinds import Scope
 from vericlust_common.protocol import keyspace, signing
+from vericlust_common.protocol.findings import Scope
 from vericlust_common.protocol.payloads import Payload
-from vericlust_common.protocol.receipts import PublicKeys, Receipt, Verdict, sign_receipt
+from vericlust_common.protocol.receipts import PublicKeys, Receipt, sign_receipt
 from vericlust_common.protocol.records import Attempt, AttemptState
+from vericlust_common.protocol.verdicts import Verdict
 
 _POOL = "audit"
 

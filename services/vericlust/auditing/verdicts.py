@@ -15,12 +15,12 @@ from vericlust.auditing.causes import EXPLANATIONS, SINGLE_EPSILON, Cause, Evide
 from vericlust.auditing.clusters import Clusters, read_centers, read_labels, with_centers
 from vericlust.auditing.features import Features, named_columns, take_features
 from vericlust_common.errors import InputError
-from vericlust_common.kinds import Figures, Finding
 from vericlust_common.kmeans.kernels import arrays
 from vericlust_common.kmeans.problem import Objective
 from vericlust_common.kmeans.spec import Algorithm, Method
 from vericlust_common.kmeans.statistics import EPSILON
 from vericlust_common.kmeans.validation import check_rows
+from vericlust_common.protocol.findings import Figures, Finding
 from vericlust_common.protocol.payloads import Array
 from vericlust_owner.kmeans.parameters import require_few_medoid_rows, require_sound_method
 from vericlust_verifier.kmeans.labellings import (

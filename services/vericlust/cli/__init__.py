@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from vericlust_common.errors import InputError, RejectedError, VericlustError
+from vericlust_common.machine import limit_library_threads
 
 OK, REJECTED, BAD_INPUT, UNFINISHED, INTERRUPTED = 0, 1, 2, 3, 130
 
@@ -56,6 +57,7 @@ COMMANDS = {name: entry for section in _SECTIONS.values() for name, entry in sec
 
 def console() -> int:
     """The entry point of the installed command."""
+    limit_library_threads()
     status = main()
     gc.freeze()  # Collecting garbage on the way out would add a fifth to a small job's time.
     return status

@@ -18,8 +18,10 @@ from vericlust_common.errors import UnfinishedError
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.ckks import find_pyfhel
 from vericlust_common.meanshift.spec import MeanShiftSpec
-from vericlust_common.protocol.records import AttemptState, Event
-from vericlust_worker.behaviour import Behaviour
+from vericlust_common.protocol.events import Event
+from vericlust_common.protocol.records import AttemptState
+from vericlust_worker.cheating import Cheater
+from vericlust_worker.handler import handle_honestly
 
 _CHEAT = "stop-early:iterations=3"
 _STORY = {
@@ -54,7 +56,10 @@ def demo(
             raise UnfinishedError(f"the demo did not go as it should: {', '.join(states)}")
         _sum_up(outcome)
         if find_pyfhel() is None:
-            typer.echo("\nWith Pyfhel (`make install`), this demo also runs an encrypted job.")
+            typer.echo(
+                "\nWith Pyfhel (`python -m vericlust_common.install_pyfhel`), "
+                "this demo also runs an encrypted job."
+            )
             return
         typer.echo("\nMean-shift on the petals of 150 irises, which the pool sees only encrypted:")
         _sum_up(run_honestly(Job(MeanShiftSpec(), load_iris().data[:, 2:])))
@@ -62,8 +67,8 @@ def demo(
 
 @contextmanager
 def _in_this_process() -> Iterator[tuple[Runner, Runner]]:
-    both = Embedded({"lazy": Behaviour([_CHEAT]), "honest": Behaviour()})
-    honest = Embedded({"honest": Behaviour()})
+    both = Embedded({"lazy": Cheater([_CHEAT]), "honest": handle_honestly})
+    honest = Embedded({"honest": handle_honestly})
     yield (
         lambda job: both.run(job, on_event=_narrate),
         lambda job: honest.run(job, on_event=_narrate),

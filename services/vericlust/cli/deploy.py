@@ -74,7 +74,7 @@ def up(
 def _worker_options(
     known: list[str], chosen: list[str] | None, cheats: list[str]
 ) -> dict[str, list[str]]:
-    from vericlust_worker.behaviour import Behaviour
+    from vericlust_worker.cheating import Cheater
 
     options: dict[str, list[str]] = {name: [] for name in chosen or known}
     if unknown := sorted(set(options) - set(known)):
@@ -83,7 +83,7 @@ def _worker_options(
         name, _, cheat = text.partition("=")
         if name not in options or not cheat:
             raise InputError(f"--cheat {text}: write POOL=CHEAT, with one of {', '.join(options)}")
-        Behaviour([cheat])
+        Cheater([cheat])
         options[name] += ["--cheat", cheat]
     return options
 

@@ -97,12 +97,18 @@ pool.command("eject", help="Delete a pool's login and close its connections, for
 
 @client.command("add")
 def add_client(
-    name: Name, deployment: Deployment, out: CredentialOut = None, as_json: Json = False
+    name: Name,
+    deployment: Deployment,
+    out: CredentialOut = None,
+    all_events: Annotated[
+        bool, option("Let it read the events of all jobs and pools.", "--all-events")
+    ] = False,
+    as_json: Json = False,
 ) -> None:
     """Add a login that can submit jobs and follow its own."""
     path = out or Path(f"{checked_name(name)}.toml")
     with Client(deployment) as connected:
-        connected.add_submitter(name, path)
+        connected.add_submitter(name, path, all_events=all_events)
     text = f"Added the client {name}. It connects with --deployment {path}"
     _confirm({"client": name, "credential": str(path)}, text, as_json)
 

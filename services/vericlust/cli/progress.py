@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from vericlust.cli.options import tell
-from vericlust_common.protocol.records import Event
+from vericlust_common.protocol.events import Event
 
 _LINES = {
     "attempt.started": "Attempt {attempt}: sent to the pool {pool}.",
@@ -17,6 +17,7 @@ _LINES = {
 }
 _STAGES = {
     "job.submitted": "waiting for a pool",
+    "job.preparing": "choosing the start or the plan, then waiting for a pool",
     "attempt.started": "planning, and waiting for a worker of {pool}",
     "task.started": "{pool} is computing",
     "check.started": "the verifier is checking",

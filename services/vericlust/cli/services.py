@@ -1,6 +1,5 @@
 """The commands that each run one service."""
 
-import typing
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +11,11 @@ from vericlust.cli.options import grouped, option
 from vericlust.deployment import layout
 from vericlust_common import logs
 from vericlust_common.errors import InputError
-from vericlust_common.kinds import Kind
+from vericlust_common.kinds import all_kinds
 from vericlust_common.machine import usable_cores
 from vericlust_common.protocol.credentials import Credential, OwnerCredential
 from vericlust_common.runtime.handlers import Handler
-from vericlust_common.runtime.settings import RuntimeSettings
+from vericlust_common.runtime.settings import Capacity, RuntimeSettings
 
 _DRILLS = "Misbehaving, for drills"
 
@@ -27,7 +26,7 @@ HealthFile = Annotated[Path | None, option("Touch this file while healthy.", met
 
 
 @dataclass(frozen=True)
-class _StationOptions:
+class _RuntimeOptions:
     """What a worker and a verifier have in common."""
 
     name: Annotated[str | None, option("Shown in events; the host and process id by default.")] = (
@@ -49,11 +48,11 @@ class _StationOptions:
     def serve(
         self,
         credential: Credential,
-        kinds: list[Kind],
+        kinds: frozenset[str],
         make_handler: Callable[..., Handler],
         **options: object,
     ) -> None:
-        from vericlust_common.runtime.service import Capacity, Runtime
+        from vericlust_common.runtime.service import Runtime
 
         settings = RuntimeSettings.of(
             credential, self.name, kinds, make_handler, threads=self.threads, **options
@@ -83,7 +82,7 @@ def owner(
 ) -> None:
     """Run the owner. It reads settings.toml beside its credential."""
     from vericlust.deployment import first_start
-    from vericlust_owner.service import Owner
+    from vericlust_owner.app import Owner
     from vericlust_owner.settings import OwnerSettings
 
     path = layout.find_file(credential, layout.OWNER)
@@ -106,7 +105,7 @@ def owner(
 @grouped
 def worker(
     credential: Annotated[Path, typer.Argument(metavar="CREDENTIAL", help="The pool's file.")],
-    station: _StationOptions,
+    runtime: _RuntimeOptions,
     cheat: Annotated[
         list[str] | None,
         option(
@@ -119,20 +118,20 @@ def worker(
     cheat_seed: Annotated[int, option("Fixes which tasks, and how.", panel=_DRILLS)] = 0,
 ) -> None:
     """Run a worker of one pool."""
-    from vericlust_worker.behaviour import Behaviour
+    from vericlust_worker.cheating import Cheater
     from vericlust_worker.handler import available_kinds, make_handler
 
     if credential.is_dir():
         raise InputError(f"name one pool's file, such as {layout.Layout(credential).pool('a')}")
-    Behaviour(cheat or [], cheat_probability, cheat_seed)  # A mistake shows now, not in a job.
+    Cheater(cheat or [], cheat_probability, cheat_seed)  # A mistake shows now, not in a job.
     options = {"cheats": cheat or [], "probability": cheat_probability, "seed": cheat_seed}
-    station.serve(Credential.load(credential, "pool"), available_kinds(), make_handler, **options)
+    runtime.serve(Credential.load(credential, "pool"), available_kinds(), make_handler, **options)
 
 
 @grouped
-def verifier(credential: CredentialFile, station: _StationOptions) -> None:
+def verifier(credential: CredentialFile, runtime: _RuntimeOptions) -> None:
     """Run a verifier."""
     from vericlust_verifier.handler import make_handler
 
     loaded = Credential.load(layout.find_file(credential, layout.VERIFIER), "verifier")
-    station.serve(loaded, list(typing.get_args(Kind)), make_handler)
+    runtime.serve(loaded, frozenset(all_kinds()), make_handler)

@@ -9,11 +9,13 @@ import typer
 from vericlust.cli.options import RUNNING, OptionalDeployment, option, print_json, tell
 from vericlust.cli.presenting import OutputOptions
 from vericlust.cli.progress import progress
-from vericlust.jobs import Job, checked_options
+from vericlust.jobs import Job, Outcome, checked_options
 from vericlust.results.origins import Origin
 from vericlust.results.result import NO_ISOLATION, Result
 from vericlust.results.sources import Source
+from vericlust.running import run
 from vericlust_common.errors import InputError
+from vericlust_common.protocol.events import Action, Event
 from vericlust_common.protocol.records import JobOptions
 
 
@@ -62,35 +64,56 @@ class RunOptions:
     def carry_out(self, job: Job, origin: Origin, output: OutputOptions) -> None:
         job = replace(job, attachment=origin.to_payload())
         if self.deployment is None:
-            from vericlust.embedded import Embedded
-
             tell(NO_ISOLATION)
-            with progress() as on_event:
-                outcome = Embedded(threads=self.threads).run(job, self.job_options(), on_event)
-            output.present(Result.of(outcome, origin))
+        if self.detach:
+            self._detach(job, output)
             return
+        outcome = self._run(job)
+        if Source.of(outcome.receipt) not in (None, origin.source):
+            tell(
+                "This idempotency key first came with the same rows from another file, or "
+                "read another way. The result has the names and ids of that submission."
+            )
+            origin = Origin.attached_to(outcome)
+        output.present(Result.of(outcome, origin))
 
+    def _run(self, job: Job) -> Outcome:
+        submitted: list[str] = []
+
+        def on_event(event: Event) -> None:
+            if event.action is Action.JOB_SUBMITTED and self.deployment:
+                submitted.append(self._tell_submitted(event.job))
+            show(event)
+
+        try:
+            with progress() as show:
+                return run(
+                    job,
+                    self.deployment,
+                    options=self.job_options(),
+                    threads=self.threads,
+                    on_event=on_event,
+                    return_memory=False,  # This process is about to end anyway.
+                )
+        except KeyboardInterrupt:
+            for which in submitted:
+                tell(f"The job keeps running. `vericlust cancel {which}` stops it.")
+            raise
+
+    def _detach(self, job: Job, output: OutputOptions) -> None:
         from vericlust.client import Client
 
-        with Client(self.deployment) as client:
-            job_id = client.submit(job, self.job_options())
-            which = shlex.join([job_id, "--deployment", str(self.deployment)])
-            tell(f"Submitted. `vericlust result {which} --wait` fetches the result at any time.")
-            if not self.detach:
-                try:
-                    with progress() as on_event:
-                        outcome = client.result(job_id, on_event=on_event)
-                except KeyboardInterrupt:
-                    tell(f"The job keeps running. `vericlust cancel {which}` stops it.")
-                    raise
-                if Source.of(outcome.receipt) not in (None, origin.source):
-                    tell(
-                        "This idempotency key first came with the same rows from another file, or "
-                        "read another way. The result has the names and ids of that submission."
-                    )
-                    origin = Origin.attached_to(outcome)
-                output.present(Result.of(outcome, origin))
-            elif output.as_json:
-                print_json({"job": job_id})
-            else:
-                typer.echo(job_id)
+        assert self.deployment
+        with Client(self.deployment) as client, progress() as show:
+            job_id = client.submit(job, self.job_options(), show)
+        self._tell_submitted(job_id)
+        if output.as_json:
+            print_json({"job": job_id})
+        else:
+            typer.echo(job_id)
+
+    def _tell_submitted(self, job_id: str) -> str:
+        """Return the arguments that name the job to other commands."""
+        which = shlex.join([job_id, "--deployment", str(self.deployment)])
+        tell(f"Submitted. `vericlust result {which} --wait` fetches the result at any time.")
+        return which

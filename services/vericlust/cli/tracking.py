@@ -12,7 +12,8 @@ from vericlust.cli.options import Deployment, JobId, Json, option, print_json, p
 from vericlust.client import Client
 from vericlust.wording import counted, duration
 from vericlust_common.errors import InputError
-from vericlust_common.protocol.records import Event, JobState, JobStatus
+from vericlust_common.protocol.events import Event
+from vericlust_common.protocol.records import JobState, JobStatus
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 

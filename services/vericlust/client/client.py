@@ -3,29 +3,21 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self
 
-from redis import RedisError
+from msgspec.structs import replace
 
-from vericlust.client.connection import Connection, NoRoom
+from vericlust.client.connection import Connection
 from vericlust.deployment import layout
 from vericlust.jobs import Job, Outcome, checked_options
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
 from vericlust_common.protocol import keyspace
 from vericlust_common.protocol import messages as wire
 from vericlust_common.protocol.credentials import Credential
+from vericlust_common.protocol.events import Action, Event
 from vericlust_common.protocol.receipts import Receipt
-from vericlust_common.protocol.records import (
-    Event,
-    JobOptions,
-    JobState,
-    JobStatus,
-    PoolState,
-    PoolStatus,
-)
-from vericlust_common.shipping import SMALL_UPLOAD_BYTES, refuse_if_too_large
+from vericlust_common.protocol.records import JobOptions, JobState, JobStatus, PoolState, PoolStatus
 
 _NO_EVENTS = 2**62
 
@@ -54,30 +46,35 @@ class Client:
 
     # Jobs
 
-    def submit(self, job: Job, options: JobOptions | None = None) -> str:
-        """Return the job's id, once it has been validated and is in the ledger."""
+    def submit(
+        self,
+        job: Job,
+        options: JobOptions | None = None,
+        on_event: Callable[[Event], None] | None = None,
+    ) -> str:
+        """Return the job's id, once it has been validated and is in the ledger.
+
+        If the upload has to wait, `on_event` is told why, and the wait counts toward the deadline.
+        """
         request, options, identifier = job.request(), checked_options(options), keyspace.new_id()
-        payloads = [request, *filter(None, [job.attachment])]
+        deadline = time.monotonic() + (options.deadline or math.inf)
+        reasons: set[str] = set()
 
-        def try_once() -> wire.JobUpdate:
-            depot = self._connection.uploads(identifier)
-            if (size := depot.unsent_bytes(*payloads)) > SMALL_UPLOAD_BYTES:
-                refuse_if_too_large(size, owner := self._connection.owner())
-                if size > owner.room:
-                    raise NoRoom
-            try:
-                submit = wire.Submit(
-                    request=depot.send(request),
-                    options=options,
-                    attachment=depot.send(job.attachment) if job.attachment else None,
-                )
+        def on_wait(reason: str) -> None:
+            if on_event and reason not in reasons:
+                on_event(Event(action=Action.JOB_WAITING, time=time.time(), detail=reason))
+            reasons.add(reason)
+
+        def submit_once() -> wire.JobUpdate:
+            left = options
+            if reasons and options.deadline:
+                left = replace(options, deadline=max(deadline - time.monotonic(), 0.001))
+            attachment = job.attachment.wire if job.attachment else None
+            submit = wire.Submit(request=request.wire, options=left, attachment=attachment)
+            with self._connection.uploaded(identifier, request, job.attachment):
                 return self._connection.ask_once(identifier, submit, wire.JobUpdate)
-            except BaseException:
-                with suppress(RedisError):
-                    depot.discard()
-                raise
 
-        return _status_in(self._connection.persist(try_once)).job
+        return _status_in(self._connection.persist(submit_once, deadline, on_wait)).job
 
     def status(self, job: str) -> JobStatus:
         return _status_in(
@@ -96,13 +93,13 @@ class Client:
         while True:
             seconds = min(max(0.0, deadline - time.monotonic()), wire.MAX_WAIT_SECONDS)
             follow = wire.WatchJob(job=_id(job), after=after, wait=seconds)
-            news = self._connection.ask(follow, wire.JobUpdate)
-            status = _status_in(news)
-            for event in news.events:
+            update = self._connection.ask(follow, wire.JobUpdate)
+            status = _status_in(update)
+            for event in update.events:
                 assert on_event
                 on_event(event)
                 after = event.number
-            if status.state.final and len(news.events) < wire.EVENTS_A_PAGE:
+            if status.state.final and len(update.events) < wire.EVENTS_A_PAGE:
                 return status
             if not seconds and not status.state.final:
                 raise UnfinishedError(f"job {job} is still {status.state} after {timeout:g} s")
@@ -126,16 +123,14 @@ class Client:
 
     def _fetch(self, job: str) -> Outcome:
         request = keyspace.new_id()
-        delivery = self._connection.ask_once(request, wire.Fetch(job=job), wire.FetchedResult)
-        depot = self._connection.downloads(request)
+        fetched = self._connection.ask_once(request, wire.Fetch(job=job), wire.FetchedResult)
         try:
-            result, attachment = (
-                depot.receive(shipment).held() if shipment else None
-                for shipment in (delivery.result, delivery.attachment)
+            result, attachment = self._connection.download(
+                request, fetched.result, fetched.attachment
             )
-        finally:
-            depot.discard(delivery.result, delivery.attachment)
-        return Outcome(Receipt.from_json(delivery.receipt), result, attachment)
+        except MalformedError as error:
+            raise UnfinishedError(f"the owner's copy of job {job} is damaged: {error}") from error
+        return Outcome(Receipt.from_json(fetched.receipt), result, attachment)
 
     def cancel(self, job: str) -> JobStatus:
         """Stop the job unless it has ended, and return how it stands."""
@@ -151,15 +146,18 @@ class Client:
             before = page[-1].job
 
     def events(self, job: str = "", *, after: int = 0, follow: bool = False) -> Iterator[Event]:
-        """One job's events, or all. `follow` waits for more, until that job has ended."""
+        """One job's events, or all that this login may see.
+
+        `follow` waits for more, until that job has ended.
+        """
         seconds = wire.MAX_WAIT_SECONDS if follow else 0
         while True:
             question = wire.WatchJob(job=job and _id(job), after=after, wait=seconds)
-            news = self._connection.ask(question, wire.JobUpdate)
-            yield from news.events
-            if news.events:
-                after = news.events[-1].number
-            elif not follow or (news.status and news.status.state.final):
+            update = self._connection.ask(question, wire.JobUpdate)
+            yield from update.events
+            if update.events:
+                after = update.events[-1].number
+            elif not follow or (update.status and update.status.state.final):
                 return
 
     def prune(self, older_than: float) -> int:
@@ -178,9 +176,9 @@ class Client:
         """Write the credential file that the pool's workers need."""
         self._enroll("pool", name, path)
 
-    def add_submitter(self, name: str, path: Path) -> None:
-        """Write a credential file that can submit jobs and follow its own."""
-        self._enroll("submitter", name, path)
+    def add_submitter(self, name: str, path: Path, *, all_events: bool = False) -> None:
+        """Write a credential file that can submit jobs and follow its own, or all events."""
+        self._enroll("submitter", name, path, all_events)
 
     def set_pool_state(self, name: str, state: PoolState) -> None:
         change = wire.SetState(login=keyspace.login("pool", name), state=state)
@@ -190,12 +188,16 @@ class Client:
         change = wire.SetState(login=keyspace.login("submitter", name), state=PoolState.EJECTED)
         self._connection.ask(change, wire.Changed)
 
-    def _enroll(self, role: Literal["pool", "submitter"], name: str, path: Path) -> None:
+    def _enroll(
+        self, role: Literal["pool", "submitter"], name: str, path: Path, all_events: bool = False
+    ) -> None:
         # The secrets are made here, so the owner never holds the new party's signing key.
         credential = Credential.issue(role, name, self._credential.redis, self._credential.keys)
         credential.save(path)
         try:
-            self._connection.ask(wire.Enroll(party=credential.party()), wire.Changed)
+            self._connection.ask(
+                wire.Enroll(party=replace(credential.party(), all_events=all_events)), wire.Changed
+            )
         except BaseException:
             path.unlink()
             raise
@@ -207,6 +209,6 @@ def _id(job: str) -> str:
     return job.strip().lower()
 
 
-def _status_in(news: wire.JobUpdate) -> JobStatus:
-    assert news.status
-    return news.status
+def _status_in(update: wire.JobUpdate) -> JobStatus:
+    assert update.status
+    return update.status

@@ -1,11 +1,13 @@
 """A client's requests to the owner. Each is sent again until it is answered."""
 
-import random
+import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import msgspec
+import tenacity
 from redis import AuthenticationError, OutOfMemoryError, RedisError
 
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
@@ -19,12 +21,15 @@ from vericlust_common.protocol.messages import (
     RequestBody,
     Response,
 )
-from vericlust_common.protocol.payloads import decode
-from vericlust_common.shipping import CLIENT_BLOB_SECONDS, Depot, TransitError
+from vericlust_common.protocol.payloads import Payload, WirePayload, decode
+from vericlust_common.storage import TransitError
+from vericlust_common.storage.redis import RedisStore
 
 T = TypeVar("T")
 _RESEND_SECONDS = 4
 _MAX_SILENCES = 8
+_SMALL_UPLOAD_BYTES = 2**18
+"""An upload up to this size does not ask first whether Redis has room."""
 
 
 class _NoOwner(Exception):
@@ -35,35 +40,52 @@ class _NoResponse(Exception):
     pass
 
 
-class NoRoom(Exception):
+class NoRoomError(Exception):
     """Redis is too full for an upload just now."""
 
 
+_MAY_PASS = tenacity.retry_if_exception_type(
+    (RedisError, TransitError, NoRoomError, _NoOwner, _NoResponse)
+)
+_PAUSE = tenacity.wait_random(0.1, 0.4)
+
+
 class Connection:
+    """One login's way to the owner. Threads can share it."""
+
     def __init__(self, credential: Credential, patience: float) -> None:
         self.redis = credential.connect()
-        self._link = credential.channel()
+        self._channel = credential.channel()
         self._address = credential.redis.url
         self._patience = patience
         self._answered = False
 
-    def persist(self, action: Callable[[], T]) -> T:
+    def persist(
+        self,
+        action: Callable[[], T],
+        deadline: float = math.inf,
+        on_wait: Callable[[str], None] = lambda reason: None,
+    ) -> T:
         """Repeat `action` through outages. Raises UnfinishedError when patience runs out.
 
-        A deployment that has never answered gets no patience, so a mistake shows at once.
+        `deadline` is on the monotonic clock. `on_wait` is told the reason for each pause.
         """
-        failing_since = None
-        while True:
-            try:
-                return action()
-            except NoRoom:
-                failing_since = None
-            except (RedisError, TransitError, _NoOwner, _NoResponse) as error:
-                failing_since = failing_since or time.monotonic()
-                reached = self._answered or isinstance(error, TransitError | OutOfMemoryError)
-                if time.monotonic() - failing_since >= self._patience * reached:
-                    raise UnfinishedError(self._describe(error)) from error
-            time.sleep(random.uniform(0.1, 0.4))
+        failing_since = math.inf
+
+        def gives_up(state: tenacity.RetryCallState) -> bool:
+            nonlocal failing_since
+            assert state.outcome
+            error, now = state.outcome.exception(), time.monotonic()
+            # Other jobs make room as they go, so that wait has no limit but the deadline.
+            failing_since = math.inf if isinstance(error, NoRoomError) else min(failing_since, now)
+            # A deployment that has never answered gets no patience, so a mistake shows at once.
+            reached = self._answered or isinstance(error, TransitError | OutOfMemoryError)
+            if now >= min(deadline, failing_since + self._patience * reached):
+                raise UnfinishedError(self._describe(error)) from error
+            on_wait(self._describe(error))
+            return False
+
+        return tenacity.Retrying(retry=_MAY_PASS, stop=gives_up, wait=_PAUSE)(action)
 
     def owner(self) -> OwnerState:
         value: Any = self.redis.get(keyspace.OWNER_ALIVE)
@@ -71,23 +93,50 @@ class Connection:
             raise _NoOwner
         return decode(value, OwnerState)
 
-    def uploads(self, request: str) -> Depot:
-        prefix = keyspace.outbound(self._link.login, request)
-        return Depot(self.redis, self._link, prefix, CLIENT_BLOB_SECONDS)
+    @contextmanager
+    def uploaded(self, request: str, *payloads: Payload | None) -> Iterator[None]:
+        """Keep the payloads' large arrays in Redis for the block. Use it inside `persist`."""
+        blobs = [blob for each in filter(None, payloads) for blob in each.large_blobs.values()]
+        refs = [blob.ref for blob in blobs]
+        if (size := sum(ref.size for ref in refs)) > _SMALL_UPLOAD_BYTES:
+            owner = self.owner()
+            owner.require_capacity(size)
+            if size > owner.room:
+                raise NoRoomError
+        store = RedisStore(
+            self.redis, self._channel, keyspace.outbound(self._channel.login, request)
+        )
+        try:
+            with store.renewing(refs):
+                for blob in blobs:
+                    store.put(blob)
+                yield
+        except BaseException:
+            store.delete(refs)
+            raise
 
-    def downloads(self, request: str) -> Depot:
-        return Depot(self.redis, self._link, keyspace.inbound(self._link.login, request))
+    def download(self, request: str, *described: WirePayload | None) -> list[Payload | None]:
+        """Fetch the payloads of a response. Use it inside `persist`."""
+        store = RedisStore(
+            self.redis, self._channel, keyspace.inbound(self._channel.login, request)
+        )
+        refs = [ref for each in filter(None, described) for ref in each.large_refs]
+        try:
+            with store.renewing(refs):
+                return [store.load(each).in_memory() if each else None for each in described]
+        finally:
+            store.delete(refs)
 
-    def ask(self, question: RequestBody, expected: type[T]) -> T:
+    def ask(self, body: RequestBody, expected: type[T]) -> T:
         request = keyspace.new_id()
-        return self.persist(lambda: self.ask_once(request, question, expected))
+        return self.persist(lambda: self.ask_once(request, body, expected))
 
-    def ask_once(self, request: str, question: RequestBody, expected: type[T]) -> T:
+    def ask_once(self, request: str, body: RequestBody, expected: type[T]) -> T:
         """Call this inside `persist`. Raises InputError or UnfinishedError for a refusal."""
-        _require_valid(question)
+        _require_valid(body)
         if not self._answered:
             self.owner()
-        response = self._exchange(request, question)
+        response = self._exchange(request, body)
         self._answered = True
         reply = response.body
         if isinstance(reply, Refusal):
@@ -97,11 +146,11 @@ class Connection:
             raise TransitError("the owner's response belongs to another request")
         return reply
 
-    def _exchange(self, request: str, question: RequestBody) -> Response:
-        outbox = keyspace.outbox(self._link.login)
+    def _exchange(self, request: str, body: RequestBody) -> Response:
+        outbox = keyspace.outbox(self._channel.login)
         silences = 0
         while silences < _MAX_SILENCES:
-            packed: Any = self._link.pack(Request(id=request, sent=time.time(), body=question))
+            packed: Any = self._channel.pack(Request(id=request, sent=time.time(), body=body))
             self.redis.lpush(outbox, packed)
             silences += 1
             for response in self._responses(request):
@@ -115,14 +164,14 @@ class Connection:
 
     def _responses(self, request: str) -> Iterator[Response]:
         """Those that come before it is time to ask again."""
-        key = keyspace.inbound(self._link.login, request)
+        key = keyspace.inbound(self._channel.login, request)
         while popped := cast(Any, self.redis.blpop([key], _RESEND_SECONDS)):
             try:
-                yield self._link.unpack(popped[1], Response)
+                yield self._channel.unpack(popped[1], Response)
             except MalformedError as error:
                 raise TransitError(f"the owner's response is unusable: {error}") from error
 
-    def _describe(self, error: Exception) -> str:
+    def _describe(self, error: BaseException | None) -> str:
         if isinstance(error, _NoOwner):
             return f"no owner is running on {self._address}; start one with `vericlust up DIR`"
         if isinstance(error, _NoResponse):
@@ -134,16 +183,16 @@ class Connection:
                 f"the Redis at {self._address} refuses this login: it was removed, it belongs to "
                 "another deployment, or the owner has not started"
             )
-        if isinstance(error, OutOfMemoryError):
-            return f"the Redis at {self._address} is full"
+        if isinstance(error, OutOfMemoryError | NoRoomError):
+            return f"the Redis at {self._address} is too full to take the request"
         if isinstance(error, RedisError):
             return f"cannot reach Redis at {self._address} ({error}); is the deployment up?"
         return str(error)
 
 
-def _require_valid(question: RequestBody) -> None:
+def _require_valid(body: RequestBody) -> None:
     """The owner drops a malformed message in silence, so a bad argument must show here."""
     try:
-        msgspec.msgpack.decode(msgspec.msgpack.encode(question), type=type(question))
+        msgspec.msgpack.decode(msgspec.msgpack.encode(body), type=type(body))
     except (msgspec.ValidationError, TypeError, OverflowError) as error:
         raise InputError(f"bad argument: {error}") from error

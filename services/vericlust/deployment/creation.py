@@ -24,7 +24,7 @@ from vericlust_common.protocol.credentials import (
     write_secret,
 )
 from vericlust_common.protocol.receipts import PublicKeys
-from vericlust_owner import logins
+from vericlust_owner.broker import logins
 from vericlust_owner.settings import OwnerSettings
 
 LOOPBACK = "127.0.0.1"

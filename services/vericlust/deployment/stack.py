@@ -153,7 +153,9 @@ class Stack:
         for pattern in ("dump.rdb", "temp-*.rdb"):
             for snapshot in self.layout.redis.glob(pattern):
                 snapshot.unlink()
-        return self._start(REDIS, [program, "redis.conf", "--save", ""], self.layout.redis)
+        return self._start(
+            REDIS, [program, "redis.conf", "--save", "", "--acllog-max-len", "0"], self.layout.redis
+        )
 
     def start_owner(self, *options: str) -> Service:
         return self._start(OWNER, _vericlust("owner", str(self.layout.root), *options))

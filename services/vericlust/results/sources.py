@@ -16,7 +16,8 @@ from vericlust.arrays import column_names
 from vericlust.reading import Dialect, Missing, Scale, Scaling, Table, read_table
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.protocol.payloads import Array
-from vericlust_common.protocol.receipts import MAX_SOURCE_BYTES, Receipt
+from vericlust_common.protocol.receipts import MAX_SOURCE_BYTES
+from vericlust_common.protocol.receipts import Receipt
 
 _FORMULA = re.compile(r"\s*[-=+@]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")

@@ -18,7 +18,9 @@ from vericlust.results.sources import Reading, Source
 from vericlust.wording import listed
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.protocol.payloads import Array, Blob
-from vericlust_common.protocol.receipts import PublicKeys, Receipt, Vouched
+from vericlust_common.protocol.receipts import PublicKeys
+from vericlust_common.protocol.receipts import Receipt
+from vericlust_common.protocol.receipts import Vouched
 
 MAX_RECEIPT_BYTES = 16 * 2**20
 

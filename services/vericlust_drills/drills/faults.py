@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from itertools import count
 from typing import Any, cast
 
 from redis import AuthenticationError, OutOfMemoryError, Redis, RedisError
@@ -20,9 +19,9 @@ from vericlust_drills.drills.rig import Rig
 from vericlust_drills.drills.scenario import Action, Fault, LinkAction
 
 _BALLAST = "drill:ballast"
-_BALLAST_BYTES = 7 * 2**20
+_BALLAST_BYTES = 2 * 2**20
 _FLOOD_MESSAGES = [bytes(200)] * 1000
-_FLOOD_VALUE = bytes(4 * 2**20)
+_FLOOD_VALUE = bytes(2 * 2**20)
 
 
 @dataclass(frozen=True)
@@ -124,10 +123,10 @@ def _flood(blow: Blow) -> None:
     """Use the pool's own login, within its rights, until it is revoked."""
     credential = Credential.load(blow.rig.stack.layout.pool(blow.fault.target), "pool")
     with closing(credential.connect()) as redis:
-        for turn in count():
+        while True:
             try:
                 if blow.fault.do == "flood-keys":
-                    redis.set(keyspace.outbound(credential.login, str(turn)), _FLOOD_VALUE)
+                    redis.lpush(keyspace.outbox(credential.login), _FLOOD_VALUE)
                     blow.strike.effect += 1
                 else:
                     redis.lpush(keyspace.outbox(credential.login), *_FLOOD_MESSAGES)

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from vericlust.client import Client
 from vericlust_common.errors import UnfinishedError
-from vericlust_common.protocol.records import JOB_ENDINGS, Event
+from vericlust_common.protocol.events import JOB_ENDINGS, Event
 
 POLL_SECONDS = 0.05
 

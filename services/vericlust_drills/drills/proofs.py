@@ -17,7 +17,7 @@ _EFFECTS: dict[Action, tuple[str, bool]] = {
     "wipe": ("deleted {} key", True),
     "fill": ("made Redis refuse {} write", False),
     "flood-messages": ("sent {} message", False),
-    "flood-keys": ("wrote {} large key", False),
+    "flood-keys": ("sent {} large value", False),
     "cut": ("reset {} connection", True),
     "blackhole": ("silenced {} connection", True),
     "throttle": ("delayed {} download", False),

@@ -10,11 +10,9 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from vericlust.deployment.creation import LOOPBACK
-from vericlust_common.protocol import keyspace
 from vericlust_drills.drills.scenario import LinkAction
 
 THROTTLE_SECONDS = 1.0
-_OWNER_ALIVE = keyspace.OWNER_ALIVE.encode()
 
 
 @dataclass(eq=False)
@@ -92,12 +90,15 @@ class Proxy:
                     connection.server.sendall(_packed(self._tampered(command)))
 
     def _tampered(self, command: list[bytes]) -> list[bytes]:
-        """Messages travel by LPUSH, and arrays by SET and GET. One command still gets one reply."""
+        """Messages and results travel by LPUSH, and a task's arrays by RPUSH and BLPOP.
+
+        One command still gets one reply.
+        """
         name = command[0].upper()
-        if name == b"GET" and self._strikes("throttle", command):
+        if name in (b"GET", b"BLPOP") and self._strikes("throttle", command):
             time.sleep(THROTTLE_SECONDS)
-        carries_array = name == b"SET" and command[2] and command[1] != _OWNER_ALIVE
-        if (name == b"LPUSH" or carries_array) and self._strikes("corrupt", command):
+        carries_data = name in (b"LPUSH", b"RPUSH", b"SET") and not command[1].startswith(b"owner:")
+        if carries_data and self._strikes("corrupt", command):
             damaged = bytearray(command[2])
             damaged[self._random.randrange(len(damaged))] ^= 1 << self._random.randrange(8)
             command[2] = bytes(damaged)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from vericlust_common.protocol.records import JOB_ENDINGS, Attempt, AttemptState, Event
+from vericlust_common.protocol.events import JOB_ENDINGS, Action, Event
+from vericlust_common.protocol.records import Attempt, AttemptState
 from vericlust_drills.drills.scenario import Scenario
 
 ATTEMPT_ENDINGS = {f"attempt.{state}" for state in AttemptState} - {"attempt.running"}
@@ -126,7 +127,9 @@ class Record:
 
     def attempts_running(self, time: float) -> int:
         earlier = [event.action for event in self.events if event.time <= time]
-        return earlier.count("attempt.started") - sum(each in ATTEMPT_ENDINGS for each in earlier)
+        return earlier.count(Action.ATTEMPT_STARTED) - sum(
+            each in ATTEMPT_ENDINGS for each in earlier
+        )
 
     def under_way(self, strike: Strike) -> list[Span]:
         """The work that a strike found: its victims', or anyone's if it hit no station."""

@@ -117,12 +117,12 @@ class Rig:
                     yield MemorySample(time.time(), name, process.pid, round(resident / 1e6, 2))
 
     def litter(self) -> list[str]:
-        """Keys that would stay for ever, beside the stream and the lists that the owner reads."""
+        """Keys that would stay for ever, beside the stream, the owner's claim and the outboxes."""
         keys = (key.decode(errors="replace") for key in self.redis.scan_iter(count=10_000))
         return [
             key
             for key in keys
-            if key != keyspace.EVENTS
+            if key not in (keyspace.EVENTS, keyspace.OWNER_CLAIM)
             and not key.endswith(keyspace.outbox(""))
             and self.redis.ttl(key) == -1
         ]

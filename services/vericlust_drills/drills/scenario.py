@@ -8,11 +8,12 @@ from vericlust.deployment.stack import OWNER, REDIS, VERIFIER
 from vericlust.wording import listed
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.spec import MeanShiftSpec
+from vericlust_common.protocol.events import Event
 from vericlust_common.protocol.messages import Name
-from vericlust_common.protocol.records import Event, JobOptions
+from vericlust_common.protocol.records import JobOptions
 from vericlust_owner.kmeans.parameters import settled
 from vericlust_owner.settings import OwnerSettings
-from vericlust_worker.behaviour import Behaviour
+from vericlust_worker.cheating import Cheater
 
 ANY = "any"
 MAX_STATIONS = 64
@@ -66,7 +67,7 @@ class Pool(_Table, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.name in (OWNER, REDIS, VERIFIER, ANY):
             raise ValueError(f"a pool cannot be named {self.name!r}")
-        Behaviour(self.cheats)
+        Cheater(self.cheats)
 
     @property
     def lies(self) -> bool:

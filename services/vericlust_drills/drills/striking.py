@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from itertools import repeat
 
 from vericlust.deployment.stack import OWNER, REDIS
-from vericlust_common.protocol.records import Event
+from vericlust_common.protocol.events import Event
 from vericlust_drills.drills.faults import DEALERS, Blow
 from vericlust_drills.drills.history import History, wait_for
 from vericlust_drills.drills.record import Record, Strike

@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from vericlust.deployment.stack import OWNER, REDIS, VERIFIER
-from vericlust_common.protocol.records import JOB_ENDINGS
+from vericlust_common.protocol.events import JOB_ENDINGS
 from vericlust_drills.drills import measures
 from vericlust_drills.drills.record import Record, Span
 

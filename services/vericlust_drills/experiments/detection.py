@@ -12,7 +12,7 @@ from vericlust_drills.experiments.grids import DetectionGrid
 from vericlust_drills.experiments.samples import Sample, Source
 from vericlust_drills.experiments.trials import Record, Trial, rate, seeded, timed
 from vericlust_owner.kmeans.parameters import settled
-from vericlust_worker.behaviour import Behaviour
+from vericlust_worker.cheating import Cheater
 
 HONEST = "honest"
 
@@ -39,7 +39,7 @@ def measure(grid: DetectionGrid, source: Source) -> Iterator[Record]:
 
 def _tally(grid: DetectionGrid, source: Source, check: str) -> dict[str, Counter[str]]:
     pools = {
-        cheat: Behaviour([] if cheat == HONEST else [cheat], seed=grid.seed)
+        cheat: Cheater([] if cheat == HONEST else [cheat], seed=grid.seed)
         for cheat in [HONEST, *grid.cheats]
     }
     tallies: dict[str, Counter[str]] = defaultdict(Counter)
@@ -75,7 +75,7 @@ def _tally(grid: DetectionGrid, source: Source, check: str) -> dict[str, Counter
     return tallies
 
 
-def _compute(pool: Behaviour, trial: Trial) -> list[Payload]:
+def _compute(pool: Cheater, trial: Trial) -> list[Payload]:
     return [pool.compute("kmeans", task) for task in trial.send.tasks]
 
 

@@ -71,6 +71,6 @@ def _flips_under_traps(
     honest, caught = trial.claim([task.answer(run)]), 0
     for _ in range(grid.trials):
         labels = Blob(flipped(run.labels, len(run.centers), share, rng))
-        altered = replace(honest, claim=replace(honest.claim, blobs={"labels": labels}))
+        altered = replace(honest, blobs={"labels": labels})
         caught += not trial.verify(altered, rng).accepted
-    return caught, Ticket.unseal(trial.context.secret, task.params.ticket).traps, share
+    return caught, Ticket.unseal(trial.secret, task.terms.ticket).traps, share

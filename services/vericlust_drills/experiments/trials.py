@@ -1,6 +1,5 @@
 """One attempt as the services would run it, without messages, and with seeded randomness."""
 
-import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,44 +7,50 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.random import Generator
+from scipy.stats import binomtest
 
 from vericlust_common.errors import MalformedError
-from vericlust_common.kinds import Check, Context, Done, Finding, Send
+from vericlust_common.kinds import CheckContext
 from vericlust_common.kmeans.spec import KMeansSpec
+from vericlust_common.plans import Send
+from vericlust_common.protocol.findings import Finding
 from vericlust_common.protocol.payloads import Payload
 from vericlust_drills.experiments.samples import Sample
 from vericlust_owner import kmeans as owner
-from vericlust_verifier import kmeans as verifier
+from vericlust_owner.kmeans.planning import Exchange
+from vericlust_verifier.kmeans.claims import examine_claim
 
 T = TypeVar("T")
 Record = dict[str, Any]
 """One line of an experiment's CSV file."""
 
-_Z_95 = 1.959964
-
 
 @dataclass(frozen=True)
 class Trial:
+    """A job's exchange, which an experiment can answer and have checked any number of times."""
+
     job: Payload
-    context: Context
-    send: Send
+    secret: bytes
+    exchange: Exchange
 
     @classmethod
     def plan(cls, spec: KMeansSpec, sample: Sample, rng: Generator) -> "Trial":
         """Raises InputError."""
         request = Payload.of(spec, rows=sample.rows, start=sample.start, weights=sample.weights)
-        job, context = owner.admit(request), Context(rng.bytes(32))
-        return cls(job, context, owner.plan(job, context))
+        job, secret = owner.prepare(owner.admit(request).job, lambda: None), rng.bytes(32)
+        return cls(job, secret, Exchange(job, secret))
 
-    def claim(self, results: list[Payload]) -> Check:
-        """Raises MalformedError."""
-        step = owner.advance(self.send.state, results)
-        assert isinstance(step, Check)
-        return step
+    @property
+    def send(self) -> Send:
+        return self.exchange.send
 
-    def verify(self, check: Check, rng: Generator) -> Finding:
+    def claim(self, results: list[Payload]) -> Payload:
         """Raises MalformedError."""
-        return verifier.check(check.claim, self.context, rng)
+        return self.exchange.claim(results)
+
+    def verify(self, claim: Payload, rng: Generator) -> Finding:
+        """Raises MalformedError."""
+        return examine_claim(claim, CheckContext(self.secret), rng)
 
     def settle(self, results: list[Payload], rng: Generator) -> Payload | None:
         """What the owner releases, or None if the results are rejected."""
@@ -53,12 +58,10 @@ class Trial:
         if max(sizes) > self.send.result_bytes:
             return None
         try:
-            check = self.claim(results)
-            finding = self.verify(check, rng)
-            step = owner.advance(check.state, finding) if finding.accepted else None
+            finding = self.verify(self.claim(results), rng)
+            return self.exchange.release(results, finding) if finding.accepted else None
         except MalformedError:
             return None
-        return step.result if isinstance(step, Done) else None
 
 
 def seeded(*path: int | float | str) -> Generator:
@@ -74,12 +77,9 @@ def timed(work: Callable[..., T], *arguments: Any) -> tuple[T, float]:
 
 def rate(caught: int, trials: int) -> Record:
     """The share of trials that were rejected, with Wilson's 95% interval."""
-    share, pull = caught / max(trials, 1), _Z_95**2 / max(trials, 1)
-    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    low, high = ((share + pull / 2 + side * reach) / (1 + pull) for side in (-1, 1))
-    bounds = {"rate": share, "rate_low": max(0.0, low), "rate_high": min(1.0, high)}
-    return {
-        "trials": trials,
-        "rejected": caught,
-        **{name: round(value, 5) if trials else None for name, value in bounds.items()},
-    }
+    shares: Record = dict.fromkeys(["rate", "rate_low", "rate_high"])
+    if trials:
+        interval = binomtest(caught, trials).proportion_ci(method="wilson")
+        values = (caught / trials, *interval)
+        shares = {name: round(float(each), 5) for name, each in zip(shares, values, strict=True)}
+    return {"trials": trials, "rejected": caught, **shares}

@@ -1,1 +1,1 @@
-"""The owner's side of Redis."""
+"""The owner's side of Redis: messages in, tasks and arrays out, logins, memory and outages."""

@@ -1,6 +1,6 @@
 """The owner's part in a k-means job."""
 
-from vericlust_owner.kmeans.admission import admit
-from vericlust_owner.kmeans.planning import advance, plan
+from vericlust_owner.kmeans.admission import admit, prepare
+from vericlust_owner.kmeans.planning import plan
 
-__all__ = ["admit", "advance", "plan"]
+__all__ = ["admit", "plan", "prepare"]

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from vericlust_common.errors import InputError, MalformedError
-from vericlust_common.kinds import Context
 from vericlust_common.kmeans import lloyd
 from vericlust_common.kmeans.params import ResultParams, sample_size
 from vericlust_common.kmeans.problem import Objective, read_run
@@ -43,10 +42,10 @@ class Traps:
     """The upper cluster's start, and the lower one's."""
 
     @classmethod
-    def design(cls, spec: KMeansSpec, job: Payload, context: Context) -> Traps:
+    def design(cls, spec: KMeansSpec, job: Payload, secret: bytes) -> Traps:
         """Raises InputError if float64 cannot hold a working chain beside this data."""
         assert spec.theta is not None
-        rng = np.random.default_rng(list(signing.derive_key(context.secret, "traps")))
+        rng = np.random.default_rng(list(signing.derive_key(secret, "traps")))
         links = chain(spec.theta, sample_size(spec))
         real = job.array("rows")
         box = np.array([real.min(axis=0), real.max(axis=0)], np.float64)

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import msgspec
 
-from vericlust_common.protocol.messages import Party, WirePayload
-from vericlust_common.protocol.payloads import Manifest, decode
+from vericlust_common.protocol.messages import Party
+from vericlust_common.protocol.payloads import Manifest, WirePayload, decode
 from vericlust_common.protocol.records import JobOptions, JobState, PoolState
 from vericlust_owner.ledger.database import PAGE_BYTES
 
@@ -22,14 +22,23 @@ class Submission(msgspec.Struct, frozen=True, kw_only=True):
     time: float
     options: JobOptions
     request: Manifest
+    rows: int | None = None
+    """None in format 1, where every request has an array named `rows`."""
+
+    @property
+    def row_count(self) -> int:
+        return self.request.blobs["rows"].shape[0] if self.rows is None else self.rows
 
 
 class Inputs(msgspec.Struct, frozen=True):
     """What a job needs while it is open. It is deleted then, because the rows may be private."""
 
     admitted: WirePayload
-    """The request with its free choices fixed, so that every attempt does the same work."""
     attachment: WirePayload | None = None
+    prepared: bool = True
+    """Whether the job's free choices have been fixed in `admitted`."""
+    quick: bool = False
+    """Whether its plan can run on the owner's loop."""
 
 
 class Ending(msgspec.Struct, frozen=True, kw_only=True):

@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from vericlust_common.errors import InputError, MalformedError
-from vericlust_common.protocol.messages import Party, WirePayload
-from vericlust_common.protocol.payloads import decode
+from vericlust_common.protocol.messages import Party
+from vericlust_common.protocol.payloads import WirePayload, decode
 from vericlust_owner.ledger.database import migrate, naming_full_disk, read_format
 from vericlust_owner.ledger.entries import Ending, Inputs, Submission, decode_private
 

@@ -7,17 +7,11 @@ from pathlib import Path
 import msgspec
 from msgspec.msgpack import decode, encode
 
-from vericlust_common.protocol import keyspace
-from vericlust_common.protocol.messages import Party, WirePayload
-from vericlust_common.protocol.receipts import Verdict
-from vericlust_common.protocol.records import (
-    Attempt,
-    AttemptState,
-    Event,
-    JobState,
-    JobStatus,
-    PoolState,
-)
+from vericlust_common.protocol.events import Event
+from vericlust_common.protocol.messages import Party
+from vericlust_common.protocol.payloads import WirePayload
+from vericlust_common.protocol.records import Attempt, AttemptState, JobState, JobStatus, PoolState
+from vericlust_common.protocol.verdicts import Verdict
 from vericlust_owner.ledger.database import Database
 from vericlust_owner.ledger.entries import (
     Ending,
@@ -85,9 +79,8 @@ class Ledger:
         ]
 
     def put_party(self, party: Party) -> None:
-        login = keyspace.login(party.role, party.name)
         self._change_party(
-            "REPLACE INTO parties (login, party) VALUES (?, ?)", login, encode(party)
+            "REPLACE INTO parties (login, party) VALUES (?, ?)", party.login, encode(party)
         )
 
     def set_party_state(self, login: str, state: PoolState, reason: str) -> None:
@@ -158,19 +151,12 @@ class Ledger:
             return None
         return next(self._jobs("WHERE client = ? AND idempotency_key = ?", client, key), None)
 
-    def in_state(self, state: JobState, kind: str) -> Iterator[JobEntry]:
-        """Oldest first. Read lazily, so finish with it before changing a job."""
-        return self._jobs("WHERE state = ? AND kind = ? ORDER BY position", state, kind)
-
     def open_jobs(self) -> Iterator[JobEntry]:
-        """Queued and running jobs of every kind, oldest first. Read lazily, like `in_state`."""
+        """Queued and running jobs of every kind, oldest first. Finish with it before any change."""
         positions = "SELECT position FROM jobs WHERE state IN (?, ?)"
         return self._jobs(
             f"WHERE position IN ({positions}) ORDER BY position", JobState.QUEUED, JobState.RUNNING
         )
-
-    def overdue(self) -> list[JobEntry]:
-        return list(self._jobs("WHERE ended IS NULL AND deadline <= ?", time.time()))
 
     def page(
         self, client: str | None, state: JobState | None, before: str, size: int
@@ -183,15 +169,6 @@ class Ledger:
                 *(client, state, before, size),
             )
         )
-
-    def count_jobs(self, state: JobState) -> int:
-        query = "SELECT count(*) FROM jobs WHERE state = ?"
-        return int(self._db.read_one(query, state))
-
-    def holds_at_least(self, count: int, state: JobState) -> bool:
-        """Counts only when the table is that long, so that submitting stays cheap."""
-        bound = self._db.read_one("SELECT coalesce(max(position), 0) FROM jobs")
-        return bound >= count and self.count_jobs(state) >= count
 
     def prune(self, ended_before: float) -> list[str]:
         """Forget old jobs with their attempts and events, and return their ids. This commits."""
@@ -227,7 +204,7 @@ class Ledger:
             client=submission.client,
             state=entry.state,
             reason=entry.ending.reason,
-            rows=submission.request.blobs["rows"].shape[0],
+            rows=submission.row_count,
             submitted=submission.time,
             ended=entry.ended,
             attempts=self.attempts(submission.job),

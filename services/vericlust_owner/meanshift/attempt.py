@@ -4,20 +4,20 @@ A decryption together with its ciphertext can reveal the secret key. So each att
 its own, and nothing derived from a decryption is used until the verifier has accepted it.
 """
 
-from collections.abc import Generator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
-from vericlust_common.kinds import Check, Context, Done, Finding, Send, Step
+from vericlust_common.kinds import Admitted, PlanContext
 from vericlust_common.meanshift.ckks import require_pyfhel
 from vericlust_common.meanshift.layout import Layout
 from vericlust_common.meanshift.params import LabelClaim, LabelTask, ShiftClaim, ShiftTask
 from vericlust_common.meanshift.spec import MeanShiftSpec
+from vericlust_common.plans import Check, Done, Plan, Send
 from vericlust_common.protocol.payloads import Array, Blob, Payload
-from vericlust_owner.meanshift.planning import choose, warnings_about
+from vericlust_owner.meanshift.planning import choose, validate, warnings_about
 from vericlust_owner.meanshift.procedure import Answer, Circuit, Request, find_modes
 from vericlust_owner.meanshift.release import Release
 from vericlust_owner.meanshift.scene import Scene
@@ -28,37 +28,38 @@ T = TypeVar("T")
 _Steps = Generator[Send | Check, Any, T]
 
 
-class _Admitted(msgspec.Struct, frozen=True):
+class _Prepared(msgspec.Struct, frozen=True):
     spec: MeanShiftSpec
     circuit: Circuit
     warnings: list[str] | None = None
     """None in a job that release 0.1.0 admitted."""
 
 
-def admit(request: Payload) -> Payload:
+def admit(request: Payload) -> Admitted:
     require_pyfhel()
-    asked = request.params_as(MeanShiftSpec)
-    choices = choose(request.array("rows"), asked)
-    params = _Admitted(choices.spec, choices.fit.circuit, warnings_about(choices, asked))
-    return Payload.of(params, rows=request.blobs["rows"])
+    spec, rows = request.params_as(MeanShiftSpec), request.array("rows")
+    validate(rows, spec)
+    return Admitted(Payload.of(spec, rows=request.blobs["rows"]), len(rows))
 
 
-def plan(job: Payload, context: Context) -> Send:
-    params, rows = job.params_as(_Admitted), job.array("rows")
+def prepare(job: Payload, raise_if_cancelled: Callable[[], None]) -> Payload:
+    """Choose the bandwidth and the circuit. Raises InputError if the rows have no stable answer."""
+    asked = job.params_as(MeanShiftSpec)
+    choices = choose(job.array("rows"), asked)
+    params = _Prepared(choices.spec, choices.fit.circuit, warnings_about(choices, asked))
+    return Payload.of(params, **job.blobs)
+
+
+def plan(job: Payload, context: PlanContext) -> Plan:
+    params, rows = job.params_as(_Prepared), job.array("rows")
     warnings = params.warnings
     if warnings is None:
         warnings = warnings_about(choose(rows, params.spec), params.spec)
-    steps = _Attempt(rows, params.spec, params.circuit).run(warnings)
-    first = next(steps)
-    assert isinstance(first, Send)
-    return replace(first, state=steps)
+    return Done((yield from _Attempt(rows, params.spec, params.circuit).run(warnings)))
 
 
-def advance(state: _Steps[Payload], reply: Sequence[Payload] | Finding) -> Step:
-    try:
-        return replace(state.send(reply), state=state)
-    except StopIteration as end:
-        return Done(end.value)
+def _compute(tasks: list[Payload], result_bytes: int) -> _Steps[list[Payload]]:
+    return [output.payload for output in (yield Send(tasks, result_bytes))]
 
 
 class _Attempt:
@@ -92,7 +93,7 @@ class _Attempt:
         count, columns = request.dusts.shape
         layout, shares = self._shares(count, on_sample)
         tasks = self._shift_tasks(request, layout, shares)
-        results = yield Send(None, tasks, vault.result_bytes((climbs + 1) * columns + 1))
+        results = yield from _compute(tasks, vault.result_bytes((climbs + 1) * columns + 1))
 
         sums = np.array([vault.read_sums(result, layout)[:count] for result in results])
         moved = np.empty((len(results), climbs, count, columns))
@@ -114,7 +115,7 @@ class _Attempt:
         if climbs:
             blobs |= {"sample": self._sample, "sample_weights": self._weights}
             blobs |= {"steps": request.steps, "moved": moved}
-        yield Check(None, Payload.of(claim, **blobs))
+        yield Check([Payload.of(claim, **blobs)])
         return moved[:, -1].mean(axis=0) if climbs else request.dusts, sums.sum(axis=0)
 
     def _shift_tasks(self, request: Request, layout: Layout, shares: list[range]) -> list[Payload]:
@@ -159,7 +160,9 @@ class _Attempt:
             )
             for share in shares
         ]
-        results = yield Send(None, tasks, vault.result_bytes(len(groups) * max(map(len, shares))))
+        results = yield from _compute(
+            tasks, vault.result_bytes(len(groups) * max(map(len, shares)))
+        )
 
         blocks = [
             vault.read_labels(result, number, layout, len(modes))
@@ -168,7 +171,7 @@ class _Attempt:
         ]
         labels = np.concatenate(blocks)[: len(self._scene.points)].astype(np.int32)
         claim = LabelClaim(profile=profile, stretch=vault.stretch)
-        yield Check(None, Payload.of(claim, points=self._points, modes=modes, labels=labels))
+        yield Check([Payload.of(claim, points=self._points, modes=modes, labels=labels)])
         return labels
 
     def _shares(self, dusts: int, on_sample: bool) -> tuple[Layout, list[range]]:

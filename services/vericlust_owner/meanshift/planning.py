@@ -144,7 +144,8 @@ def mode_of(spec: MeanShiftSpec) -> Mode:
     return "assisted" if spec.assisted else "one-shot"
 
 
-def _scene(rows: Array, spec: MeanShiftSpec) -> Scene:
+def validate(rows: Array, spec: MeanShiftSpec) -> None:
+    """Raises InputError for what one pass over the rows shows to be impossible."""
     spec.validate()
     if rows.ndim == 2:
         values = len(rows) * min(rows.shape[1], spec.components or rows.shape[1])
@@ -155,6 +156,10 @@ def _scene(rows: Array, spec: MeanShiftSpec) -> Scene:
                 "or fewer columns with --components"
             )
     check_values(rows)
+
+
+def _scene(rows: Array, spec: MeanShiftSpec) -> Scene:
+    validate(rows, spec)
     return Scene.of(rows, spec.components, spec.seed)
 
 

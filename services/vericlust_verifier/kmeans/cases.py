@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from vericlust_common.kinds import Figures
 from vericlust_common.kmeans.lloyd import Run
 from vericlust_common.kmeans.problem import Objective
 from vericlust_common.kmeans.spec import KMeansSpec
+from vericlust_common.protocol.findings import Figures
 from vericlust_common.protocol.payloads import Array
 from vericlust_verifier.kmeans.labellings import CENTER_NAMES, Labelling, examine
 

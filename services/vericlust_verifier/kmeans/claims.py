@@ -5,9 +5,11 @@ from collections.abc import Callable
 import msgspec
 import numpy as np
 
-from vericlust_common.kinds import Context, Figures, Finding, Scope
+from vericlust_common.kinds import CheckContext
 from vericlust_common.kmeans.params import ClaimParams, run_blob
 from vericlust_common.kmeans.problem import Objective, read_run, read_starts
+from vericlust_common.plans import CheckOutput
+from vericlust_common.protocol.findings import Figures, Finding, Scope
 from vericlust_common.protocol.payloads import Payload
 from vericlust_verifier.kmeans import exact, guards, replay, sample, steps, traps
 from vericlust_verifier.kmeans.cases import Case, Established, Rejection
@@ -20,7 +22,13 @@ _CHECKS: dict[str, Callable[[Case], Established]] = {
 }
 
 
-def check(claim: Payload, context: Context, rng: np.random.Generator | None = None) -> Finding:
+def check(claim: Payload, context: CheckContext) -> CheckOutput:
+    return CheckOutput(examine_claim(claim, context))
+
+
+def examine_claim(
+    claim: Payload, context: CheckContext, rng: np.random.Generator | None = None
+) -> Finding:
     """Raises MalformedError.
 
     Only experiments pass `rng`. Otherwise the operating system seeds it, now that the result is in.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from vericlust_common.kinds import Finding
 from vericlust_common.kmeans.params import ClaimParams
 from vericlust_common.kmeans.tickets import Ticket
+from vericlust_common.protocol.findings import Finding
 from vericlust_common.protocol.payloads import Payload
 from vericlust_verifier.kmeans.cases import Rejection
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from vericlust_common.chunks import row_chunks
-from vericlust_common.kinds import Finding
 from vericlust_common.meanshift.geometry import squared_distances
 from vericlust_common.meanshift.params import LabelClaim
+from vericlust_common.protocol.findings import Finding
 from vericlust_common.protocol.payloads import Payload
 from vericlust_verifier.meanshift.noise import MARGIN, stated
 

@@ -8,8 +8,8 @@ Findings give tolerances and never residuals, which would tell of the secret key
 
 import numpy as np
 
-from vericlust_common.kinds import Figures, Finding
 from vericlust_common.meanshift.params import ShiftClaim
+from vericlust_common.protocol.findings import Figures, Finding
 from vericlust_common.protocol.payloads import Array, Payload
 from vericlust_verifier.meanshift.noise import expected_climb, expected_sums, stated
 

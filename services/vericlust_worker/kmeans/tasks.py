@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vericlust_common.kinds import TaskContext
 from vericlust_common.kmeans.lloyd import Run
 from vericlust_common.kmeans.params import ResultParams, TaskParams
 from vericlust_common.kmeans.problem import Objective, read_starts
@@ -37,6 +38,6 @@ class Task:
         )
 
 
-def compute(task: Payload, threads: int = 1) -> Payload:
-    opened = Task.open(task, threads)
+def compute(task: Payload, context: TaskContext | None = None) -> Payload:
+    opened = Task.open(task, (context or TaskContext()).threads)
     return opened.answer(opened.run())

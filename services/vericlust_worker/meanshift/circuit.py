@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
+from vericlust_common.kinds import TaskContext
 from vericlust_common.meanshift.ckks import Ciphertext, Evaluator, dump
 from vericlust_common.meanshift.params import LabelTask, ShiftTask, Task
 from vericlust_common.protocol.payloads import Payload
@@ -17,7 +18,7 @@ class _Block(NamedTuple):
     weights: Ciphertext | None
 
 
-def compute(task: Payload, threads: int = 1) -> Payload:
+def compute(task: Payload, context: TaskContext | None = None) -> Payload:
     """Pyfhel holds the GIL, so threads cannot help: a large job comes as several tasks instead."""
     params = task_params(task)
     if isinstance(params, LabelTask):

@@ -8,6 +8,7 @@ from dataclasses import replace
 import msgpack
 import msgspec
 import pytest
+from vericlust_common.shipping import Depot
 
 from tests.integration.support import eventually, history, running_stack, small_job
 from vericlust_common.protocol import keyspace, signing
@@ -15,9 +16,8 @@ from vericlust_common.protocol.credentials import Credential
 from vericlust_common.protocol.messages import Order, Presence, Request, SetState
 from vericlust_common.protocol.records import PoolState
 from vericlust_common.runtime import handlers
-from vericlust_common.shipping import Depot
 from vericlust_owner.settings import OwnerSettings
-from vericlust_worker.behaviour import Behaviour
+from vericlust_worker.cheating import Cheater
 
 GARBAGE = [b"", b"\xc1", b"\x91" * 100_000, msgpack.packb({"format": 1}), b"x" * 5_000_000]
 
@@ -42,7 +42,7 @@ class PlayedPool:
         depot = Depot(self.redis, self.link, keyspace.outbound(self.link.login, order.ticket))
         task = depot.receive(order.task)
         return handlers.answer(
-            lambda order, task: Behaviour().compute("kmeans", task), order, task, "w", depot.send
+            lambda order, task: Cheater().compute("kmeans", task), order, task, "w", depot.send
         )
 
 

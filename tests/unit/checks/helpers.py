@@ -5,13 +5,15 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from vericlust_common.kinds import Context, Finding
+from vericlust_common.kinds import CheckContext
 from vericlust_common.kmeans.params import ResultParams
 from vericlust_common.kmeans.spec import KMeansSpec, KMeansSummary
+from vericlust_common.protocol.findings import Finding
 from vericlust_common.protocol.payloads import Payload
 from vericlust_owner import kmeans as owner
-from vericlust_verifier import kmeans as verifier
-from vericlust_worker.behaviour import Behaviour
+from vericlust_owner.kmeans.planning import Exchange
+from vericlust_verifier.kmeans.claims import examine_claim
+from vericlust_worker.cheating import Cheater
 
 CHECKS = {
     "exact": {},
@@ -56,20 +58,21 @@ class Ending:
 class Attempt:
     def __init__(self, rows, k=8, *, start=None, weights=None, secret=0, **parameters):
         spec = KMeansSpec(k=k, **parameters)
-        self.job = owner.admit(Payload.of(spec, rows=rows, start=start, weights=weights))
-        self.context = Context(secret.to_bytes(32))
-        self.send = owner.plan(self.job, self.context)
+        admitted = owner.admit(Payload.of(spec, rows=rows, start=start, weights=weights))
+        self.job = owner.prepare(admitted.job, lambda: None)
+        self.context = CheckContext(secret.to_bytes(32))
+        self.exchange = Exchange(self.job, self.context.secret)
+        self.send = self.exchange.send
 
     def compute(self, cheat=None, seed=0):
-        pool = Behaviour([cheat] if cheat else [], seed=seed)
+        pool = Cheater([cheat] if cheat else [], seed=seed)
         return [pool.compute("kmeans", task) for task in self.send.tasks]
 
     def settle(self, results, seed=0):
-        check = owner.advance(self.send.state, results)
         rng = None if seed is None else np.random.default_rng(seed)
-        finding = verifier.check(check.claim, self.context, rng)
+        finding = examine_claim(self.exchange.claim(results), self.context, rng)
         return Ending(
-            finding, owner.advance(check.state, finding).result if finding.accepted else None
+            finding, self.exchange.release(results, finding) if finding.accepted else None
         )
 
     def run(self, cheat=None, seed=0):

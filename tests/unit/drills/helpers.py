@@ -2,7 +2,8 @@
 
 import msgspec
 
-from vericlust_common.protocol.records import Attempt, AttemptState, Event
+from vericlust_common.protocol.events import Event
+from vericlust_common.protocol.records import Attempt, AttemptState
 from vericlust_drills.drills.judge import judge
 from vericlust_drills.drills.record import JobRecord, Record
 from vericlust_drills.drills.scenario import Scenario

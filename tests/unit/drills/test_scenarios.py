@@ -2,13 +2,13 @@ import json
 import typing
 
 import pytest
+from vericlust_worker.mischief import Mischief
 
 from vericlust.cli import main
-from vericlust_common.protocol.records import Event
+from vericlust_common.protocol.events import Event
 from vericlust_drills.drills import catalog
 from vericlust_drills.drills.scenario import Action, Batch, Pool, Scenario
 from vericlust_worker.kmeans import CHEATS
-from vericlust_worker.mischief import Mischief
 
 POOL, JOBS = '[[pools]]\nname = "a"\n', "[[jobs]]\n"
 VALID = POOL + JOBS

@@ -6,7 +6,7 @@ import pytest
 
 from vericlust import embedded
 from vericlust.cli import main
-from vericlust_worker.behaviour import Behaviour
+from vericlust_worker.cheating import Cheater
 
 
 @dataclass
@@ -40,7 +40,7 @@ def use_pools(monkeypatch):
     real = embedded.Embedded
 
     def use(*names):
-        pools = {name: Behaviour(cheats=("forge-centers",) * (name == "forger")) for name in names}
+        pools = {name: Cheater(cheats=("forge-centers",) * (name == "forger")) for name in names}
         monkeypatch.setattr(embedded, "Embedded", lambda threads: real(pools, threads))
 
     return use

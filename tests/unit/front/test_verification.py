@@ -15,7 +15,7 @@ from vericlust import Job, KMeansSpec, embedded
 from vericlust.results.origins import Description, Origin
 from vericlust.results.outputs import write_outputs
 from vericlust.results.result import Result
-from vericlust_worker.behaviour import Behaviour
+from vericlust_worker.cheating import Cheater
 
 STORED = Path(__file__).parents[2] / "stored"
 DATA = "who;a;b\nann;0,5;700\nbob;NA;1\ncy;0,25;900\ndee;10,5;100\neve;11;140\n"
@@ -142,7 +142,7 @@ def test_each_kind_of_run_says_what_was_tested(cli, options, said):
 
 
 def test_the_data_shows_a_cheat_that_traps_missed(cli, monkeypatch):
-    cheating = embedded.Embedded({"lazy": Behaviour(["find-traps"])})
+    cheating = embedded.Embedded({"lazy": Cheater(["find-traps"])})
     monkeypatch.setattr(embedded, "Embedded", lambda threads: cheating)
     np.save("rows.npy", np.random.default_rng(0).random((2000, 3)))
     assert cli("kmeans rows.npy -k 6 --check traps --out out").status == 0

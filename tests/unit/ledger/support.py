@@ -3,9 +3,9 @@
 import errno
 import shutil
 
-from vericlust_common.protocol.messages import WirePayload
-from vericlust_common.protocol.payloads import Blob, Manifest
-from vericlust_common.protocol.records import Event, JobOptions, JobState
+from vericlust_common.protocol.events import Event
+from vericlust_common.protocol.payloads import Blob, Manifest, WirePayload
+from vericlust_common.protocol.records import JobOptions, JobState
 from vericlust_owner.ledger import Ending, Inputs, Submission
 
 

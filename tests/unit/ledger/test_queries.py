@@ -12,8 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.unit.ledger.support import add_job, end_job, ledger_bytes, shipment
+from vericlust_common.protocol.events import Event
 from vericlust_common.protocol.messages import Party
-from vericlust_common.protocol.records import Event, JobState
+from vericlust_common.protocol.records import JobState
 from vericlust_owner.ledger import DiskFullError, Inputs, Ledger
 from vericlust_owner.ledger.inspection import snapshot
 

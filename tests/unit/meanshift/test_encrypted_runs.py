@@ -8,9 +8,10 @@ import pytest
 
 from benchmarks.encrypted_accuracy import encrypted, twin
 from benchmarks.encrypted_data import gaussians
-from vericlust_common.kinds import Check, Context, Done, Send
+from vericlust_common.kinds import Context
 from vericlust_common.meanshift.params import ShiftClaim
 from vericlust_common.meanshift.spec import MeanShiftSpec
+from vericlust_common.plans import Check, Done, Send
 from vericlust_common.protocol.payloads import Blob, Payload
 from vericlust_owner.meanshift import admit, advance, plan, preview, workload
 from vericlust_verifier.meanshift import check

@@ -5,12 +5,12 @@ from tests.integration.support import history, small_job
 from vericlust import InputError, Job, JobOptions, KMeansSpec, RejectedError, UnfinishedError, run
 from vericlust.embedded import Embedded
 from vericlust_common.protocol.payloads import Payload
-from vericlust_worker.behaviour import Behaviour
+from vericlust_worker.cheating import Cheater
 
 
 def rotate_labels(task, rng, *, by: int = 1):
     """A researcher's own cheat."""
-    honest = Behaviour().compute("kmeans", task)
+    honest = Cheater().compute("kmeans", task)
     blobs = {
         name: np.roll(blob.read(), by) if "labels" in name else blob
         for name, blob in honest.blobs.items()
@@ -19,7 +19,7 @@ def rotate_labels(task, rng, *, by: int = 1):
 
 
 def pad_params(task, rng):
-    return Payload(bytes(1_040_000), Behaviour().compute("kmeans", task).blobs)
+    return Payload(bytes(1_040_000), Cheater().compute("kmeans", task).blobs)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def pad_params(task, rng):
     ],
 )
 def test_a_cheat_is_caught_and_the_job_finishes_elsewhere(cheat):
-    outcome = Embedded({"bad": Behaviour([cheat]), "good": Behaviour()}).run(small_job())
+    outcome = Embedded({"bad": Cheater([cheat]), "good": Cheater()}).run(small_job())
     assert history(outcome.receipt) == [("bad", "rejected"), ("good", "accepted")]
     assert np.array_equal(outcome.labels, run(small_job()).labels)
     assert not outcome.receipt.isolated
@@ -49,14 +49,14 @@ def return_odd_types(task, rng):
 
 @pytest.mark.parametrize("cheat", ["blame_the_user", "return_odd_types"])
 def test_a_pools_fault_is_not_the_callers(cheat):
-    outcome = Embedded({"bad": Behaviour([f"{__name__}:{cheat}"]), "good": Behaviour()}).run(
+    outcome = Embedded({"bad": Cheater([f"{__name__}:{cheat}"]), "good": Cheater()}).run(
         small_job()
     )
     assert history(outcome.receipt) == [("bad", "lost"), ("good", "accepted")]
 
 
 def test_the_result_of_another_job_is_rejected_and_not_released():
-    embedded = Embedded({"bad": Behaviour(["replay"])})
+    embedded = Embedded({"bad": Cheater(["replay"])})
     assert embedded.run(small_job(1)).accepted
     outcome = embedded.run(small_job(2))
     assert outcome.result is None
@@ -67,7 +67,7 @@ def test_the_result_of_another_job_is_rejected_and_not_released():
 
 def test_a_seed_fixes_which_tasks_get_cheated_on():
     def verdicts(seed):
-        embedded = Embedded({"bad": Behaviour(["stop-early"], probability=0.5, seed=seed)})
+        embedded = Embedded({"bad": Cheater(["stop-early"], probability=0.5, seed=seed)})
         return [embedded.run(small_job()).accepted for _ in range(12)]
 
     assert verdicts(1) == verdicts(1) != verdicts(2)
@@ -87,12 +87,12 @@ def test_a_seed_fixes_which_tasks_get_cheated_on():
 )
 def test_a_mistyped_cheat_is_named(cheat, message):
     with pytest.raises(InputError, match=message):
-        Behaviour([cheat])
+        Cheater([cheat])
 
 
 def test_a_deadline_ends_the_job():
     with pytest.raises(UnfinishedError, match="deadline"):
-        Embedded({"a": Behaviour(["slow:seconds=0.1"])}).run(small_job(), JobOptions(deadline=0.05))
+        Embedded({"a": Cheater(["slow:seconds=0.1"])}).run(small_job(), JobOptions(deadline=0.05))
 
 
 def test_bad_options_are_refused():

@@ -2,18 +2,19 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from vericlust_common.shipping import ship
+from vericlust_owner.attempt import Report, conduct
+from vericlust_owner.lifecycle import MAX_RETURNED_ATTEMPTS, Lifecycle
+from vericlust_owner.store import Folder
 
-from vericlust_common.kinds import Context, Done, Send
+from vericlust_common.kinds import Context
+from vericlust_common.plans import Done, Send
 from vericlust_common.protocol import signing
 from vericlust_common.protocol.credentials import Credential, Endpoint
 from vericlust_common.protocol.payloads import Payload
 from vericlust_common.protocol.receipts import PublicKeys
 from vericlust_common.protocol.records import AttemptState, JobOptions, JobState, PoolState
-from vericlust_common.shipping import ship
-from vericlust_owner.attempt import Report, conduct
 from vericlust_owner.ledger import Inputs, Ledger, Submission
-from vericlust_owner.lifecycle import MAX_RETURNED_ATTEMPTS, Lifecycle
-from vericlust_owner.store import Folder
 
 PARCEL = Payload.of({}, rows=np.zeros((2, 1)))
 SAVED = ship(PARCEL, put_away=None)

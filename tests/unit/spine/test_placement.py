@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
+from vericlust_owner.placement import Candidate, Rests, choose_pool
 
 from vericlust_common.protocol.records import Attempt, AttemptState
-from vericlust_owner.placement import Candidate, Rests, choose_pool
 
 candidates = st.lists(
     st.builds(

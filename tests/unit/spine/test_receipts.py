@@ -15,11 +15,12 @@ from vericlust import InputError, Job, KMeansSpec, Receipt
 from vericlust.cli import main
 from vericlust.embedded import Embedded
 from vericlust_common.errors import MalformedError
-from vericlust_common.kinds import Finding
 from vericlust_common.protocol import canonical, signing
+from vericlust_common.protocol.findings import Finding
 from vericlust_common.protocol.payloads import Blob, Manifest, Payload
-from vericlust_common.protocol.receipts import PublicKeys, Verdict, sign_receipt
-from vericlust_worker.behaviour import Behaviour
+from vericlust_common.protocol.receipts import PublicKeys, sign_receipt
+from vericlust_common.protocol.verdicts import Verdict
+from vericlust_worker.cheating import Cheater
 
 FORMAT_1 = Path(__file__).parents[2] / "stored/format-1/result/receipt.json"
 OWNER = signing.new_key()
@@ -27,7 +28,7 @@ OWNER = signing.new_key()
 
 @pytest.fixture(scope="module")
 def outcome():
-    return Embedded({"lazy": Behaviour(["stop-early"]), "honest": Behaviour()}).run(small_job())
+    return Embedded({"lazy": Cheater(["stop-early"]), "honest": Cheater()}).run(small_job())
 
 
 def leaves(value):

@@ -4,19 +4,13 @@ from queue import SimpleQueue
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from vericlust_owner.flooding import Allowance
+from vericlust_owner.tickets import Ticket, Tickets
 
 from vericlust_common.errors import MalformedError
 from vericlust_common.protocol import keyspace
-from vericlust_common.protocol.messages import (
-    Answer,
-    Heartbeat,
-    Order,
-    Presence,
-    WirePayload,
-    WorkerLeaving,
-)
-from vericlust_owner.flooding import Allowance
-from vericlust_owner.tickets import Ticket, Tickets
+from vericlust_common.protocol.messages import Answer, Heartbeat, Order, Presence, WorkerLeaving
+from vericlust_common.protocol.payloads import WirePayload
 
 POOL = "pool:a"
 PRESENCE = Presence(worker="w", slots=1, kinds=["kmeans"])

@@ -57,15 +57,17 @@ def _try(sample: Sample, before: Integer, trial: Integer, row: int, ceiling: flo
 
 
 @kernel
-def spread(sample: Sample, chances: Doubles, chosen: Indices) -> int:
-    """Choose rows until `chosen` is full or none is left apart from them, and count them.
+def spread(
+    sample: Sample, chances: Doubles, chosen: Indices, begin: int, current: Integer
+) -> tuple[int, Integer]:
+    """Fill `chosen` from `begin` on, until it is full or no row is left apart from those in it.
 
-    Trial 0 starts out as the weights. Each center is the best of a row of `chances`.
+    Each center is the best of a row of `chances`. `current` is the trial that holds the costs so
+    far: at first 0, which holds the weights. Returns the next call's `begin` and `current`.
     """
-    current = np.int64(0)
-    for count in range(len(chosen)):
+    for count in range(begin, len(chosen)):
         if not sample.totals[current, -1] > 0:
-            return count
+            return count, current
         best = current
         for attempt in range(chances.shape[1] if count else 1):
             trial = np.int64(0)
@@ -76,4 +78,4 @@ def spread(sample: Sample, chances: Doubles, chosen: Indices) -> int:
             if best == current or sample.totals[trial, -1] < sample.totals[best, -1]:
                 best, chosen[count] = trial, row
         current = best
-    return len(chosen)
+    return len(chosen), current

@@ -1,4 +1,4 @@
-"""Celery's settings. It carries orders outward only, and never retries: the ledger does.
+"""Celery's settings. It carries tasks outward only, and never retries: the ledger does.
 
 A trusted process must not consume Celery messages that a pool could write, because their
 `callbacks`, `chain` and `timelimit` fields let the sender steer the consumer.
@@ -40,16 +40,19 @@ def celery_app(settings: RuntimeSettings) -> Celery:
             "socket_connect_timeout": SOCKET_TIMEOUT,
         },
         # The nameless exchange needs no declaring, so Celery writes no binding keys.
-        task_queues=[Queue(queue, Exchange(""), routing_key=queue, no_declare=True)],
+        task_queues=[
+            Queue(each, Exchange(""), routing_key=each, no_declare=True)
+            for each in (queue, keyspace.queue(login, settings.name))
+        ],
         task_default_queue=queue,
         include=[tasks.__name__],
-        station_settings=msgspec.msgpack.encode(settings),
-        station_pid=os.getpid(),
+        runtime_settings=msgspec.msgpack.encode(settings),
+        runtime_pid=os.getpid(),
         accept_content=["msgpack"],
         task_ignore_result=True,
         task_create_missing_queues=False,
         worker_prefetch_multiplier=1,
-        worker_disable_prefetch=True,  # A busy worker holds no order that another could run.
+        worker_disable_prefetch=True,  # A busy worker holds no task that another could run.
         worker_enable_remote_control=False,
         worker_pool_start_method="spawn",  # A fork after OpenMP has started hangs or aborts.
         worker_proc_alive_timeout=120,

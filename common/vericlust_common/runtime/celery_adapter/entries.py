@@ -1,40 +1,25 @@
-"""An order as an entry of a Celery queue: message protocol 2, in kombu's Redis envelope.
+"""A task as an entry of a Celery queue: message protocol 2, in kombu's Redis envelope.
 
 The owner writes entries itself, because `send_task` costs it more than all else in a small job.
 """
 
 import msgspec
 
-TASK_NAME = "vericlust.order"
+TASK_NAME = "vericlust.task"
 
 
-class _Headers(msgspec.Struct):
-    id: str
-
-
-class _Entry(msgspec.Struct):
-    headers: _Headers
-
-
-def queue_entry(queue: str, ticket: str, packed_order: bytes) -> bytes:
+def queue_entry(queue: str, lease: str, packed_task: bytes) -> bytes:
     return msgspec.json.encode(
         {
-            "body": msgspec.msgpack.encode([[packed_order], {}, {}]),  # args, kwargs, workflow
+            "body": msgspec.msgpack.encode([[packed_task], {}, {}]),  # args, kwargs, workflow
             "content-type": "application/x-msgpack",
             "content-encoding": "binary",
-            "headers": {"lang": "py", "task": TASK_NAME, "id": ticket, "argsrepr": "(order)"},
+            "headers": {"lang": "py", "task": TASK_NAME, "id": lease, "argsrepr": "(task)"},
             "properties": {
                 "body_encoding": "base64",
-                "correlation_id": ticket,
-                "delivery_tag": ticket,
+                "correlation_id": lease,
+                "delivery_tag": lease,
                 "delivery_info": {"exchange": "", "routing_key": queue},
             },
         }
     )
-
-
-def ticket_of(entry: bytes) -> str | None:
-    try:
-        return msgspec.json.decode(entry, type=_Entry).headers.id
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return None

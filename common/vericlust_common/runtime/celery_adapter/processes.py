@@ -1,11 +1,11 @@
-"""Celery's pool of processes, which only a station's main process may stop."""
+"""Celery's pool of processes, which only the main process may stop."""
 
 import signal
 from typing import Any
 
 from celery.concurrency import asynpool, prefork
 
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+from vericlust_common.runtime.settings import STOP_SIGNALS
 
 
 class _Pool(asynpool.AsynPool):  # type: ignore[misc]
@@ -19,6 +19,6 @@ class _Pool(asynpool.AsynPool):  # type: ignore[misc]
 
 
 class TaskPool(prefork.TaskPool):  # type: ignore[misc]
-    """Its processes work on when systemd or a terminal signals all of a station at once."""
+    """Its processes work on when systemd or a terminal signals a whole process group."""
 
     Pool = _Pool

@@ -19,17 +19,17 @@ _PARENT_CHECK_SECONDS = 0.5
 
 @cache
 def _runner() -> Runner:
-    settings = decode(current_app.conf.station_settings, RuntimeSettings)
+    settings = decode(current_app.conf.runtime_settings, RuntimeSettings)
     logs.configure(settings.name)
     return Runner(settings)
 
 
-def _run_order(packed: bytes) -> None:
+def _run_task(packed: bytes) -> None:
     _runner().run(packed)
 
 
 def _prepare_process(**_: Any) -> None:
-    parent = current_app.conf.station_pid
+    parent = current_app.conf.runtime_pid
     threading.Thread(target=_exit_when_orphaned, args=[parent], daemon=True).start()
     _runner()
 
@@ -45,6 +45,6 @@ def _keep_our_logging(**_: Any) -> None:
     """Celery leaves logging alone once this signal has a receiver."""
 
 
-shared_task(name=TASK_NAME)(_run_order)
+shared_task(name=TASK_NAME)(_run_task)
 signals.worker_process_init.connect(_prepare_process)
 signals.setup_logging.connect(_keep_our_logging)

@@ -28,4 +28,4 @@ class Transport(redis.Transport):  # type: ignore[misc]
         try:
             super().on_readable(fileno)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            logs.warning("order.dropped", detail=f"it is not a Celery message: {error!r:.200}")
+            logs.warning("task.dropped", detail=f"it is not a Celery message: {error!r:.200}")

@@ -1,0 +1,8 @@
+"""Answers the requests of clients and operators."""
+
+from vericlust_owner.api.admin import AdminApi
+from vericlust_owner.api.jobs import JobApi
+from vericlust_owner.api.requests import Caller, RequestHandler
+from vericlust_owner.api.watching import WatchApi
+
+__all__ = ["AdminApi", "Caller", "JobApi", "RequestHandler", "WatchApi"]

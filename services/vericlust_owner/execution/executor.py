@@ -1,0 +1,255 @@
+"""Feeds stimuli to the scheduler, and carries out each decision."""
+
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from msgspec.structs import replace
+
+from vericlust_common import logs
+from vericlust_common.errors import InputError, MalformedError, UnfinishedError
+from vericlust_common.kinds import PlanContext, attempt_secret, find_kind
+from vericlust_common.plans import Check, CheckOutput, Checkpoint, Done, Send, Step
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.events import Action, Event
+from vericlust_common.protocol.findings import Finding
+from vericlust_common.protocol.messages import TaskResult
+from vericlust_common.protocol.payloads import Payload, WirePayload
+from vericlust_common.protocol.records import Attempt, JobState
+from vericlust_common.protocol.verdicts import Verdict
+from vericlust_common.storage import DamagedFileError
+from vericlust_owner.execution.planners import LocalPlanner, Planner
+from vericlust_owner.execution.ports import Background, Files, Transport
+from vericlust_owner.execution.recorder import Recorder
+from vericlust_owner.ledger import Inputs, Submission
+from vericlust_owner.scheduling import Scheduler, decisions, stimuli
+from vericlust_owner.scheduling.stimuli import Stimulus
+
+
+@dataclass(eq=False)
+class _Work:
+    """The owner's own computing for one job: its preparation, or one plan."""
+
+    job: str
+    kind: str
+    quick: bool = False
+    context: PlanContext = field(default_factory=lambda: PlanContext(b""))
+    planner: Planner = field(default_factory=LocalPlanner)
+    cancelled: bool = False
+    prepared: Inputs | None = None
+
+    def raise_if_cancelled(self) -> None:
+        if self.cancelled:
+            raise UnfinishedError("the job was stopped")
+
+
+@dataclass(kw_only=True, repr=False)
+class TaskExecutor:
+    """The scheduler, joined to the ledger, the plans and the workers. One thread uses it."""
+
+    scheduler: Scheduler
+    recorder: Recorder
+    transport: Transport
+    files: Files
+    background: Background
+    seal_key: bytes
+    """The key that the owner shares with the verifier."""
+    new_planner: Callable[[str], Planner] = lambda kind: LocalPlanner()
+
+    def __post_init__(self) -> None:
+        self._ledger = self.recorder.ledger
+        self._work: dict[str, _Work] = {}
+        self._pending: deque[tuple[Stimulus, _Work | None]] = deque()
+        self._handling = False
+
+    def load(self) -> None:
+        """Tell the scheduler of the ledger's pools and open jobs."""
+        for entry in self._ledger.parties().values():
+            if entry.party.role == "pool":
+                self.handle(stimuli.PoolChanged(entry.party.name, entry.state))
+        for job in list(self._ledger.open_jobs()):
+            name = job.submission.job
+            self._add(job.submission, self._ledger.inputs(name), self._ledger.attempts(name))
+
+    def submit(self, submission: Submission, inputs: Inputs) -> None:
+        self._ledger.add_job(submission, inputs)
+        self.recorder.record(
+            Event(action=Action.JOB_SUBMITTED, job=submission.job, detail=submission.kind)
+        )
+        self._add(submission, inputs, [])
+
+    def receive_result(self, login: str, result: TaskResult, payload: Payload | None) -> None:
+        """Take in a result, whose payload is None unless it is whole. Raises MalformedError."""
+        checked = None
+        if payload and login == keyspace.VERIFIER:
+            verdict, params = payload.params_as(tuple[Verdict, bytes])
+            checked = verdict, CheckOutput(verdict.finding, Payload(params, payload.blobs))
+        self.handle(stimuli.ResultReceived(login, result, payload, checked))
+
+    def handle(self, stimulus: Stimulus, origin: _Work | None = None) -> None:
+        """Act on a stimulus and all that follows at once. Raises MalformedError for a stale one."""
+        self._pending.append((stimulus, origin))
+        if self._handling:
+            return
+        self._handling = True
+        try:
+            while self._pending:
+                self._handle_one(*self._pending.popleft())
+        finally:
+            self._handling = False
+
+    def reset(self, scheduler: Scheduler) -> None:
+        """Drop all running work as a crash would, and go on with a new scheduler."""
+        self.close()
+        self.scheduler = scheduler
+        self.handle(stimuli.Paused())
+
+    def close(self) -> None:
+        """Stop all planning. The ledger is left as a crash would leave it."""
+        self._pending.clear()
+        for job in list(self._work):
+            self._cancel_work(job)
+
+    def _add(self, new: Submission, inputs: Inputs, attempts: list[Attempt]) -> None:
+        self.handle(
+            stimuli.JobAdded(
+                job=new.job,
+                kind=new.kind,
+                submitted=new.time,
+                options=new.options,
+                prepared=inputs.prepared,
+                attempts=attempts,
+            )
+        )
+
+    def _handle_one(self, stimulus: Stimulus, origin: _Work | None) -> None:
+        if origin and origin.cancelled:
+            self.files.tidy(origin.job)  # The work may have stored arrays after its job ended.
+            return
+        match stimulus:
+            case stimuli.JobPrepared() if origin and origin.prepared:
+                self._ledger.set_inputs(origin.job, origin.prepared)
+                del self._work[origin.job]
+            case stimuli.StepPlanned(job, Checkpoint(state)):
+                self._record_checkpoint(job, state.wire)
+        for decision in self.scheduler.handle(stimulus):
+            self._carry_out(decision)
+
+    def _carry_out(self, decision: decisions.Decision) -> None:
+        match decision:
+            case Event():
+                self.recorder.record(decision)
+            case decisions.SendTask():
+                self.transport.send(decision)
+            case decisions.CloseLease():
+                self.transport.close(decision)
+            case decisions.AdvancePlan():
+                work = self._work[decision.job]
+                self._take_step(work, partial(work.planner.advance, decision.reply))
+            case decisions.StartPlan():
+                self._start_plan(decision)
+            case decisions.ClosePlan():
+                self._cancel_work(decision.job)
+            case decisions.PrepareJob():
+                self._prepare(decision)
+            case decisions.EndJob():
+                self._cancel_work(decision.job)
+                self.recorder.record(decision)
+                self.files.tidy(decision.job)
+            case _:
+                self.recorder.record(decision)
+
+    def _prepare(self, decision: decisions.PrepareJob) -> None:
+        job, inputs = decision.job, self._ledger.inputs(decision.job)
+        work = self._work[job] = _Work(job, decision.kind)
+        self.recorder.record(Event(action=Action.JOB_PREPARING, job=job))
+
+        def prepare() -> Stimulus:
+            try:
+                store, owner = self.files.of_job(job), find_kind(work.kind).owner
+                prepared = owner.prepare(store.load(inputs.admitted), work.raise_if_cancelled)
+                work.prepared = replace(inputs, admitted=store.save(prepared), prepared=True)
+            except Exception as error:
+                return stimuli.JobStopped(
+                    job, JobState.FAILED, _reason(job, error), isinstance(error, InputError)
+                )
+            return stimuli.JobPrepared(job)
+
+        self._run(work, prepare)
+
+    def _start_plan(self, decision: decisions.StartPlan) -> None:
+        job, kind = decision.job, decision.kind
+        inputs, checkpoint = self._ledger.inputs(job), self._ledger.checkpoint(job)
+        context = PlanContext(attempt_secret(self.seal_key, job, decision.attempt))
+        work = self._work[job] = _Work(job, kind, inputs.quick, context, self.new_planner(kind))
+
+        def start() -> Step | Done:
+            if checkpoint:
+                # A damaged checkpoint costs the work that it held, but not the job.
+                with suppress(DamagedFileError, MalformedError):
+                    store = self.files.of_checkpoint(job, checkpoint)
+                    context.checkpoint = store.load(checkpoint).in_memory()
+            try:
+                payload = self.files.of_job(job).load(inputs.admitted)
+            except MalformedError as error:
+                raise DamagedFileError(f"the ledger is damaged: {error}") from error
+            return work.planner.start(kind, payload, context)
+
+        self._take_step(work, start)
+
+    def _take_step(self, work: _Work, step_of_plan: Callable[[], Step | Done]) -> None:
+        job, context = work.job, work.context
+        context.worker_slots, context.verifier_slots = self.scheduler.slots_for(work.kind)
+
+        def take() -> Stimulus:
+            try:
+                return self._planned(job, step_of_plan())
+            except MalformedError as error:
+                return stimuli.PlanFailed(job, Finding.malformed(error).statement, malformed=True)
+            except (InputError, DamagedFileError) as error:
+                bad_input = isinstance(error, InputError)
+                return stimuli.JobStopped(job, JobState.FAILED, _reason(job, error), bad_input)
+            except Exception as error:
+                return stimuli.PlanFailed(job, _reason(job, error), malformed=False)
+
+        self._run(work, take)
+
+    def _planned(self, job: str, step: Step | Done) -> Stimulus:
+        """Do a step's hashing and storing here, since this may be a background thread."""
+        match step:
+            case Done():
+                return stimuli.PlanFinished(job, self.files.of_job(job).save(step.result))
+            case Checkpoint():
+                self.files.of_checkpoint(job, step.state.wire).save(step.state)
+            case Send(payloads) | Check(payloads):
+                for payload in payloads:
+                    _ = payload.wire
+        return stimuli.StepPlanned(job, step)
+
+    def _run(self, work: _Work, action: Callable[[], Stimulus]) -> None:
+        if work.quick:
+            self.handle(action(), work)
+        else:
+            self.background.in_background(action, partial(self.handle, origin=work))
+
+    def _record_checkpoint(self, job: str, checkpoint: WirePayload) -> None:
+        previous = self._ledger.checkpoint(job)
+        self._ledger.put_checkpoint(job, checkpoint)
+        if previous and previous != checkpoint:
+            self.files.delete_checkpoint(job, previous)
+
+    def _cancel_work(self, job: str) -> None:
+        if work := self._work.pop(job, None):
+            work.cancelled = True
+            work.planner.close()
+
+
+def _reason(job: str, error: Exception) -> str:
+    """Word an error for the job's history. One that nobody expected is also logged in full."""
+    if isinstance(error, InputError):
+        return str(error)
+    if not isinstance(error, UnfinishedError | OSError | MemoryError):
+        logs.exception("plan.crashed", job=job)
+    return f"the owner failed: {error}"

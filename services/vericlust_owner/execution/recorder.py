@@ -1,0 +1,58 @@
+"""Writes the scheduler's decisions to the ledger, and signs receipts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.events import Event
+from vericlust_common.protocol.receipts import PublicKeys, sign_receipt
+from vericlust_common.protocol.records import JobState, PoolState
+from vericlust_owner.ledger import Ending, Ledger
+from vericlust_owner.scheduling import decisions
+
+
+@dataclass(frozen=True, repr=False)
+class Recorder:
+    """Records what happens to jobs and pools. It never commits."""
+
+    ledger: Ledger
+    signing_key: bytes
+    keys: PublicKeys
+    isolated: bool
+    on_event: Callable[[Event], None]
+
+    def record(self, decision: decisions.LedgerDecision) -> None:
+        ledger = self.ledger
+        match decision:
+            case Event():
+                self.on_event(ledger.add_event(decision))
+            case decisions.SaveAttempt():
+                ledger.put_attempt(decision.job, decision.attempt, decision.verdicts)
+            case decisions.SaveJobState():
+                ledger.set_job_state(decision.job, decision.state)
+            case decisions.CountAttempt():
+                ledger.count_attempt(keyspace.login("pool", decision.pool), decision.state)
+            case decisions.EndJob():
+                ledger.end_job(decision.job, decision.state, self._ending(decision))
+            case decisions.QuarantinePool():
+                login = keyspace.login("pool", decision.pool)
+                ledger.set_party_state(login, PoolState.QUARANTINED, decision.reason)
+
+    def _ending(self, end: decisions.EndJob) -> Ending:
+        if end.state not in (JobState.ACCEPTED, JobState.REJECTED):
+            return Ending(reason=end.reason, bad_input=end.bad_input)
+        entry, attachment = self.ledger.job(end.job), self.ledger.inputs(end.job).attachment
+        assert entry
+        receipt = sign_receipt(
+            self.signing_key,
+            keys=self.keys,
+            isolated=self.isolated,
+            job=end.job,
+            kind=entry.submission.kind,
+            request=entry.submission.request,
+            attachment=attachment,
+            result=end.result,
+            attempts=self.ledger.attempts(end.job),
+            verdicts=[*self.ledger.verdicts(end.job), *end.verdicts],
+        )
+        return Ending(reason=end.reason, result=end.result, attachment=attachment, receipt=receipt)

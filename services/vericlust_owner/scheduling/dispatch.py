@@ -1,0 +1,108 @@
+"""Hands out free slots: to jobs that wait, and to the tasks of those that run."""
+
+import math
+
+from vericlust_owner.scheduling import decisions, lifecycle, placement
+from vericlust_owner.scheduling.fleet import Pool
+from vericlust_owner.scheduling.jobs import Job, Run, Task
+from vericlust_owner.scheduling.leases import Lease
+from vericlust_owner.scheduling.state import State
+
+
+def dispatch(state: State) -> None:
+    """Give each running job one slot, then start waiting jobs, then share out the rest.
+
+    So a job of many tasks neither keeps small jobs waiting, nor starves behind them.
+    """
+    while state.unprepared and len(state.preparing) < state.policy.max_preparing:
+        job = state.unprepared.pop(next(iter(state.unprepared)))
+        state.preparing.add(job.id)
+        state.decisions.append(decisions.PrepareJob(job.id, job.kind))
+    if state.paused:
+        return
+    for run in list(state.runs_with_unsent):
+        if not state.leases.of(run):
+            _send_next_task(state, run)
+    while state.queue and (placed := _next_job(state)):
+        lifecycle.start_run(state, *placed)
+    runs = list(state.runs_with_unsent)
+    while runs:
+        runs = [run for run in runs if _send_next_task(state, run)]
+
+
+def send_check(state: State, task: Task) -> None:
+    """Checks wait in the verifiers' queue, not here, because they can go nowhere else."""
+    _send(state, task, state.fleet.verifiers, placement.choose_verifier(state, task))
+
+
+def _next_job(state: State) -> tuple[Job, Pool] | None:
+    """The oldest job that a pool can take now."""
+    if len(state.runs) >= state.policy.max_running:
+        return None
+    found = []
+    for kind in state.queue.kinds():
+        pools = state.fleet.offering(kind)
+        if state.runs_by_kind[kind] < placement.run_limit(state, kind) and any(
+            pool.has_free_slot(kind) for pool in pools
+        ):
+            for job in state.queue.candidates(kind):
+                if pool := placement.choose_pool(state, job, pools):
+                    found.append((job, pool))
+                    break
+    return min(found, key=lambda each: each[0].position, default=None)
+
+
+def _send_next_task(state: State, run: Run) -> bool:
+    """Return whether a task was sent and more are waiting."""
+    kind = run.job.kind
+    pools = state.fleet.offering(kind) if run.spread else [state.fleet.pool(run.attempt.pool)]
+    if not any(pool.has_free_slot(kind) for pool in pools):
+        return False
+    task, pool, addressee = run.unsent[0], pools[0], ""
+    if run.spread or placement.needs_addressee(state, pool, task):
+        if (matched := placement.match(state, run.unsent, pools)) is None:
+            return False
+        task, worker = matched
+        pool, addressee = worker.pool, worker.name
+    run.unsent.remove(task)
+    if not run.unsent:
+        del state.runs_with_unsent[run]
+    if pool.name not in run.attempts:
+        lifecycle.open_attempt(state, run, pool)
+    _send(state, task, pool, addressee)
+    return bool(run.unsent)
+
+
+def _send(state: State, task: Task, pool: Pool, addressee: str) -> None:
+    run, job = task.run, task.run.job
+    lease = Lease(
+        id=state.new_id(),
+        task=task,
+        pool=pool,
+        addressee=addressee,
+        seconds_allowed=math.inf if task.is_check else state.policy.task_seconds * 2**job.losses,
+    )
+    state.leases.open(lease)
+    attempt, attempts_pool = attempt_of(lease)
+    state.decisions.append(
+        decisions.SendTask(
+            lease=lease.id,
+            login=pool.login,
+            worker=addressee,
+            job=job.id,
+            kind=job.kind,
+            attempt=attempt,
+            pool=attempts_pool,
+            payload=task.payload,
+            result_bytes=None if task.is_check or not run.send else run.send.result_bytes,
+        )
+    )
+
+
+def attempt_of(lease: Lease) -> tuple[int, str]:
+    """The number and the pool of the attempt that a lease serves. A spread run's check has none."""
+    run = lease.task.run
+    if lease.task.is_check and run.spread:
+        return 0, ""
+    attempt = run.attempt if lease.task.is_check else run.attempts[lease.pool.name]
+    return attempt.number, attempt.pool

@@ -1,0 +1,115 @@
+"""The pools and verifiers: who is present, how busy they are, and what they have cached."""
+
+from __future__ import annotations
+
+from collections import Counter, OrderedDict
+from dataclasses import dataclass, field
+
+from vericlust_common.errors import MalformedError
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.messages import Presence
+from vericlust_owner.scheduling.backoff import PoolBackoff
+
+MAX_WORKERS = 500
+_REMEMBERED_CACHE_KEYS = 4096
+
+
+@dataclass(slots=True, eq=False)
+class Worker:
+    """One worker of a pool, or one verifier."""
+
+    name: str
+    pool: Pool
+    slots: int = 0
+    kinds: frozenset[str] = frozenset()
+    heard: float = 0.0
+    avoided_until: float = 0.0
+    """It held up a task, so until then it gets work only if no other worker is present."""
+    cached: OrderedDict[str, None] = field(default_factory=OrderedDict)
+
+    @property
+    def free_slots(self) -> int:
+        return self.slots - self.pool.busy_by_worker[self.name]
+
+    def remember(self, cache_key: str) -> None:
+        self.cached[cache_key] = None
+        self.cached.move_to_end(cache_key)
+        if len(self.cached) > _REMEMBERED_CACHE_KEYS:
+            self.cached.popitem(last=False)
+
+
+@dataclass(slots=True, eq=False)
+class Pool:
+    """The workers that share one login. The verifiers are such a group too."""
+
+    name: str
+    login: str
+    backoff: PoolBackoff
+    active: bool = True
+    workers: dict[str, Worker] = field(default_factory=dict)
+    slots_by_kind: Counter[str] = field(default_factory=Counter)
+    busy: int = 0
+    """Open leases, and slots that are held for a first task."""
+    busy_by_worker: Counter[str] = field(default_factory=Counter)
+    attempts_by_kind: Counter[str] = field(default_factory=Counter)
+    last_busy: float = 0.0
+    """When any of its workers last said something about a task."""
+
+    @property
+    def slots(self) -> int:
+        return sum(worker.slots for worker in self.workers.values())
+
+    def has_free_slot(self, kind: str) -> bool:
+        return self.busy < self.slots_by_kind[kind]
+
+    def see(self, presence: Presence, now: float) -> None:
+        """Raises MalformedError past the limit on workers."""
+        worker = self.workers.get(presence.worker)
+        if worker is None:
+            if len(self.workers) >= MAX_WORKERS:
+                raise MalformedError(f"a pool can have at most {MAX_WORKERS} workers")
+            worker = self.workers[presence.worker] = Worker(presence.worker, self)
+        self._resize(worker, presence.slots, presence.kinds)
+        worker.heard = now
+
+    def forget(self, name: str) -> None:
+        if worker := self.workers.pop(name, None):
+            self._resize(worker, 0, frozenset())
+
+    def _resize(self, worker: Worker, slots: int, kinds: frozenset[str]) -> None:
+        if (worker.slots, worker.kinds) != (slots, kinds):
+            self.slots_by_kind -= dict.fromkeys(worker.kinds, worker.slots)
+            self.slots_by_kind += dict.fromkeys(kinds, slots)
+            worker.slots, worker.kinds = slots, kinds
+
+
+class Fleet:
+    """Every pool, by name, and the verifiers."""
+
+    def __init__(self, rest_seconds: float) -> None:
+        self._rest_seconds = rest_seconds
+        self.pools: dict[str, Pool] = {}
+        self.verifiers = Pool("", keyspace.VERIFIER, PoolBackoff(0))
+
+    def pool(self, name: str) -> Pool:
+        """The pool of this name, which is added if it is new."""
+        if name not in self.pools:
+            login = keyspace.login("pool", name)
+            self.pools[name] = Pool(name, login, PoolBackoff(self._rest_seconds))
+        return self.pools[name]
+
+    def by_login(self, login: str) -> Pool:
+        return self.verifiers if login == keyspace.VERIFIER else self.pool(login.partition(":")[2])
+
+    @property
+    def any_active(self) -> bool:
+        return any(pool.active for pool in self.pools.values())
+
+    def offering(self, kind: str) -> list[Pool]:
+        """The active pools that have workers for this kind, busy or not."""
+        return [pool for pool in self.pools.values() if pool.active and pool.slots_by_kind[kind]]
+
+    def forget_silent(self, since: float) -> None:
+        for pool in (self.verifiers, *self.pools.values()):
+            for name in [name for name, worker in pool.workers.items() if worker.heard <= since]:
+                pool.forget(name)

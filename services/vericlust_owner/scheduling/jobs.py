@@ -1,0 +1,122 @@
+"""What the scheduler remembers of an open job, its attempts and its tasks."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from vericlust_common.plans import CheckOutput, Send, TaskOutput
+from vericlust_common.protocol.payloads import Payload
+from vericlust_common.protocol.records import AttemptState
+from vericlust_common.protocol.verdicts import Verdict
+
+
+class Phase(Enum):
+    """What an open job is waiting for."""
+
+    PREPARING = auto()
+    QUEUED = auto()
+    PLANNING = auto()
+    COMPUTING = auto()
+    CHECKING = auto()
+
+
+@dataclass(frozen=True)
+class TaskLoss:
+    """Why a task will not be finished under its lease."""
+
+    state: AttemptState
+    reason: str
+    retry: bool = True
+    """False when sending the task to the same pool again cannot help."""
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    """An open job. A million may wait, so what only a running one needs is in `Run`."""
+
+    id: str
+    kind: str
+    position: int
+    """Its place in the order of submission."""
+    max_attempts: int
+    phase: Phase = Phase.PREPARING
+    run: Run | None = None
+    attempts: int = 0
+    """How many have been started."""
+    failed_on: tuple[str, ...] = ()
+    """The pool of each attempt that was rejected, lost or returned."""
+    rejected: bool = False
+    losses: int = 0
+    returns: int = 0
+    """Both count attempts since the job's last checkpoint."""
+
+
+@dataclass(slots=True, eq=False)
+class OpenAttempt:
+    """One pool's part in a run."""
+
+    number: int
+    pool: str
+    started: float
+    compute_seconds: float = 0.0
+    check_seconds: float = 0.0
+    verdicts: list[Verdict] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class Task:
+    """One task of a `Send`, or one claim of a `Check`. It can be sent several times."""
+
+    run: Run
+    index: int
+    payload: Payload
+    cache_key: str
+    is_check: bool = False
+    leases: int = 0
+    parts: int = 0
+    done: bool = False
+    lost_on: list[str] = field(default_factory=list)
+    """The pool of each lease that was lost or, unless this is a check, returned."""
+    losses: int = 0
+    """How many of those were lost."""
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    """One plan of a job, from its start or a checkpoint until it finishes or is discarded."""
+
+    job: Job
+    attempts: dict[str, OpenAttempt] = field(default_factory=dict)
+    """By pool. There is exactly one unless the run is spread."""
+    reserved_pool: str = ""
+    """The pool that holds a slot free for the first task."""
+    send: Send | None = None
+    tasks: list[Task] = field(default_factory=list)
+    unsent: list[Task] = field(default_factory=list)
+    outputs: list[TaskOutput] = field(default_factory=list)
+    """Received, and not yet given to the plan."""
+    task_seconds: deque[float] = field(default_factory=lambda: deque(maxlen=64))
+    """How long its latest tasks took."""
+    loss: TaskLoss | None = None
+    """A loss that ends the run once the plan has had all outputs from before it."""
+    check_outputs: list[CheckOutput | None] = field(default_factory=list)
+    verdicts: list[Verdict] = field(default_factory=list)
+    """Those of the last `Check`."""
+    spread_verdicts: list[Verdict] = field(default_factory=list)
+    """Those for the receipt that are about no single attempt."""
+    in_receipt: bool = True
+    checked: bool = False
+    """Whether a check has accepted since the plan last got a pool's output."""
+    progressed: bool = False
+
+    @property
+    def spread(self) -> bool:
+        return self.send is not None and self.send.spread
+
+    @property
+    def attempt(self) -> OpenAttempt:
+        """The only attempt of a run that is not spread."""
+        (attempt,) = self.attempts.values()
+        return attempt

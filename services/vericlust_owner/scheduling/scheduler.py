@@ -1,0 +1,204 @@
+"""The scheduler's one entry point, and what the owner may ask it."""
+
+import heapq
+from collections.abc import Callable, Collection
+from itertools import count
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.events import Action
+from vericlust_common.protocol.messages import Heartbeat, Presence, TaskFailure, WorkerLeaving
+from vericlust_common.protocol.records import AttemptState, JobState, PoolState
+from vericlust_owner.scheduling import decisions, lifecycle, results, stalls, steps, stimuli
+from vericlust_owner.scheduling.dispatch import dispatch
+from vericlust_owner.scheduling.fleet import Pool
+from vericlust_owner.scheduling.jobs import Job, Phase, Run, TaskLoss
+from vericlust_owner.scheduling.state import Policy, State
+
+DEADLINE_PASSED = "its deadline passed"
+_LONGEST_TICK_SECONDS = 1.0
+"""A longer gap between ticks means that the owner was frozen, not that workers were silent."""
+_UNCLAIMED_SECONDS = 0.5
+
+
+class PoolLoad(NamedTuple):
+    """What a pool, or the group of verifiers, is doing now."""
+
+    workers: list[str]
+    slots: int
+    busy: int
+    resting: bool
+
+
+class Scheduler:
+    """Turns each stimulus into decisions. One thread uses it."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        clock: Callable[[], float],
+        new_id: Callable[[], str] = keyspace.new_id,
+    ) -> None:
+        """`clock` gives Unix seconds, and `new_id` a name for each lease."""
+        self._state = State(policy, new_id)
+        self._clock = clock
+        self._last_tick = clock()
+        self._positions = count()
+        self._deadlines: list[tuple[float, str]] = []
+
+    def handle(self, stimulus: stimuli.Stimulus) -> list[decisions.Decision]:
+        """Raises MalformedError, and changes nothing, for a stale message."""
+        state = self._state
+        state.now, state.decisions = self._clock(), []
+        match stimulus:
+            case stimuli.ResultReceived():
+                results.on_result(state, stimulus)
+            case stimuli.StepPlanned():
+                steps.take_step(state, self._planning(stimulus.job), stimulus.step)
+            case stimuli.MessageReceived():
+                self._on_message(stimulus)
+            case stimuli.JobAdded():
+                self._add_job(stimulus)
+            case stimuli.PlanFinished():
+                steps.finish(state, self._planning(stimulus.job), stimulus.result)
+            case stimuli.PlanFailed():
+                self._on_plan_failed(stimulus)
+            case stimuli.JobPrepared():
+                state.preparing.discard(stimulus.job)
+                self._queue_new_job(state.job_in(stimulus.job, Phase.PREPARING))
+            case stimuli.JobStopped(job, final, reason, bad_input) if job in state.jobs:
+                lifecycle.end_job(state, state.jobs[job], final, reason, bad_input=bad_input)
+            case stimuli.PoolChanged(pool, PoolState.ACTIVE):
+                state.fleet.pool(pool).active = True
+            case stimuli.PoolChanged():
+                lifecycle.deactivate_pool(state, state.fleet.pool(stimulus.pool))
+                lifecycle.reject_stranded_jobs(state)
+            case stimuli.Paused():
+                state.paused = True
+                for lease in state.leases:
+                    lease.excused = True
+            case stimuli.Resumed():
+                state.paused = False
+            case stimuli.Tick():
+                self._tick(stimulus.still_queued)
+        dispatch(state)
+        return state.decisions
+
+    @property
+    def waiting_jobs(self) -> int:
+        return len(self._state.jobs) - self.running_jobs
+
+    @property
+    def running_jobs(self) -> int:
+        return len(self._state.runs)
+
+    def pool_load(self, pool: str) -> PoolLoad:
+        return self._load(self._state.fleet.pool(pool))
+
+    def verifier_load(self) -> PoolLoad:
+        return self._load(self._state.fleet.verifiers)
+
+    def slots_for(self, kind: str) -> tuple[int, int]:
+        """The slots for this kind of job: those of all active pools, and the verifiers'."""
+        fleet = self._state.fleet
+        workers = sum(pool.slots_by_kind[kind] for pool in fleet.offering(kind))
+        return workers, fleet.verifiers.slots_by_kind[kind]
+
+    def unclaimed_leases(self) -> list[str]:
+        """The leases that no worker has claimed for a while, which the next `Tick` reports on."""
+        leases = self._state.leases
+        sent_before = leases.now - _UNCLAIMED_SECONDS
+        return [each.id for each in leases if not each.worker and each.progressed <= sent_before]
+
+    def _load(self, pool: Pool) -> PoolLoad:
+        resting = pool.backoff.resting(self._clock())
+        return PoolLoad(sorted(pool.workers), pool.slots, pool.busy, resting)
+
+    def _planning(self, job: str) -> Run:
+        run = self._state.job_in(job, Phase.PLANNING).run
+        assert run
+        return run
+
+    def _add_job(self, added: stimuli.JobAdded) -> None:
+        state, options = self._state, added.options
+        job = Job(added.job, added.kind, next(self._positions), options.max_attempts)
+        state.jobs[job.id] = job
+        if options.deadline:
+            heapq.heappush(self._deadlines, (added.submitted + options.deadline, job.id))
+        if added.attempts:
+            self._recall_attempts(job, added)
+        if added.prepared:
+            self._queue_new_job(job)
+        else:
+            state.unprepared[job.id] = job
+
+    def _recall_attempts(self, job: Job, added: stimuli.JobAdded) -> None:
+        """Take up a job's history, and close the attempts that a stopped owner left running."""
+        state, reason = self._state, "the owner was restarted"
+        job.attempts = len(added.attempts)
+        for attempt in added.attempts:
+            if attempt.state is AttemptState.RUNNING:
+                closed = replace(
+                    attempt, state=AttemptState.INTERRUPTED, reason=reason, ended=state.now
+                )
+                state.decisions.append(decisions.SaveAttempt(job.id, closed))
+                state.decisions.append(decisions.SaveJobState(job.id, JobState.QUEUED))
+                state.record(
+                    Action.ATTEMPT_INTERRUPTED, job.id, attempt.number, attempt.pool, detail=reason
+                )
+            elif attempt.state is not AttemptState.INTERRUPTED:
+                job.failed_on += (attempt.pool,)
+                job.rejected |= attempt.state is AttemptState.REJECTED
+                job.losses += attempt.state is AttemptState.LOST
+                job.returns += attempt.state is AttemptState.RETURNED
+        # Losses from before a checkpoint were forgiven, and the ledger does not say which.
+        job.losses = min(job.losses, job.max_attempts - 1)
+
+    def _queue_new_job(self, job: Job) -> None:
+        state = self._state
+        lifecycle.queue_job(state, job)
+        if not state.paused and not state.fleet.offering(job.kind):
+            state.record(
+                Action.JOB_WAITING, job.id, detail=f"no pool has a worker for {job.kind} yet"
+            )
+
+    def _on_plan_failed(self, failed: stimuli.PlanFailed) -> None:
+        state, run = self._state, self._planning(failed.job)
+        if failed.malformed and not run.spread:
+            lifecycle.reject_attempt(state, run, run.attempt, failed.reason)
+        else:
+            lifecycle.end_run(state, run, AttemptState.LOST, failed.reason, pool_at_fault=False)
+
+    def _on_message(self, received: stimuli.MessageReceived) -> None:
+        state, login = self._state, received.login
+        match message := received.message:
+            case Heartbeat():
+                results.on_heartbeat(state, login, message)
+            case TaskFailure():
+                results.on_failure(state, login, message)
+            case Presence():
+                state.fleet.by_login(login).see(message, state.leases.now)
+            case WorkerLeaving():
+                state.fleet.by_login(login).forget(message.worker)
+                loss = TaskLoss(AttemptState.RETURNED, "its worker handed it back")
+                for lease in state.leases:
+                    if (lease.pool.login, lease.worker) == (login, message.worker):
+                        results.on_loss(state, lease, loss)
+
+    def _tick(self, still_queued: Collection[str]) -> None:
+        state = self._state
+        elapsed, self._last_tick = state.now - self._last_tick, state.now
+        while self._deadlines and self._deadlines[0][0] <= state.now:
+            if job := state.jobs.get(heapq.heappop(self._deadlines)[1]):
+                lifecycle.end_job(state, job, JobState.FAILED, DEADLINE_PASSED)
+        if state.paused:
+            return
+        seconds = min(max(elapsed, 0.0), _LONGEST_TICK_SECONDS)
+        state.fleet.forget_silent(state.leases.now + seconds - state.policy.lease_seconds)
+        for lease, loss in state.leases.advance(seconds, still_queued):
+            results.on_loss(state, lease, loss)
+        for run in list(state.runs.values()):
+            if run.job.run is run:
+                stalls.relieve(state, run)

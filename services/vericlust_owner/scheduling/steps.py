@@ -1,0 +1,104 @@
+"""Carries a run through its plan: each step becomes tasks, and their results become its reply."""
+
+from collections.abc import Sequence
+
+from vericlust_common.plans import Check, Checkpoint, Receive, Reject, Send, Step, TaskOutput
+from vericlust_common.protocol.payloads import Payload, WirePayload
+from vericlust_common.protocol.records import AttemptState
+from vericlust_owner.scheduling import decisions, dispatch, lifecycle
+from vericlust_owner.scheduling.jobs import Phase, Run, Task
+from vericlust_owner.scheduling.state import State
+
+NOT_CHECKED = "the owner failed: the job's kind tried to release a result that was not checked"
+
+
+def take_step(state: State, run: Run, step: Step) -> None:
+    job = run.job
+    lifecycle.release_reserved_slot(state, run)
+    match step:
+        case Send():
+            for lease in state.leases.of(run):
+                lifecycle.close_lease(state, lease)
+            run.send, run.outputs = step, []
+            run.tasks = _tasks(run, step.tasks, step.cache_keys, is_check=False)
+            run.unsent = list(run.tasks)
+            state.runs_with_unsent[run] = None
+            job.phase = Phase.COMPUTING
+        case Receive():
+            job.phase = Phase.COMPUTING
+            deliver_outputs(state, run, early=True)
+        case Check():
+            run.check_outputs, run.verdicts = [None] * len(step.claims), []
+            run.in_receipt = step.in_receipt
+            job.phase = Phase.CHECKING
+            for task in _tasks(run, step.claims, step.cache_keys, is_check=True):
+                dispatch.send_check(state, task)
+        case Reject():
+            # The attempt has ended already if another job caught its pool first.
+            for attempt in [each for each in run.attempts.values() if each.number == step.attempt]:
+                attempt.verdicts += [each for each in run.verdicts if not each.finding.accepted]
+                lifecycle.reject_attempt(state, run, attempt, step.reason)
+            if job.run is run:
+                _advance(state, run, None)
+        case Checkpoint():
+            run.progressed, job.losses, job.returns = True, 0, 0
+            _advance(state, run, None)
+
+
+def finish(state: State, run: Run, result: WirePayload) -> None:
+    """Release a result. This is the only way to an accepted job."""
+    if not run.checked:
+        lifecycle.end_run(state, run, AttemptState.LOST, NOT_CHECKED, pool_at_fault=False)
+        return
+    lifecycle.accept_run(state, run, result)
+
+
+def deliver_outputs(state: State, run: Run, *, early: bool = False) -> None:
+    """Give a waiting plan its outputs if they are complete or, for a stream, if `early`.
+
+    If a loss has ended the run, that takes effect here, once the plan has had all that came.
+    """
+    if run.job.phase is not Phase.COMPUTING:
+        return
+    assert run.send
+    streams = run.send.streams and (early or run.loss is not None)
+    if run.outputs and (streams or all(task.done for task in run.tasks)):
+        outputs: list[TaskOutput] = sorted(run.outputs, key=lambda output: output.task)
+        run.outputs, run.checked = [], False
+        _advance(state, run, outputs)
+    elif run.loss and run.loss.retry and run.progressed:
+        lifecycle.resume_run(state, run)
+    elif run.loss:
+        lifecycle.end_run(state, run, run.loss.state, run.loss.reason)
+
+
+def deliver_findings(state: State, run: Run) -> None:
+    """Once every claim has its verdict, let the plan go on or reject the attempt."""
+    outputs = [output for output in run.check_outputs if output]
+    if len(outputs) < len(run.check_outputs):
+        return
+    rejections = [output.finding for output in outputs if not output.finding.accepted]
+    run.checked = not rejections
+    if not run.spread and (run.in_receipt or rejections):
+        run.attempt.verdicts += run.verdicts
+    elif run.in_receipt and run.checked:
+        run.spread_verdicts += run.verdicts
+    if rejections and not run.spread:
+        lifecycle.reject_attempt(state, run, run.attempt, rejections[0].statement)
+    else:
+        _advance(state, run, outputs)
+
+
+def _advance(state: State, run: Run, reply: decisions.Reply) -> None:
+    run.job.phase = Phase.PLANNING
+    state.decisions.append(decisions.AdvancePlan(run.job.id, reply))
+
+
+def _tasks(
+    run: Run, payloads: Sequence[Payload], cache_keys: Sequence[str], *, is_check: bool
+) -> list[Task]:
+    keys = cache_keys or [""] * len(payloads)
+    return [
+        Task(run, index, payload, key, is_check)
+        for index, (payload, key) in enumerate(zip(payloads, keys, strict=True))
+    ]

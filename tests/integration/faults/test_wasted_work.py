@@ -1,0 +1,63 @@
+"""A worker on a slow link, or one that is told to stop, keeps its work and takes no blame."""
+
+import numpy as np
+import pytest
+
+from tests.integration.support import eventually, history, running_stack, small_job, wait_for_event
+from vericlust import Job, JobOptions, KMeansSpec
+
+
+@pytest.fixture(scope="module")
+def deployment(tmp_path_factory):
+    with running_stack(tmp_path_factory.mktemp("d"), {"a": None}) as running:
+        yield running
+
+
+@pytest.fixture
+def start_worker(deployment):
+    """It does not wait until the worker is ready."""
+    (stack, client), started = deployment, []
+
+    def start(name, *options):
+        started.append(stack.start_worker("a", "--slots", "1", *options, name=name))
+        return started[-1]
+
+    yield start
+    for job in client.jobs():
+        client.cancel(job.job)
+    for worker in started:
+        worker.terminate()
+        worker.wait(30)
+    eventually(lambda: not client.pools()[0].workers)
+
+
+def test_sigterm_to_the_only_worker_keeps_the_start_that_it_is_running(deployment, start_worker):
+    _, client = deployment
+    old = start_worker("old", "--cheat", "slow:seconds=2")
+    job = client.submit(small_job(n_init=3))
+    wait_for_event(client, job, "task.started")
+    old.terminate()
+    assert old.process.wait(60) == 0
+    start_worker("new")
+    assert history(client.wait(job, timeout=60)) == [("a", "accepted")]
+    started, finished = (
+        [event.worker for event in client.events(job) if event.action == action]
+        for action in ("task.started", "task.finished")
+    )
+    assert (len(finished), finished[0], finished[-1]) == (3, "old", "new")
+    assert started == finished
+
+
+# `slow_uplink` comes first, so that the link outlasts the worker.
+def test_a_result_crosses_a_slow_link_once(deployment, slow_uplink, start_worker):
+    stack, client = deployment
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(550_000, 1)) + 20 * rng.integers(2, size=(550_000, 1))
+    with slow_uplink(stack, 330_000) as link:  # 2 MiB take over six seconds.
+        start_worker("far")
+    job = client.submit(Job(KMeansSpec(k=2), rows), JobOptions(max_attempts=1))
+    result_bytes = 4 * len(rows)
+    eventually(lambda: client.status(job).state.final or link.uploaded >= 1.3 * result_bytes)
+    assert link.uploaded < 1.3 * result_bytes
+    assert history(client.status(job)) == [("a", "accepted")]
+    assert link.uploaded > client.result(job).labels.nbytes == result_bytes
