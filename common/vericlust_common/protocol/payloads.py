@@ -117,8 +117,8 @@ class StreamedBlob(Blob):
         digest, missing = hashlib.sha256(), self.ref.size
         for chunk in self._fetch():
             digest.update(chunk)
-            missing -= len(chunk)
-            if missing < 0 or (not missing and digest.hexdigest() != self.ref.sha256):
+            wrong_length, missing = len(chunk) != min(missing, CHUNK_BYTES), missing - len(chunk)
+            if wrong_length or (not missing and digest.hexdigest() != self.ref.sha256):
                 raise self._mismatch
             yield chunk
         if digest.hexdigest() != self.ref.sha256 or missing:

@@ -10,6 +10,7 @@ from redis import ConnectionError as RedisConnectionError
 from tests.integration.support import eventually
 from vericlust.deployment.creation import LOOPBACK, Blueprint, any_free_port, create_deployment
 from vericlust.deployment.stack import Service, Stack
+from vericlust.deployment.watchdog import Watchdog
 
 
 @pytest.fixture(scope="session")
@@ -37,17 +38,20 @@ def answers(redis):
 @pytest.fixture
 def start_command(tmp_path):
     """Starts `vericlust ARGUMENTS` as a Service, and kills it after the test."""
-    started = []
+    started, watchdog = [], Watchdog()
 
     def start(*arguments):
         command = [sys.executable, "-P", "-m", "vericlust", *map(str, arguments)]
-        started.append(Service(command, tmp_path, tmp_path / f"command-{len(started)}.log"))
+        started.append(
+            Service(command, tmp_path, tmp_path / f"command-{len(started)}.log", watchdog)
+        )
         started[-1].start()
         return started[-1]
 
     yield start
     for service in started:
         service.kill()
+    watchdog.close()
 
 
 @pytest.fixture
