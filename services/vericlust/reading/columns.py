@@ -172,7 +172,8 @@ def is_row_id(column: pl.Series) -> bool:
 
 
 def counts_up(values: Array) -> bool:
-    return bool(float(values[0]).is_integer() and (np.diff(values) == 1).all())
+    with np.errstate(invalid="ignore", over="ignore"):
+        return bool(float(values[0]).is_integer() and (np.diff(values) == 1).all())
 
 
 def _with_list_parts(sheet: Sheet, wanted: Sequence[str]) -> Sheet:

@@ -34,6 +34,8 @@ _LIKE_ZLIB = (b"x^", b"x\x01", b"x\xda")
 
 def read_delimited(source: Path | bytes, dialect: Dialect, keep_text: str | None) -> Sheet:
     """The column `keep_text` stays as it was typed, leading zeros and all. Raises InputError."""
+    if isinstance(source, bytes):  # Held whole, while polars copies its text.
+        require_memory(4 * len(source), "its text")
     with _open_text(source, dialect.encoding) as stream:
         lines = _head(stream)
         ends_seen = stream.newlines if isinstance(stream.newlines, tuple) else [stream.newlines]
@@ -53,7 +55,7 @@ def read_delimited(source: Path | bytes, dialect: Dialect, keep_text: str | None
     layout = _fit_header(find_layout(head, dialect), head, separator)
     body = head[layout.start :]
     layout = replace(layout, start=ends[layout.start])  # A quoted name may span lines.
-    require_cells(_count_lines(source), layout.width, 2 * size_of(source))
+    require_cells(_count_lines(source), layout.width, size_of(source))
     if separator == _SPACES and not _is_single_spaced(source):
         with _open_text(source, "latin-1") as stream:  # Any bytes pass through unchanged.
             spaced = (b" ".join(line.encode("latin-1").split()) for line in _lines(stream))
@@ -98,7 +100,7 @@ def _open_text(source: Path | bytes, encoding: str | None = None) -> io.TextIOWr
 def _lines(stream: io.TextIOWrapper) -> Iterator[str]:
     for number, line in enumerate(iter(partial(stream.readline, _MAX_LINE_CHARACTERS), ""), 1):
         if len(line) == _MAX_LINE_CHARACTERS:
-            raise InputError(f"line {number} is longer than {_MAX_LINE_CHARACTERS:,} characters")
+            raise _too_long(number)
         yield line
 
 
@@ -114,9 +116,20 @@ def _head(stream: io.TextIOWrapper) -> list[str]:
 
 
 def _count_lines(source: Path | bytes) -> int:
+    """Raises InputError for a line that is surely too long, of which polars makes many copies."""
     with open_bytes(source) as stream:
         chunks = (np.frombuffer(each, np.uint8) for each in iter(partial(stream.read, 2**18), b""))
-        return sum(int(np.count_nonzero(chunk == ord("\n"))) for chunk in chunks)
+        count = unbroken = 0
+        for chunk in chunks:
+            found = int(np.count_nonzero(chunk == ord("\n")))
+            count, unbroken = count + found, 0 if found else unbroken + len(chunk)
+            if unbroken > 4 * _MAX_LINE_CHARACTERS:  # A character takes up to four bytes.
+                raise _too_long(count + 1)
+    return count
+
+
+def _too_long(line: int) -> InputError:
+    return InputError(f"line {line} is longer than {_MAX_LINE_CHARACTERS:,} characters")
 
 
 def _has_point(source: Path | bytes, after: int) -> bool:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -117,16 +118,28 @@ def from_array(array: Array) -> Sheet:
     )
 
 
-def read_parquet(source: Path | bytes, *, in_child: bool = False) -> Sheet:
-    try:
+def read_parquet(source: Path | bytes) -> Sheet:
+    with _parquet_errors():
         scan = pl.scan_parquet(source, glob=False)
-        types = scan.collect_schema().dtypes()
-        require_cells(scan.select(pl.len()).collect().item(), len(types))
-        fixed = all(each.is_numeric() or each.is_temporal() or each == pl.Boolean for each in types)
-        if not fixed and not in_child:  # Only reading tells how large text and lists are.
-            hint = "save fewer rows or columns"
-            return read_in_child(partial(read_parquet, in_child=True), source, hint=hint)
-        return Sheet(_with_spark_vector(scan.collect()), named=True)
+        schema = scan.collect_schema()
+        require_cells(scan.select(pl.len()).collect().item(), len(schema))
+    fixed = [t.is_numeric() or t.is_temporal() or t == pl.Boolean for t in schema.dtypes()]
+    columns = _parquet_columns(source, [at for at, flag in enumerate(fixed) if flag])
+    # Only reading tells how large text and lists are.
+    if others := [at for at, flag in enumerate(fixed) if not flag]:
+        columns |= read_in_child(_parquet_columns, source, others, hint="save fewer rows")
+    return Sheet(_with_spark_vector(pl.DataFrame([columns[name] for name in schema])), named=True)
+
+
+def _parquet_columns(source: Path | bytes, positions: list[int]) -> dict[str, pl.Series]:
+    with _parquet_errors():
+        return pl.scan_parquet(source, glob=False).select(pl.nth(positions)).collect().to_dict()
+
+
+@contextmanager
+def _parquet_errors() -> Iterator[None]:
+    try:
+        yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(f"it is not a readable Parquet file: {error}") from error
 

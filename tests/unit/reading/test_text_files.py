@@ -274,3 +274,17 @@ def test_no_text_crashes_the_reader(tmp_path_factory, text):
         return
     assert rows.size
     assert np.isfinite(rows).all()
+
+
+@pytest.mark.parametrize(
+    "contents",
+    ["x^2,b\n1,5\n7,3\n", 'a,b,c\r1,5,"p\nq"\r7,3,r\r', "Title\r\r\na,b\r\r\n1,5\r\r\n7,3\r\r\n"],
+)
+def test_a_start_like_zlibs_and_mixed_line_endings_are_read(read, contents):
+    assert read(contents).rows.tolist() == [[1, 5], [7, 3]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_infinities_in_a_row_are_named_without_a_warning(read):
+    with pytest.raises(InputError, match="line 3, column 'a': the value is infinite"):
+        read("a\n1\n" + "1e999\n" * 20)
