@@ -55,7 +55,7 @@ def read_delimited(source: Path | bytes, dialect: Dialect, keep_text: str | None
     layout = _fit_header(find_layout(head, dialect), head, separator)
     body = head[layout.start :]
     layout = replace(layout, start=ends[layout.start])  # A quoted name may span lines.
-    require_cells(_count_lines(source), layout.width, size_of(source))
+    require_cells(_count_rows(source, layout.start), layout.width, size_of(source))
     if separator == _SPACES and not _is_single_spaced(source):
         with _open_text(source, "latin-1") as stream:  # Any bytes pass through unchanged.
             spaced = (b" ".join(line.encode("latin-1").split()) for line in _lines(stream))
@@ -115,16 +115,22 @@ def _head(stream: io.TextIOWrapper) -> list[str]:
     return lines
 
 
-def _count_lines(source: Path | bytes) -> int:
-    """Raises InputError for a line that is surely too long, of which polars makes many copies."""
+def _count_rows(source: Path | bytes, start: int) -> int:
+    """The lines below `start`. Raises InputError for a huge row, which polars copies many times."""
+    count, unbroken, quoted = 0, 0, False
     with open_bytes(source) as stream:
-        chunks = (np.frombuffer(each, np.uint8) for each in iter(partial(stream.read, 2**18), b""))
-        count = unbroken = 0
-        for chunk in chunks:
-            found = int(np.count_nonzero(chunk == ord("\n")))
-            count, unbroken = count + found, 0 if found else unbroken + len(chunk)
+        for _ in range(start):
+            stream.readline()
+        while chunk := stream.read(2**18):
+            codes = np.frombuffer(chunk, np.uint8)
+            ends = int(np.count_nonzero(codes == ord("\n")))
+            quotes = int(np.count_nonzero(codes == ord('"'))) if b'"' in chunk else 0
+            unbroken = unbroken + len(chunk) if not ends or (quoted and not quotes) else 0
+            count, quoted = count + ends, quoted != quotes % 2
             if unbroken > 4 * _MAX_LINE_CHARACTERS:  # A character takes up to four bytes.
-                raise _too_long(count + 1)
+                if quoted:
+                    raise InputError(f"a quotation mark above line {start + count} is never closed")
+                raise _too_long(start + count + 1)
     return count
 
 

@@ -104,6 +104,10 @@ REFUSED = {
     "an endless first line": (lambda: b"1," * 2**22, "line 1 is longer"),
     "an endless later line": (lambda: b"a,b\n" + b"1,2\n" * 300 + b"1," * 2**22, "line 302 is"),
     "an endless cell": (lambda: b"a,b\n" + b"1,x\n" * 300 + b"1," + b"x" * 2**25, "line 302 is"),
+    "an endless quotation": (
+        lambda: b"a,b\n" + b"1,2\n" * 300 + b'1,"' + (b"x" * 1023 + b"\n") * 2**15,
+        "quotation mark above line",
+    ),
     "a list above many nulls": (lambda: parquet(v=[[0.0] * 9000] + [None] * 9000), "memory"),
     "one long list": (lambda: parquet(v=[np.zeros(70_000)]), "lists of 70,000"),
     "an npz of zeros": (lambda: zipped({"a.npy": npy_header((4,)) + bytes(2**25)}), "memory"),
