@@ -1,11 +1,10 @@
 """Receipts, as read from JSON and verified."""
 
 import json
-from pathlib import Path
 
+from tests.paths import STORED
 from vericlust import Job, KMeansSpec, Receipt, run
 
-STORED = Path(__file__).parents[1] / "stored"
 TOKENS = [b"null", b"[]", b"{}", b"1e999", b"9" * 30, b"-0.0", b"\\ud800", b"\\u0000", b'"a":1,']
 
 

@@ -1,12 +1,10 @@
 """Credentials and settings. An input's first byte chooses which, and the rest is the file."""
 
-from pathlib import Path
-
+from tests.paths import STORED
 from vericlust_common.protocol.credentials import Credential, OwnerCredential, owner_channel
 from vericlust_common.protocol.messages import WorkerLeaving
 from vericlust_owner.settings import OwnerSettings
 
-STORED = Path(__file__).parents[1] / "stored"
 TOKENS = [
     b"nan",
     b"inf",

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from tests.integration.support import history
+from tests.paths import STORED
 from vericlust import Client, InputError, restore
 from vericlust.cli import main
 from vericlust.deployment.archive import BACKUP_FORMAT
@@ -19,7 +20,6 @@ from vericlust.deployment.creation import any_free_port
 from vericlust.deployment.stack import Stack
 from vericlust_owner.ledger import LEDGER_FORMAT, Ledger
 
-STORED = Path(__file__).parents[1] / "stored"
 BACKUPS = sorted(STORED.glob("*/backup.zip"))
 
 

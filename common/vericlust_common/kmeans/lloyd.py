@@ -17,9 +17,9 @@ from vericlust_common.errors import InputError
 
 from .kernels import elkan, screening, sums
 from .kernels.arrays import Doubles, Rows, as_centers, as_rows, as_weights
-from .kernels.hamerly import Hamerly, Shard, State
+from .kernels.hamerly import Hamerly, State, Workspace
 from .kernels.neighbors import Neighbors
-from .kernels.threads import Team, split_rows
+from .kernels.threads import RowThreadPool, split_rows
 
 KernelName = Literal["hamerly", "neighbors", "elkan"]
 KERNELS: dict[KernelName, type[Hamerly]] = {
@@ -64,12 +64,12 @@ def fit(
     # Each thread has sums of its own, which should stay small beside its rows.
     spans = split_rows(rows.shape, min(threads, len(rows) // (8 * len(centers))))
     trail, cycle = [], CycleWatch()
-    with Team(len(spans)) as team:
-        state = _prepare(rows, centers, weights, spans, team)
+    with RowThreadPool(len(spans)) as pool:
+        state = _prepare(rows, centers, weights, spans, pool)
         method = KERNELS[kernel or choose_kernel(rows.shape, len(centers))](state, len(spans))
-        shards = [_shard(share, span, method) for share, span in enumerate(spans)]
+        workspaces = [_workspace(share, span, method) for share, span in enumerate(spans)]
         for iterations in itertools.count(1):
-            changed = sum(team.map(method.sweep, shards))
+            changed = sum(pool.map(method.sweep, workspaces))
             sums.take_means(state.sums, state.targets)
             if history:
                 trail.append(centers.copy())
@@ -99,20 +99,20 @@ def choose_kernel(shape: tuple[int, ...], k: int) -> KernelName:
 
 
 def _prepare(
-    rows: Rows, centers: Doubles, weights: Doubles, spans: list[slice], team: Team
+    rows: Rows, centers: Doubles, weights: Doubles, spans: list[slice], pool: RowThreadPool
 ) -> State:
     def measure(span: slice) -> Doubles:
         box = np.array([rows[0], rows[0]], np.float64)
         sums.widen_box(rows[span], box)
         return box
 
-    corners = np.concatenate(team.map(measure, spans))
+    corners = np.concatenate(pool.map(measure, spans))
     points = np.concatenate([corners, centers])
     diagonal = points.max(axis=0) - points.min(axis=0)
     origin = screening.typical_row(rows)
     targets = screening.make_targets(centers, origin, float(np.sqrt(diagonal @ diagonal)))
     narrow = screening.make_narrow(*rows.shape)
-    team.map(lambda span: screening.narrow_rows(rows[span], targets, narrow[span]), spans)
+    pool.map(lambda span: screening.narrow_rows(rows[span], targets, narrow[span]), spans)
     k = len(centers)
     return State(
         rows=rows,
@@ -126,11 +126,11 @@ def _prepare(
     )
 
 
-def _shard(share: int, span: slice, method: Hamerly) -> Shard:
+def _workspace(share: int, span: slice, method: Hamerly) -> Workspace:
     stretch = min(method.stretch, span.stop - span.start)
     queue, routes = np.empty(stretch, np.uint32), np.empty((stretch, 3), np.uint32)
     panel = screening.make_panel(method.state.targets)
-    return Shard(share, span.start, span.stop, queue, routes, panel)
+    return Workspace(share, span.start, span.stop, queue, routes, panel)
 
 
 class CycleWatch:

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from vericlust_common.errors import InputError
 
-from .kernels import spreading
+from .kernels import kmeans_plus_plus
 from .kernels.arrays import Doubles, Rows, round_up
+from .kernels.kmeans_plus_plus import BLOCK
 from .kernels.screening import typical_row
-from .kernels.spreading import BLOCK
 from .validation import blocks, check_k
 
 _BUDGET = 100_000_000
@@ -60,7 +60,7 @@ def choose_start(
     step, count, trial = max(1, _BUDGET // (trials * sample.size)), 0, 0
     for end in range(step, k + step, step):
         raise_if_cancelled()
-        count, trial = spreading.spread(laid_out, chances, chosen[:end], count, trial)
+        count, trial = kmeans_plus_plus.choose(laid_out, chances, chosen[:end], count, trial)
         if count < min(end, k):
             break
     return sample[chosen] if count == k else _complete(sample[chosen[:count]], k, rows, weights)
@@ -84,14 +84,14 @@ def _sample(
     return picks, np.maximum(weights[picks], priorities[order[-size - 1]])
 
 
-def _lay_out(sample: Doubles, masses: Doubles) -> spreading.Sample:
+def _lay_out(sample: Doubles, masses: Doubles) -> kmeans_plus_plus.Sample:
     count, width = sample.shape
     offsets = sample - typical_row(sample)
     scaled = np.zeros((round_up(count, BLOCK), width), np.float32)
     scaled[:count] = offsets / (np.abs(offsets).max() or 1.0)
     costs = np.zeros((3, len(scaled) // BLOCK, BLOCK), np.float32)
     costs[0].reshape(-1)[:count] = masses / masses.max()
-    return spreading.Sample(
+    return kmeans_plus_plus.Sample(
         columns=scaled.reshape(-1, BLOCK, width).transpose(0, 2, 1).copy(),
         weights=costs[0].copy(),
         costs=costs,

@@ -11,7 +11,7 @@ from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.protocol.payloads import Array
 from vericlust_drills.drills import reference
 from vericlust_drills.drills.scenario import Batch
-from vericlust_owner.kmeans.parameters import settled
+from vericlust_owner.kmeans.parameters import with_defaults
 
 _BLOB_SPACING = 20.0
 
@@ -29,7 +29,7 @@ def make_exercise(batch: Batch, rng: np.random.Generator) -> Exercise:
         # Lloyd takes many iterations on uniform rows, so every shortcut leaves a trace.
         rows = rng.random(shape)
         start = rows[: batch.spec.k]
-        flaw = partial(reference.kmeans_flaw, settled(batch.spec), rows, start)
+        flaw = partial(reference.kmeans_flaw, with_defaults(batch.spec), rows, start)
         return Exercise(Job(batch.spec, rows, start), flaw)
     truth = np.arange(batch.rows) % batch.blobs
     rows = _blob_centers(batch)[truth] + rng.standard_normal(shape)

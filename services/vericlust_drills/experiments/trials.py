@@ -17,7 +17,7 @@ from vericlust_common.protocol.findings import Finding
 from vericlust_common.protocol.payloads import Payload
 from vericlust_drills.experiments.samples import Sample
 from vericlust_owner import kmeans as owner
-from vericlust_owner.kmeans.planning import Exchange
+from vericlust_owner.kmeans.exchange import Exchange
 from vericlust_verifier.kmeans.claims import examine_claim
 
 T = TypeVar("T")

@@ -10,7 +10,7 @@ from vericlust_common.kmeans.seeding import choose_start, require_distinct_rows
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.kmeans.validation import check_rows, check_start
 from vericlust_common.protocol.payloads import Array, Payload
-from vericlust_owner.kmeans.parameters import require_few_medoid_rows, settled
+from vericlust_owner.kmeans.parameters import require_few_medoid_rows, with_defaults
 
 MAX_HISTORY_BYTES = 2**30
 _QUICK_CELLS = 2_000_000
@@ -19,7 +19,7 @@ _QUICK_CELLS = 2_000_000
 
 def admit(request: Payload) -> Admitted:
     """Raises InputError."""
-    spec = settled(request.params_as(KMeansSpec))
+    spec = with_defaults(request.params_as(KMeansSpec))
     if unknown := request.blobs.keys() - {"rows", "start", "weights"}:
         raise InputError(f"a k-means job takes rows, start and weights, not {min(unknown)!r}")
     rows, weights = _rows_and_weights(request)

@@ -28,7 +28,7 @@ _CHECKS_THAT_USE: dict[str, tuple[CheckName, ...]] = {
 }
 
 
-def settled(spec: KMeansSpec) -> KMeansSpec:
+def with_defaults(spec: KMeansSpec) -> KMeansSpec:
     """`spec` with every value that its check needs. Raises InputError."""
     if spec.seed < 0:
         raise InputError(f"the seed must not be negative, and is {spec.seed}")

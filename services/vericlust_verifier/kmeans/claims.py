@@ -64,7 +64,7 @@ def _check_runs(
     established = [_check_run(case) for case in cases]
     if spec.check in ("exact", "sample"):
         for twin in guards.twins_to_replay(cases):
-            replay.settle(twin, "several starts gave the same result")
+            replay.decide(twin, "several starts gave the same result")
     index = min(range(len(cases)), key=lambda index: cases[index].inertia)
     best = established[index]
     figures: Figures = {

@@ -6,10 +6,10 @@ from vericlust_verifier.kmeans.cases import Case, Established
 
 def check(case: Case) -> Established:
     if not case.run.converged:
-        return replay.settle_unconverged(case)
+        return replay.decide_unconverged(case)
     method = case.require_fixed_point()
     if reason := guards.doubt(case):
-        return replay.settle(case, reason)
+        return replay.decide(case, reason)
     rows = len(case.run.labels)
     return Established(
         case.run,

@@ -15,13 +15,13 @@ def check(case: Case) -> Established:
     return _compare(case, "")
 
 
-def settle_unconverged(case: Case) -> Established:
+def decide_unconverged(case: Case) -> Established:
     """Only a replay can tell a run that reached max_iter from one that merely says so."""
     case.require_fitting_centers()
     return settle(case, "the pool says that it did not converge")
 
 
-def settle(case: Case, reason: str) -> Established:
+def decide(case: Case, reason: str) -> Established:
     """Decide a result that a cheaper check left in doubt."""
     return _compare(case, f" The job was replayed because {reason}.")
 

@@ -15,7 +15,7 @@ def check(case: Case) -> Established:
     checked = require_sample(case)
     case.require_fitting_centers()
     if reason := guards.doubt(case, estimate=True):
-        return replay.settle(case, reason)
+        return replay.decide(case, reason)
     return Established(
         case.run,
         f"All {checked:,} secretly sampled rows of {total:,} are with their nearest center, and "

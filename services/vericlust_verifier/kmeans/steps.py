@@ -31,7 +31,7 @@ def check(case: Case) -> Established:
     if not np.array_equal(_recompute(case, run.history, last), run.labels):
         raise Rejection("The labels are not those of the last iteration.")
     if _stands_still(run.history[:last] if run.converged else run.history):
-        return replay.settle(case, "its centers stood still before its last iteration")
+        return replay.decide(case, "its centers stood still before its last iteration")
     drawn = case.draw(last, sample_size(case.spec))
     for step in drawn.tolist():
         _recompute(case, run.history, step)
@@ -43,7 +43,7 @@ def check(case: Case) -> Established:
             {"checked_steps": run.iterations},
         )
     if reason := guards.doubt(case, estimate=True):
-        return replay.settle(case, reason)
+        return replay.decide(case, reason)
     return _spot_checked(case, len(drawn))
 
 

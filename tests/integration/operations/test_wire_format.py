@@ -4,14 +4,14 @@ import json
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from tests.integration.support import small_job
+from tests.paths import ROOT
 from vericlust_common.protocol.credentials import Credential
 
-PAGE = Path(__file__).parents[3] / "docs/wire-format.md"
+PAGE = ROOT / "docs/wire-format.md"
 
 
 # How the program wrote the signed text in the first release.

@@ -11,11 +11,12 @@ import pytest
 import yaml
 
 from tests.integration.support import eventually, small_job
+from tests.paths import ROOT
 from vericlust import Client
 from vericlust.deployment.creation import Blueprint, any_free_port, create_deployment
 from vericlust.deployment.stack import find_redis_server
 
-COMPOSE_FILE = Path(__file__).parents[3] / "docker-compose.yml"
+COMPOSE_FILE = ROOT / "docker-compose.yml"
 REPLICAS = {"worker-a": 2, "verifier": 2}
 
 

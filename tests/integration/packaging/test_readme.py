@@ -6,9 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.paths import ROOT
 from vericlust.cli import main
 
-ROOT = Path(__file__).parents[3]
 README = (ROOT / "README.md").read_text()
 
 

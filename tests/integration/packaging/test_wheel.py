@@ -4,7 +4,8 @@ import sys
 import zipfile
 from pathlib import Path
 
-ROOT = Path(__file__).parents[3]
+from tests.paths import ROOT
+
 LEFTOVERS = shutil.ignore_patterns("__pycache__", "*.egg-info")
 
 

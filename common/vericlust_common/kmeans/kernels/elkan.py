@@ -14,12 +14,12 @@ from .compiling import helper, inlined, kernel
 from .hamerly import (
     ROUND_UP,
     Hamerly,
-    Shard,
     State,
+    Workspace,
     apply_moves,
     queue_expired,
+    relabel,
     screen_rows,
-    settle,
 )
 from .products import PANEL
 from .screening import FLOOR, GAP, UPPER, relative_error
@@ -50,8 +50,8 @@ def bytes_needed(rows: int, k: int) -> int:
 
 
 class Elkan(Hamerly):
-    def __init__(self, state: State, shards: int) -> None:
-        super().__init__(state, shards)
+    def __init__(self, state: State, workspaces: int) -> None:
+        super().__init__(state, workspaces)
         rows, padded = len(state.rows), round_up(len(state.targets.exact), SINGLES)
         self._bounds = Bounds(
             lower=aligned((rows, padded), np.float32, np.empty),
@@ -59,11 +59,11 @@ class Elkan(Hamerly):
             paths=np.zeros(padded, np.float32),
             slack=2.0**-20,
             centers=np.arange(padded, dtype=np.uint32),
-            scores=aligned((shards, PANEL, padded), np.float32),
+            scores=aligned((workspaces, PANEL, padded), np.float32),
         )
 
-    def sweep(self, shard: Shard) -> int:
-        return _sweep(self.state, shard, self._bounds)
+    def sweep(self, workspace: Workspace) -> int:
+        return _sweep(self.state, workspace, self._bounds)
 
     def follow_centers(self) -> None:
         super().follow_centers()
@@ -137,11 +137,13 @@ def _tighten(state: State, bounds: Bounds, row: Integer, nearest: Integer) -> An
 
 
 @helper
-def _rescan(state: State, shard: Shard, bounds: Bounds, moved: Integer, queued: Indices) -> Integer:
+def _rescan(
+    state: State, workspace: Workspace, bounds: Bounds, moved: Integer, queued: Indices
+) -> Integer:
     """Screen rows against every center, renew all their bounds, and keep count of the moves."""
-    panel, scores, padded = shard.panel, bounds.scores[shard.share], len(bounds.paths)
+    panel, scores, padded = workspace.panel, bounds.scores[workspace.share], len(bounds.paths)
     for done in range(0, len(queued), PANEL):
-        lanes = screen_rows(state, shard, queued[done:], state.targets.everyone)
+        lanes = screen_rows(state, workspace, queued[done:], state.targets.everyone)
         for lane in range(0, lanes, SINGLES):
             for first in range(0, padded, SINGLES):
                 simd.transpose(scores, (lane, first), panel.scores, bounds.centers, first)
@@ -156,16 +158,16 @@ def _rescan(state: State, shard: Shard, bounds: Bounds, moved: Integer, queued: 
                 bounds.lower[row, unused] = np.inf
             bounds.lower[row, nearest] = np.inf
             bounds.upper[row] = panel.results[UPPER, lane] + bounds.slack - bounds.paths[nearest]
-            moved = settle(state, shard, moved, row, (nearest, panel.results[GAP, lane]))
+            moved = relabel(state, workspace, moved, row, (nearest, panel.results[GAP, lane]))
     return moved
 
 
 @kernel
-def _sweep(state: State, shard: Shard, bounds: Bounds) -> int:
+def _sweep(state: State, workspace: Workspace, bounds: Bounds) -> int:
     changed = 0
-    for first in range(shard.begin, shard.end, len(shard.queue)):
+    for first in range(workspace.begin, workspace.end, len(workspace.queue)):
         unsettled, moved = 0, np.int64(0)
-        queued = shard.queue[: queue_expired(state, shard, first)]
+        queued = workspace.queue[: queue_expired(state, workspace, first)]
         for slot in range(len(queued)):
             row, upcoming = queued[slot], queued[min(slot + 2, len(queued) - 1)]
             if state.labels[upcoming] < len(state.targets.exact):
@@ -180,10 +182,10 @@ def _sweep(state: State, shard: Shard, bounds: Bounds) -> int:
                     bounds.upper[row] = upper - bounds.paths[nearest]
                     gap = _nearest_other(bounds, row) - upper - bounds.slack
             if gap > 0:
-                moved = settle(state, shard, moved, row, (nearest, np.float32(gap)))
+                moved = relabel(state, workspace, moved, row, (nearest, np.float32(gap)))
             else:
-                shard.queue[unsettled] = row
+                workspace.queue[unsettled] = row
                 unsettled += 1
-        moved = _rescan(state, shard, bounds, moved, shard.queue[:unsettled])
-        changed += apply_moves(state, shard, moved)
+        moved = _rescan(state, workspace, bounds, moved, workspace.queue[:unsettled])
+        changed += apply_moves(state, workspace, moved)
     return changed

@@ -36,14 +36,14 @@ class State(NamedTuple):
     sums: Sums
 
 
-class Shard(NamedTuple):
+class Workspace(NamedTuple):
     """One thread's rows and scratch space."""
 
     share: int
     begin: int
     end: int
     queue: Indices
-    """Rows in doubt. The shard is swept in stretches of this length."""
+    """Rows in doubt. The workspace is swept in stretches of this length."""
     routes: Indices
     """The (row, source, target) of those that changed cluster."""
     panel: Panel
@@ -52,14 +52,14 @@ class Shard(NamedTuple):
 class Hamerly:
     """Screens a row in doubt against every center. The other kernels override both methods."""
 
-    def __init__(self, state: State, shards: int) -> None:
+    def __init__(self, state: State, workspaces: int) -> None:
         self.state = state
         self.stretch = 16_384
         """How many rows to search at a time for those in doubt."""
 
-    def sweep(self, shard: Shard) -> int:
-        """Give the shard's rows their nearest centers, and count those that changed."""
-        return _sweep(self.state, shard)
+    def sweep(self, workspace: Workspace) -> int:
+        """Give the workspace's rows their nearest centers, and count those that changed."""
+        return _sweep(self.state, workspace)
 
     def follow_centers(self) -> None:
         """Loosen the bounds by as much as the centers have just moved."""
@@ -67,38 +67,44 @@ class Hamerly:
 
 
 @inlined
-def queue_expired(state: State, shard: Shard, first: int) -> Integer:
+def queue_expired(state: State, workspace: Workspace, first: int) -> Integer:
     """Queue the rows in doubt in the stretch from `first`, and count them."""
     count = np.uint64(0)
-    for row in range(np.uint64(first), np.uint64(min(first + len(shard.queue), shard.end))):
-        shard.queue[count] = row
+    for row in range(np.uint64(first), np.uint64(min(first + len(workspace.queue), workspace.end))):
+        workspace.queue[count] = row
         count += np.uint64(state.expiry[row] <= state.drift[state.labels[row]])
     return np.int64(count)
 
 
 @inlined
-def settle(state: State, shard: Shard, moved: Integer, row: Integer, verdict: Any) -> Integer:
+def relabel(
+    state: State, workspace: Workspace, moved: Integer, row: Integer, verdict: Any
+) -> Integer:
     """Record a row's (nearest center, gap). `moved` counts the moves noted, before and after."""
     nearest, gap = verdict
     state.expiry[row] = (gap + state.drift[nearest]) * np.float32(ROUND_DOWN)
     source = state.labels[row]
     if source == nearest:
         return moved
-    shard.routes[moved, 0], shard.routes[moved, 1], shard.routes[moved, 2] = row, source, nearest
+    workspace.routes[moved, 0], workspace.routes[moved, 1], workspace.routes[moved, 2] = (
+        row,
+        source,
+        nearest,
+    )
     state.labels[row] = nearest
     return moved + 1
 
 
 @inlined
-def apply_moves(state: State, shard: Shard, moved: Integer) -> Integer:
-    transfer(state.sums, shard.share, state.rows, state.weights, shard.routes[:moved])
+def apply_moves(state: State, workspace: Workspace, moved: Integer) -> Integer:
+    transfer(state.sums, workspace.share, state.rows, state.weights, workspace.routes[:moved])
     return moved
 
 
 @inlined
-def screen_rows(state: State, shard: Shard, queued: Indices, candidates: Indices) -> int:
+def screen_rows(state: State, workspace: Workspace, queued: Indices, candidates: Indices) -> int:
     """Find the nearest candidates of the first rows in `queued`, and count the lanes filled."""
-    panel, lanes = shard.panel, min(PANEL, len(queued))
+    panel, lanes = workspace.panel, min(PANEL, len(queued))
     for lane in range(np.uint64(min(len(panel.rows), len(queued)))):
         panel.rows[lane] = queued[lane]
     screen(panel, state.narrow, state.targets, candidates)
@@ -107,15 +113,15 @@ def screen_rows(state: State, shard: Shard, queued: Indices, candidates: Indices
 
 
 @kernel
-def _sweep(state: State, shard: Shard) -> int:
-    panel, changed = shard.panel, 0
-    for first in range(shard.begin, shard.end, len(shard.queue)):
-        queued, moved = shard.queue[: queue_expired(state, shard, first)], np.int64(0)
+def _sweep(state: State, workspace: Workspace) -> int:
+    panel, changed = workspace.panel, 0
+    for first in range(workspace.begin, workspace.end, len(workspace.queue)):
+        queued, moved = workspace.queue[: queue_expired(state, workspace, first)], np.int64(0)
         for done in range(0, len(queued), PANEL):
-            for lane in range(screen_rows(state, shard, queued[done:], state.targets.everyone)):
+            for lane in range(screen_rows(state, workspace, queued[done:], state.targets.everyone)):
                 verdict = panel.nearest[lane], panel.results[GAP, lane]
-                moved = settle(state, shard, moved, panel.rows[lane], verdict)
-        changed += apply_moves(state, shard, moved)
+                moved = relabel(state, workspace, moved, panel.rows[lane], verdict)
+        changed += apply_moves(state, workspace, moved)
     return changed
 
 

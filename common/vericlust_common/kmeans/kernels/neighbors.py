@@ -15,12 +15,12 @@ from .compiling import helper, kernel
 from .hamerly import (
     ROUND_UP,
     Hamerly,
-    Shard,
     State,
+    Workspace,
     apply_moves,
     queue_expired,
+    relabel,
     screen_rows,
-    settle,
 )
 from .products import PANEL
 from .screening import GAP, UPPER
@@ -57,8 +57,8 @@ class Neighborhoods(NamedTuple):
 
 
 class Neighbors(Hamerly):
-    def __init__(self, state: State, shards: int) -> None:
-        super().__init__(state, shards)
+    def __init__(self, state: State, workspaces: int) -> None:
+        super().__init__(state, workspaces)
         k, width = state.targets.exact.shape
         self.stretch = max(self.stretch, 512 * k)
         self._near = Neighborhoods(
@@ -69,42 +69,48 @@ class Neighbors(Hamerly):
             radii=np.zeros(k),
             fresh_radii=np.zeros(k),
             renew_at=np.zeros(k),
-            seen=np.zeros((shards, k + 16), np.float32),
+            seen=np.zeros((workspaces, k + 16), np.float32),
             columns=aligned((width, round_up(k, _STRIDE)), np.float64),
         )
         self._near.columns[:, k:] = np.inf
-        longest = min(self.stretch, len(state.rows) // shards + 1)
-        self._sorted = np.empty((shards, longest), np.uint32)
-        self._ends = np.empty((shards, k + 16), np.uint32)
+        longest = min(self.stretch, len(state.rows) // workspaces + 1)
+        self._sorted = np.empty((workspaces, longest), np.uint32)
+        self._ends = np.empty((workspaces, k + 16), np.uint32)
 
-    def sweep(self, shard: Shard) -> int:
-        scratch = self._sorted[shard.share], self._ends[shard.share]
-        return _sweep(self.state, shard, self._near, *scratch)
+    def sweep(self, workspace: Workspace) -> int:
+        scratch = self._sorted[workspace.share], self._ends[workspace.share]
+        return _sweep(self.state, workspace, self._near, *scratch)
 
     def follow_centers(self) -> None:
         _survey(self.state, self._near)
 
 
 @helper
-def _rescan(state: State, shard: Shard, near: Neighborhoods, moved: Integer, batch: Any) -> Integer:
+def _rescan(
+    state: State, workspace: Workspace, near: Neighborhoods, moved: Integer, batch: Any
+) -> Integer:
     """Screen a batch of (rows, candidates), and keep count of the moves."""
-    panel, (queued, candidates) = shard.panel, batch
+    panel, (queued, candidates) = workspace.panel, batch
     for done in range(0, len(queued), PANEL):
-        for lane in range(screen_rows(state, shard, queued[done:], candidates)):
+        for lane in range(screen_rows(state, workspace, queued[done:], candidates)):
             row, nearest = panel.rows[lane], panel.nearest[lane]
             upper = panel.results[UPPER, lane]
-            near.seen[shard.share, nearest] = max(near.seen[shard.share, nearest], upper)
+            near.seen[workspace.share, nearest] = max(near.seen[workspace.share, nearest], upper)
             cap = min(near.caps[nearest], near.caps[state.labels[row]])
-            moved = settle(state, shard, moved, row, (nearest, min(panel.results[GAP, lane], cap)))
+            moved = relabel(
+                state, workspace, moved, row, (nearest, min(panel.results[GAP, lane], cap))
+            )
     return moved
 
 
 @kernel
-def _sweep(state: State, shard: Shard, near: Neighborhoods, grouped: Indices, ends: Indices) -> int:
+def _sweep(
+    state: State, workspace: Workspace, near: Neighborhoods, grouped: Indices, ends: Indices
+) -> int:
     """Group the rows in doubt by cluster, and screen each group against the cluster's list."""
     k, changed = len(state.targets.exact), 0
-    for first in range(shard.begin, shard.end, len(shard.queue)):
-        queued = shard.queue[: queue_expired(state, shard, first)]
+    for first in range(workspace.begin, workspace.end, len(workspace.queue)):
+        queued = workspace.queue[: queue_expired(state, workspace, first)]
         for cluster in range(k + 1):
             ends[cluster] = 0
         for row in queued:
@@ -123,13 +129,15 @@ def _sweep(state: State, shard: Shard, near: Neighborhoods, grouped: Indices, en
             if size <= near.members.shape[1] and (
                 len(group) * (k + _PANEL_COST) >= PANEL * (size + _PANEL_COST)
             ):
-                moved = _rescan(state, shard, near, moved, (group, near.members[cluster, :size]))
+                moved = _rescan(
+                    state, workspace, near, moved, (group, near.members[cluster, :size])
+                )
             else:  # These rows are better off sharing full panels with others.
                 for row in group:
                     queued[unlisted] = row
                     unlisted += 1
-        moved = _rescan(state, shard, near, moved, (queued[:unlisted], state.targets.everyone))
-        changed += apply_moves(state, shard, moved)
+        moved = _rescan(state, workspace, near, moved, (queued[:unlisted], state.targets.everyone))
+        changed += apply_moves(state, workspace, moved)
     return changed
 
 

@@ -20,7 +20,7 @@ def split_rows(shape: tuple[int, ...], threads: int) -> list[slice]:
     return [slice(rows * part // parts, rows * (part + 1) // parts) for part in range(parts)]
 
 
-class Team:
+class RowThreadPool:
     """The calling thread and `size - 1` others."""
 
     def __init__(self, size: int) -> None:
@@ -55,5 +55,5 @@ class Team:
 def map_rows(work: Callable[[slice], Result], shape: tuple[int, ...], threads: int) -> list[Result]:
     """Call `work` on ranges that cover the rows, in parallel."""
     spans = split_rows(shape, threads)
-    with Team(len(spans)) as team:
-        return team.map(work, spans)
+    with RowThreadPool(len(spans)) as pool:
+        return pool.map(work, spans)

@@ -1,6 +1,5 @@
 import pickle
 import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from tests.paths import ROOT
 from vericlust import EncryptedMeanShift, InputError, KMeans, RejectedError
 from vericlust_common.protocol import signing
 
@@ -123,7 +123,7 @@ def test_advice_names_the_estimators_parameters_and_not_the_commands_options(par
 
 
 def test_the_example_in_the_manual_runs(capsys):
-    page = (Path(__file__).parents[3] / "docs/python.md").read_text()
+    page = (ROOT / "docs/python.md").read_text()
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
     assert "local optimum" in capsys.readouterr().out
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from tests.unit.checks.helpers import Attempt, altered, cloud, column
+from tests.unit.verifier.helpers import Attempt, altered, cloud, column
 from vericlust_common.kmeans.robust import median_range
 
 

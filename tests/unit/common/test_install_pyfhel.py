@@ -5,13 +5,13 @@ import os
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 
+from tests.paths import ROOT
 from vericlust_common import install_pyfhel
 
-CONSTRAINTS = (Path(__file__).parents[3] / "constraints.txt").read_text().splitlines()
+CONSTRAINTS = (ROOT / "constraints.txt").read_text().splitlines()
 
 
 @pytest.fixture(autouse=True)

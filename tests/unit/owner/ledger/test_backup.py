@@ -13,7 +13,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.unit.ledger.support import add_job, end_job, fill, shipment
+from tests.unit.owner.ledger.support import add_job, end_job, fill, shipment
 from vericlust import InputError, UnfinishedError, backup, restore
 from vericlust.cli import main
 from vericlust.deployment.creation import Blueprint, create_deployment

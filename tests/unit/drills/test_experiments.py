@@ -1,12 +1,12 @@
 import csv
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from tests.unit.checks.helpers import cloud
+from tests.paths import ROOT
+from tests.unit.verifier.helpers import cloud
 from vericlust.cli import main
 from vericlust_drills.experiments import read_grid, sweep
 from vericlust_drills.experiments.trials import rate
@@ -91,13 +91,13 @@ def test_traps_are_measured_on_files_from_the_data_folder(run, tmp_path):
 
 
 def test_a_researchers_own_cheat_is_loaded_by_name(run):
-    cheat = "tests.unit.checks.test_experiments:swap_first_label"
+    cheat = "tests.unit.drills.test_experiments:swap_first_label"
     (record,) = run(f'trials = 3\ncheats = ["{cheat}"]\n{DATA}checks = {{ exact = {{}} }}')
     assert record["rejected"] == 3
 
 
 def test_another_local_optimum_counts_as_altered_and_not_as_wrong(run):
-    cheat = "tests.unit.checks.test_experiments:start_elsewhere"
+    cheat = "tests.unit.drills.test_experiments:start_elsewhere"
     (record,) = run(f'trials = 3\ncheats = ["{cheat}"]\n{DATA}checks = {{ exact = {{}} }}')
     assert (record["released_altered"], record["released_wrong"]) == (3, 0)
 
@@ -132,6 +132,6 @@ def test_the_interval_is_wilsons(caught, trials):
 
 
 def test_the_shipped_grids_can_be_read():
-    paths = list((Path(__file__).parents[3] / "experiments").glob("*.toml"))
+    paths = list((ROOT / "experiments").glob("*.toml"))
     assert paths
     assert all(read_grid(path).data for path in paths)

@@ -4,7 +4,7 @@ import re
 import numpy as np
 import pytest
 
-from tests.unit.checks.helpers import CHECKS, Attempt, altered, cloud, column
+from tests.unit.verifier.helpers import CHECKS, Attempt, altered, cloud, column
 from vericlust_common.errors import MalformedError
 from vericlust_common.kmeans.params import ResultParams, sample_size
 from vericlust_common.kmeans.spec import KMeansSpec

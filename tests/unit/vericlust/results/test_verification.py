@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from tests.paths import ROOT, STORED
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,6 @@ from vericlust.results.outputs import write_outputs
 from vericlust.results.result import Result
 from vericlust_worker.cheating import Cheater
 
-STORED = Path(__file__).parents[2] / "stored"
 DATA = "who;a;b\nann;0,5;700\nbob;NA;1\ncy;0,25;900\ndee;10,5;100\neve;11;140\n"
 KMEANS = "kmeans data.csv -k 2 --missing drop --scale standard --id who --decimal comma --out out"
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.unit.checks.helpers import CHECKS, Attempt, cloud, column
+from tests.unit.verifier.helpers import CHECKS, Attempt, cloud, column
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans.params import TaskParams
 from vericlust_drills.experiments.grids import Data

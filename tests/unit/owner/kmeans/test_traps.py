@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.unit.checks.helpers import Attempt, altered, cloud, column
+from tests.unit.verifier.helpers import Attempt, altered, cloud, column
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.kinds import Context
 from vericlust_common.kmeans.params import TaskParams

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.unit.kernels.reference import jobs, squared_distances
+from tests.unit.common.kmeans.reference import jobs, squared_distances
 from vericlust_common.kmeans import lloyd
 from vericlust_common.kmeans.statistics import cluster_means, inertia
 from vericlust_verifier.fixed_point import (

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from tests.unit.kernels.reference import jobs
+from tests.unit.common.kmeans.reference import jobs
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans import lloyd
 from vericlust_common.kmeans.validation import check_rows, check_start

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.unit.ledger.support import add_job, end_job, ledger_bytes, shipment
+from tests.unit.owner.ledger.support import add_job, end_job, ledger_bytes, shipment
 from vericlust_common.protocol.events import Event
 from vericlust_common.protocol.messages import Party
 from vericlust_common.protocol.records import JobState

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.unit.checks.helpers import Attempt, cloud
+from tests.unit.verifier.helpers import Attempt, cloud
 from vericlust_common.errors import InputError
 
 BUDGET = {"check": "traps", "budget": 1.0, "hourly_price": 1.0, "iterations_per_hour": 50.0}

@@ -1,7 +1,6 @@
 import base64
 import json
 import pickle
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -11,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.integration.support import small_job
+from tests.paths import STORED
 from vericlust import InputError, Job, KMeansSpec, Receipt
 from vericlust.cli import main
 from vericlust.embedded import Embedded
@@ -22,7 +22,7 @@ from vericlust_common.protocol.receipts import PublicKeys, sign_receipt
 from vericlust_common.protocol.verdicts import Verdict
 from vericlust_worker.cheating import Cheater
 
-FORMAT_1 = Path(__file__).parents[2] / "stored/format-1/result/receipt.json"
+FORMAT_1 = STORED / "format-1/result/receipt.json"
 OWNER = signing.new_key()
 
 
@@ -279,7 +279,7 @@ def test_no_deployment_vouches_for_a_receipt_that_it_did_not_sign(saved, tmp_pat
     assert main(["init", where[1]]) == 0
     assert main(["receipt", str(saved), *where]) == 1
     assert "embedded job" in capsys.readouterr().out
-    assert main(["receipt", str(Path(__file__).parents[2] / "stored/format-1/result"), *where]) == 1
+    assert main(["receipt", str(STORED / "format-1/result"), *where]) == 1
     assert "another deployment" in capsys.readouterr().out
 
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from sklearn.cluster import KMeans
 
-from tests.unit.kernels.reference import jobs, make_rows, plain_lloyd, squared_distances
+from tests.unit.common.kmeans.reference import jobs, make_rows, plain_lloyd, squared_distances
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans import lloyd
 from vericlust_common.kmeans.statistics import inertia

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.unit.kernels.reference import jobs
+from tests.unit.common.kmeans.reference import jobs
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans import lloyd
 from vericlust_common.kmeans.seeding import choose_start

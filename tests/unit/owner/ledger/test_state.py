@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.unit.ledger.support import add_job, end_job, fill
+from tests.unit.owner.ledger.support import add_job, end_job, fill
 from vericlust import InputError
 from vericlust.cli import main
 from vericlust.deployment.creation import create_deployment

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.unit.ledger.support import add_job, end_job
+from tests.paths import STORED
+from tests.unit.owner.ledger.support import add_job, end_job
 from vericlust import InputError
 from vericlust_owner.ledger import LEDGER_FORMAT, Ledger, database
 
-STORED = Path(__file__).parents[2] / "stored"
 LEDGER = "deployment/state/ledger.sqlite"
 
 

@@ -57,7 +57,7 @@ def _try(sample: Sample, before: Integer, trial: Integer, row: int, ceiling: flo
 
 
 @kernel
-def spread(
+def choose(
     sample: Sample, chances: Doubles, chosen: Indices, begin: int, current: Integer
 ) -> tuple[int, Integer]:
     """Fill `chosen` from `begin` on, until it is full or no row is left apart from those in it.

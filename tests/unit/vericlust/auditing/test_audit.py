@@ -9,7 +9,7 @@ from scipy.cluster.vq import kmeans2
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, make_blobs
 
-from tests.unit.checks.helpers import Attempt, cloud
+from tests.unit.verifier.helpers import Attempt, cloud
 from vericlust.auditing import Cause, audit
 from vericlust_common.errors import InputError
 from vericlust_drills.experiments.grids import Data
