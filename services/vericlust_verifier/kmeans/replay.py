@@ -18,7 +18,7 @@ def check(case: Case) -> Established:
 def decide_unconverged(case: Case) -> Established:
     """Only a replay can tell a run that reached max_iter from one that merely says so."""
     case.require_fitting_centers()
-    return settle(case, "the pool says that it did not converge")
+    return decide(case, "the pool says that it did not converge")
 
 
 def decide(case: Case, reason: str) -> Established:
