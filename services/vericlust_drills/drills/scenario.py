@@ -11,7 +11,7 @@ from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.protocol.events import Event
 from vericlust_common.protocol.messages import Name
 from vericlust_common.protocol.records import JobOptions
-from vericlust_owner.kmeans.parameters import settled
+from vericlust_owner.kmeans.parameters import with_defaults
 from vericlust_owner.settings import OwnerSettings
 from vericlust_worker.cheating import Cheater
 
@@ -104,7 +104,7 @@ class Batch(_Table, frozen=True, kw_only=True):
         if isinstance(self.spec, MeanShiftSpec):
             self.spec.validate()
             return
-        settled(self.spec)
+        with_defaults(self.spec)
         if self.spec.algorithm != "kmeans" or self.spec.n_init != 1:
             raise ValueError("a drill's own check knows only means, from a single start")
         if self.spec.k > self.rows:

@@ -11,7 +11,7 @@ from vericlust_common.protocol.payloads import Payload
 from vericlust_drills.experiments.grids import DetectionGrid
 from vericlust_drills.experiments.samples import Sample, Source
 from vericlust_drills.experiments.trials import Record, Trial, rate, seeded, timed
-from vericlust_owner.kmeans.parameters import settled
+from vericlust_owner.kmeans.parameters import with_defaults
 from vericlust_worker.cheating import Cheater
 
 HONEST = "honest"
@@ -19,7 +19,7 @@ HONEST = "honest"
 
 def measure(grid: DetectionGrid, source: Source) -> Iterator[Record]:
     for check in grid.checks:  # refuse a mistake now, and not after an hour's sweep
-        settled(grid.spec(check, k=1, seed=0))
+        with_defaults(grid.spec(check, k=1, seed=0))
     for check in grid.checks:
         tallies = _tally(grid, source, check)
         for cheat in grid.cheats:
