@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -31,6 +31,7 @@ from vericlust_common.protocol.payloads import Array
 from vericlust_common.protocol.receipts import Receipt
 
 RandomState = int | np.random.RandomState | None
+Spec = TypeVar("Spec", KMeansSpec, MeanShiftSpec)
 
 
 class _CheckedClusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -71,6 +72,13 @@ class _CheckedClusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         if isinstance(self.random_state, Integral):
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**31))
+
+    def _spec(self, spec_type: type[Spec], **translated: Any) -> Spec:
+        """Build a spec from the parameters that have its fields' names, and from `translated`."""
+        given = self.get_params(deep=False) | {"seed": self._seed()} | translated
+        return spec_type(
+            **{name: given[name] for name in spec_type.__struct_fields__ & given.keys()}
+        )
 
     def _run(self, job: Job) -> Outcome:
         outcome = run(job, self.deployment, threads=self.threads)
@@ -140,17 +148,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _CheckedClustere
         rows = self._rows(X, fitting=True)
         if isinstance(self.init, str) and self.init != "k-means++":
             raise InputError(f"init must be 'k-means++' or an array of centers, not {self.init!r}")
-        spec = KMeansSpec(
+        spec = self._spec(
+            KMeansSpec,
             k=self.n_clusters,
             algorithm="kmeans" if self.algorithm in ("lloyd", "elkan") else self.algorithm,
-            seed=self._seed(),
             n_init=1 if self.n_init == "auto" else self.n_init,
-            max_iter=self.max_iter,
-            check=self.check,
-            method=self.method,
-            alpha=self.alpha,
-            beta=self.beta,
-            theta=self.theta,
         )
         init = in_columns_of(X, self.init, "init")
         start = None if isinstance(init, str) else as_rows(init, "init")
@@ -241,15 +243,7 @@ class EncryptedMeanShift(_CheckedClusterer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         rows = self._rows(X, fitting=True)
-        spec = MeanShiftSpec(
-            bandwidth=self.bandwidth,
-            assisted=self.assisted,
-            kernel=self.kernel,
-            labelling=self.labelling,
-            components=self.components,
-            clusters=self.clusters,
-            seed=self._seed(),
-        )
+        spec = self._spec(MeanShiftSpec)
         try:
             outcome = self._run(Job(spec, rows))
         except InputError as error:

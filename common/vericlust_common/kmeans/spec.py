@@ -1,12 +1,17 @@
 """What a user asks of a k-means job, and what comes back beside labels and centers."""
 
-from typing import Literal
+from functools import partial
+from typing import Annotated, Literal
 
 import msgspec
+
+from vericlust_common.parameters import Help, Seed
 
 Algorithm = Literal["kmeans", "kmedians", "kmedoids"]
 CheckName = Literal["exact", "sample", "traps", "steps", "replay"]
 Method = Literal["auto", "triangle", "voronoi", "brute"]
+
+_checking = partial(Help, section="Checking the result")
 
 
 class KMeansSpec(
@@ -19,24 +24,27 @@ class KMeansSpec(
 ):
     """The params of a request, whose blobs are `rows` and, if wanted, `start` and `weights`."""
 
-    k: int
-    algorithm: Algorithm = "kmeans"
-    seed: int = 0
-    """Chooses the starting centers, and nothing that a check depends on."""
-    n_init: int = 1
-    max_iter: int | None = None
-    check: CheckName = "exact"
-    method: Method = "auto"
-    """How the fixed-point test looks for a nearer center."""
-    alpha: float | None = None
-    beta: float | None = None
-    """If at most a share beta is right, catch it with probability alpha. None: by the check."""
-    theta: int | None = None
-    """The iterations that traps force."""
-    budget: float | None = None
+    k: Annotated[int, Help("The number of clusters.", ("-k", "--clusters"), metavar="K")]
+    algorithm: Annotated[Algorithm, Help("What a cluster's center is.")] = "kmeans"
+    seed: Seed = 0
+    n_init: Annotated[int, Help("Run from so many starts, and keep the best.")] = 1
+    max_iter: Annotated[int | None, Help("Stop after so many iterations, converged or not.")] = None
+    check: Annotated[CheckName, _checking("How to check the result.")] = "exact"
+    method: Annotated[Method, _checking("How the check looks for a nearer center.")] = "auto"
+    alpha: Annotated[
+        float | None, _checking("sample, traps, steps: the chance to catch a cheat.")
+    ] = None
+    beta: Annotated[
+        float | None, _checking("sample, traps, steps: a cheat has at most this share right.")
+    ] = None
+    """If alpha or beta is None, the check's own default applies."""
+    theta: Annotated[int | None, _checking("traps: the iterations to force.")] = None
+    budget: Annotated[
+        float | None, _checking("traps: force the iterations that this sum buys.")
+    ] = None
     """Sets theta to budget / hourly_price * iterations_per_hour."""
-    hourly_price: float | None = None
-    iterations_per_hour: float | None = None
+    hourly_price: Annotated[float | None, _checking("For --budget.")] = None
+    iterations_per_hour: Annotated[float | None, _checking("For --budget.")] = None
 
 
 class KMeansSummary(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,11 +1,12 @@
 """What a user asks of an encrypted mean-shift job, and what a finished one reports."""
 
 import math
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
 from vericlust_common.errors import InputError
+from vericlust_common.parameters import Help, Seed
 
 KernelName = Literal["chebyshev", "paper"]
 Labelling = Literal["owner", "worker"]
@@ -22,16 +23,19 @@ class MeanShiftSpec(
 ):
     """The params of a request, whose one blob is `rows`."""
 
-    bandwidth: float | None = None
-    """In the rows' units. The plan chooses one if this is None."""
-    assisted: bool = False
-    kernel: KernelName = "chebyshev"
-    labelling: Labelling = "owner"
-    components: int | None = None
-    """Project the rows onto this many principal components first."""
-    clusters: int | None = None
-    """Look for a bandwidth that gives this many clusters. Unused if a bandwidth is given."""
-    seed: int = 0
+    bandwidth: Annotated[
+        float | None, Help("The kernel's width. The plan finds one by default.", metavar="H")
+    ] = None
+    """In the rows' units."""
+    assisted: Annotated[
+        bool, Help("Have the owner encrypt again between rounds; suits large data.")
+    ] = False
+    kernel: Annotated[KernelName, Help("The polynomial that weighs rows.")] = "chebyshev"
+    labelling: Annotated[Labelling, Help("Who labels the rows.")] = "owner"
+    components: Annotated[int | None, Help("Project onto so many principal components.")] = None
+    clusters: Annotated[int | None, Help("Look for a bandwidth that gives so many.")] = None
+    """Unused if a bandwidth is given."""
+    seed: Seed = 0
 
     def validate(self) -> None:
         """Raises InputError."""

@@ -1,44 +1,26 @@
 """`vericlust meanshift`."""
 
-from dataclasses import asdict, dataclass
 from typing import Annotated
 
 import msgspec
 import typer
 
 from vericlust.cli.data import DataOptions
-from vericlust.cli.options import Seed, grouped, option, print_json, tell
+from vericlust.cli.options import grouped, option, print_json, tell
 from vericlust.cli.presenting import OutputOptions
 from vericlust.cli.submitting import RunOptions
 from vericlust.jobs import Job
 from vericlust.results.origins import Origin
 from vericlust.wording import counted, duration
 from vericlust_common.meanshift.ckks import require_pyfhel
-from vericlust_common.meanshift.spec import KernelName, Labelling, MeanShiftSpec
+from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_owner.meanshift import Preview, preview
-
-
-@dataclass(frozen=True)
-class _Parameters:
-    """The fields of MeanShiftSpec."""
-
-    bandwidth: Annotated[
-        float | None, option("The kernel's width. The plan finds one by default.", metavar="H")
-    ] = None
-    assisted: Annotated[
-        bool, option("Have the owner encrypt again between rounds; suits large data.", "--assisted")
-    ] = False
-    kernel: Annotated[KernelName, option("The polynomial that weighs rows.")] = "chebyshev"
-    labelling: Annotated[Labelling, option("Who labels the rows.")] = "owner"
-    components: Annotated[int | None, option("Project onto so many principal components.")] = None
-    clusters: Annotated[int | None, option("Look for a bandwidth that gives so many.")] = None
-    seed: Seed = 0
 
 
 @grouped
 def meanshift(
     source: DataOptions,
-    parameters: _Parameters,
+    spec: MeanShiftSpec,
     output: OutputOptions,
     running: RunOptions,
     dry_run: Annotated[bool, option("Print the plan, and encrypt nothing.", "--dry-run")] = False,
@@ -53,7 +35,6 @@ def meanshift(
         if running.deployment is None:
             require_pyfhel()
     table = source.read()
-    spec = MeanShiftSpec(**asdict(parameters))
     plan = preview(table.rows, spec)
     if not dry_run:
         tell(_describe(plan))

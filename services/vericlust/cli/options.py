@@ -7,10 +7,12 @@ from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import msgspec
 import typer
+
+from vericlust_common.parameters import SEED, Help
 
 RUNNING = "Running the job"
 
@@ -20,15 +22,18 @@ def option(help: str, *names: str, panel: str | None = None, **settings: Any) ->
     return typer.Option(*names, help=help, rich_help_panel=panel, case_sensitive=False, **settings)
 
 
+def _described(help: Help, *names: str) -> Any:
+    settings = {"metavar": help.metavar, "min": help.minimum, "max": help.maximum}
+    return option(help.text, *(help.flags or names), panel=help.section, **settings)
+
+
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
 Json = Annotated[bool, option("Print one JSON object on standard output.", "--json")]
 Out = Annotated[
     Path | None,
     option("Write labels.csv, centers.csv, receipt.json and report.html here.", metavar="DIR"),
 ]
-Seed = Annotated[
-    int, option("Fixes the random choices, but none that a check depends on.", min=0, max=2**32 - 1)
-]
+Seed = Annotated[int, _described(SEED)]
 
 _deployment = {"envvar": "VERICLUST_DEPLOYMENT", "metavar": "DIR"}
 Deployment = Annotated[
@@ -42,12 +47,10 @@ OptionalDeployment = Annotated[
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer the fields of each dataclass among a command's parameters as options of its own."""
+    """Turn each field of a command's dataclass or spec parameters into an option of its own."""
     parameters = inspect.signature(command).parameters
     groups = {
-        name: inspect.signature(each.annotation).parameters
-        for name, each in parameters.items()
-        if isinstance(each.annotation, type) and is_dataclass(each.annotation)
+        name: fields for name, each in parameters.items() if (fields := _fields(each.annotation))
     }
 
     @wraps(command)
@@ -66,6 +69,24 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
     flat.__signature__ = inspect.Signature(offered)  # type: ignore[attr-defined]
     flat.__annotations__ = {each.name: each.annotation for each in offered}
     return flat
+
+
+def _fields(group: Any) -> dict[str, inspect.Parameter]:
+    """The options of a dataclass or a job's spec, by name. Any other type has none."""
+    if not isinstance(group, type):
+        return {}
+    if issubclass(group, msgspec.Struct):
+        return {
+            name: _as_option(each) for name, each in inspect.signature(group).parameters.items()
+        }
+    return dict(inspect.signature(group).parameters) if is_dataclass(group) else {}
+
+
+def _as_option(field: inspect.Parameter) -> inspect.Parameter:
+    kind, help = get_args(field.annotation)
+    # Naming a switch keeps typer from adding its --no- form.
+    names = [f"--{field.name.replace('_', '-')}"] if field.default is False else []
+    return field.replace(annotation=Annotated[kind, _described(help, *names)])
 
 
 def print_json(value: object) -> None:
