@@ -16,7 +16,10 @@ from vericlust.deployment.creation import any_free_port
 from vericlust.deployment.stack import find_redis_server
 from vericlust_drills.drills.proxy import Proxy
 
-QUICK = ("owner-killed", "redis-full", "stop-early", "duplicated-messages")
+QUICK = (
+    *("redis-restarted", "redis-wiped", "redis-full"),
+    *("owner-killed", "stop-early", "duplicated-messages"),
+)
 MISSED = """
 pools = [{ name = "a" }, { name = "idle", workers = 0 }]
 jobs = [{ count = 1 }]

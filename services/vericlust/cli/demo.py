@@ -18,16 +18,16 @@ from vericlust_common.errors import UnfinishedError
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.ckks import find_pyfhel
 from vericlust_common.meanshift.spec import MeanShiftSpec
-from vericlust_common.protocol.events import Event
+from vericlust_common.protocol.events import Action, Event
 from vericlust_common.protocol.records import AttemptState
 from vericlust_worker.cheating import Cheater
 from vericlust_worker.handler import handle_honestly
 
 _CHEAT = "stop-early:iterations=3"
 _STORY = {
-    "attempt.started": "  -> The owner sends the job to the pool '{pool}'.",
-    "attempt.rejected": "  x  Rejected, and '{pool}' is quarantined. {detail}",
-    "attempt.accepted": "  ok The verifier accepts the result of '{pool}'.",
+    Action.ATTEMPT_STARTED: "  -> The owner sends the job to the pool '{pool}'.",
+    Action.ATTEMPT_REJECTED: "  x  Rejected, and '{pool}' is quarantined. {detail}",
+    Action.ATTEMPT_ACCEPTED: "  ok The verifier accepts the result of '{pool}'.",
 }
 Runner = Callable[[Job], Outcome]
 

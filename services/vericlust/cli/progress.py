@@ -5,24 +5,24 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from vericlust.cli.options import tell
-from vericlust_common.protocol.events import Event
+from vericlust_common.protocol.events import Action, Event
 
 _LINES = {
-    "attempt.started": "Attempt {attempt}: sent to the pool {pool}.",
-    "attempt.rejected": "Attempt {attempt}: the result of {pool} was rejected. {detail}",
-    "attempt.lost": "Attempt {attempt} was lost: {detail}",
-    "attempt.interrupted": "Attempt {attempt} was interrupted: {detail}",
-    "job.waiting": "Waiting: {detail}.",
-    "attempt.returned": "Attempt {attempt} was handed back: {detail}",
+    Action.ATTEMPT_STARTED: "Attempt {attempt}: sent to the pool {pool}.",
+    Action.ATTEMPT_REJECTED: "Attempt {attempt}: the result of {pool} was rejected. {detail}",
+    Action.ATTEMPT_LOST: "Attempt {attempt} was lost: {detail}",
+    Action.ATTEMPT_INTERRUPTED: "Attempt {attempt} was interrupted: {detail}",
+    Action.JOB_WAITING: "Waiting: {detail}.",
+    Action.ATTEMPT_RETURNED: "Attempt {attempt} was handed back: {detail}",
 }
 _STAGES = {
-    "job.submitted": "waiting for a pool",
-    "job.preparing": "choosing the start or the plan, then waiting for a pool",
-    "attempt.started": "planning, and waiting for a worker of {pool}",
-    "task.started": "{pool} is computing",
-    "check.started": "the verifier is checking",
-    "attempt.rejected": "waiting for another pool",
-    "attempt.accepted": "fetching the result",
+    Action.JOB_SUBMITTED: "waiting for a pool",
+    Action.JOB_PREPARING: "choosing the start or the plan, then waiting for a pool",
+    Action.ATTEMPT_STARTED: "planning, and waiting for a worker of {pool}",
+    Action.TASK_STARTED: "{pool} is computing",
+    Action.CHECK_STARTED: "the verifier is checking",
+    Action.ATTEMPT_REJECTED: "waiting for another pool",
+    Action.ATTEMPT_ACCEPTED: "fetching the result",
 }
 
 

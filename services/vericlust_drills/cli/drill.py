@@ -74,8 +74,8 @@ def _list(scenarios: list[Scenario], as_json: bool) -> None:
 def _run(scenarios: list[Scenario], out: Path, parallel: int, *, quietly: bool) -> list[Summary]:
     from vericlust.deployment.stack import ending_on_signals
     from vericlust.results.outputs import require_writable
-    from vericlust_drills.drills.conducting import conduct_all
     from vericlust_drills.drills.report import Summary, write_report
+    from vericlust_drills.drills.runner import run_scenarios
 
     if len({scenario.name for scenario in scenarios}) < len(scenarios):
         raise InputError("two scenarios have the same name, so one report would replace the other")
@@ -83,15 +83,15 @@ def _run(scenarios: list[Scenario], out: Path, parallel: int, *, quietly: bool) 
     say = tell if quietly else lambda line: typer.echo(printable(line))
     tell(f"Running {counted(len(scenarios), 'drill')}, each on a private stack")
     summaries = []
-    with ending_on_signals(), closing(conduct_all(scenarios, out, parallel)) as records:
+    with ending_on_signals(), closing(run_scenarios(scenarios, out, parallel)) as records:
         for record in records:
             summaries.append(summary := Summary.of(record))
             page = write_report(record, summary, out)
             verdict = "passed" if summary.passed else "FAILED"
             say(f"{verdict}  {summary.name:<22}{duration(summary.figures.seconds):>8}  {page}")
-            for finding in summary.expectations if len(scenarios) == 1 else summary.failures:
-                verdict = "held" if finding.held else "FAILED"
-                say(f"  {verdict:<8}{finding.name}: {finding.evidence}")
+            for expectation in summary.expectations if len(scenarios) == 1 else summary.failures:
+                verdict = "held" if expectation.held else "FAILED"
+                say(f"  {verdict:<8}{expectation.name}: {expectation.evidence}")
     if len(summaries) > 1:
         say(f"{sum(each.passed for each in summaries)} of {len(summaries)} drills passed")
     return summaries

@@ -1,5 +1,5 @@
 """Drills: faults and cheats against a private, real stack, judged from the outside.
 
-A `Scenario` is conducted on a `Rig`, which yields a `Record`. The judge and the report read
-nothing but that record.
+A `Scenario` runs on a `DrillDeployment`, which yields a `Record`. The judge and the report
+read nothing but that record.
 """

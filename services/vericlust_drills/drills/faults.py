@@ -1,4 +1,4 @@
-"""What each fault does to a rig. It counts its own effect, which the judge wants as proof."""
+"""Injects each kind of fault, and counts its effect, which the judge wants as proof."""
 
 import signal
 import threading
@@ -13,10 +13,10 @@ from redis import AuthenticationError, OutOfMemoryError, Redis, RedisError
 from vericlust.deployment.stack import Service
 from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.credentials import Credential
+from vericlust_drills.drills.deployment import DrillDeployment
 from vericlust_drills.drills.history import POLL_SECONDS, wait_for
-from vericlust_drills.drills.record import Strike
-from vericlust_drills.drills.rig import Rig
-from vericlust_drills.drills.scenario import Action, Fault, LinkAction
+from vericlust_drills.drills.record import Injection
+from vericlust_drills.drills.scenario import Fault, FaultAction, LinkAction
 
 _BALLAST = "drill:ballast"
 _BALLAST_BYTES = 2 * 2**20
@@ -25,15 +25,17 @@ _FLOOD_VALUE = bytes(2 * 2**20)
 
 
 @dataclass(frozen=True)
-class Blow:
-    rig: Rig
+class FaultContext:
+    """What an injector needs: the deployment, the fault, and when to stop."""
+
+    deployment: DrillDeployment
     fault: Fault
-    strike: Strike
+    injection: Injection
     time_is_up: Callable[[], bool]
     drill_over: threading.Event
 
-    def running_victims(self) -> list[Service]:
-        services = (self.rig.stack.services[name] for name in self.strike.services)
+    def running_targets(self) -> list[Service]:
+        services = (self.deployment.stack.services[name] for name in self.injection.services)
         return [service for service in services if service.running]
 
     def is_over(self) -> bool:
@@ -46,57 +48,62 @@ class Blow:
             meanwhile()
 
 
-def _stop(blow: Blow) -> None:
+def _stop(context: FaultContext) -> None:
     """Kill a service with its children, as when its machine dies, or ask it to finish."""
-    running = blow.running_victims()
-    blow.rig.dismissed.update(service.process.pid for service in running if service.process)
-    blow.strike.effect = len(running)
+    running = context.running_targets()
+    context.deployment.dismissed.update(
+        service.process.pid for service in running if service.process
+    )
+    context.injection.effect = len(running)
     for service in running:
-        if blow.fault.do == "kill":
+        if context.fault.do == "kill":
             service.kill()
         else:
             service.terminate()
-    wait_for(lambda: not any(each.running for each in running), blow.drill_over)
-    if blow.fault.heals:
-        blow.hold()
+    wait_for(lambda: not any(each.running for each in running), context.drill_over)
+    if context.fault.heals:
+        context.hold()
         for service in running:
             service.start()
 
 
-def _freeze(blow: Blow) -> None:
-    services = blow.running_victims()
-    blow.strike.effect = len(services)
+def _freeze(context: FaultContext) -> None:
+    services = context.running_targets()
+    context.injection.effect = len(services)
     for service in services:
         service.signal_all(signal.SIGSTOP)
-    blow.hold()
+    context.hold()
     for service in services:
         service.signal_all(signal.SIGCONT)
 
 
-def _join(blow: Blow) -> None:
-    blow.strike.services = [blow.rig.add_station(blow.fault.target)]
-    blow.strike.effect = 1
+def _join(context: FaultContext) -> None:
+    context.injection.services = [context.deployment.add_runtime(context.fault.target)]
+    context.injection.effect = 1
 
 
-def _harm_link(blow: Blow) -> None:
-    proxy, action = blow.rig.proxies[blow.fault.target], cast(LinkAction, blow.fault.do)
+def _harm_link(context: FaultContext) -> None:
+    proxy, action = (
+        context.deployment.proxies[context.fault.target],
+        cast(LinkAction, context.fault.do),
+    )
     before = proxy.affected[action]
-    proxy.harm(action, blow.fault.share)
-    blow.hold()
+    proxy.harm(action, context.fault.share)
+    context.hold()
     proxy.mend(action)
-    blow.strike.effect = proxy.affected[action] - before
+    context.injection.effect = proxy.affected[action] - before
 
 
-def _wipe(blow: Blow) -> None:
+def _wipe(context: FaultContext) -> None:
     with suppress(RedisError):
-        keys = blow.rig.redis.dbsize()
-        blow.rig.redis.flushall()
-        blow.strike.effect = keys
+        keys = context.deployment.redis.dbsize()
+        context.deployment.redis.flushall()
+        context.injection.effect = keys
 
 
-def _fill(blow: Blow) -> None:
+def _fill(context: FaultContext) -> None:
     """The last block of ballast that Redis takes leaves it well over its limit."""
-    redis, blocks, own_refusals = blow.rig.redis, 0, 0
+    redis, blocks, own_refusals = context.deployment.redis, 0, 0
 
     def top_up() -> None:
         nonlocal blocks, own_refusals
@@ -109,9 +116,9 @@ def _fill(blow: Blow) -> None:
 
     with suppress(RedisError):
         before = _refusals(redis)
-        blow.hold(top_up)
+        context.hold(top_up)
         redis.delete(*(f"{_BALLAST}:{block}" for block in range(blocks + 1)))
-        blow.strike.effect = _refusals(redis) - before - own_refusals
+        context.injection.effect = _refusals(redis) - before - own_refusals
 
 
 def _refusals(redis: Redis) -> int:
@@ -119,28 +126,28 @@ def _refusals(redis: Redis) -> int:
     return int(errors.get("errorstat_OOM", {}).get("count", 0))
 
 
-def _flood(blow: Blow) -> None:
+def _flood(context: FaultContext) -> None:
     """Use the pool's own login, within its rights, until it is revoked."""
-    credential = Credential.load(blow.rig.stack.layout.pool(blow.fault.target), "pool")
+    credential = Credential.load(context.deployment.stack.layout.pool(context.fault.target), "pool")
     with closing(credential.connect()) as redis:
         while True:
             try:
-                if blow.fault.do == "flood-keys":
+                if context.fault.do == "flood-keys":
                     redis.lpush(keyspace.outbox(credential.login), _FLOOD_VALUE)
-                    blow.strike.effect += 1
+                    context.injection.effect += 1
                 else:
                     redis.lpush(keyspace.outbox(credential.login), *_FLOOD_MESSAGES)
-                    blow.strike.effect += len(_FLOOD_MESSAGES)
+                    context.injection.effect += len(_FLOOD_MESSAGES)
             except AuthenticationError:
                 return
             except RedisError:
                 pass
-            if blow.is_over():
+            if context.is_over():
                 return
             time.sleep(POLL_SECONDS / 5)
 
 
-DEALERS: dict[Action, Callable[[Blow], None]] = {
+INJECTORS: dict[FaultAction, Callable[[FaultContext], None]] = {
     "kill": _stop,
     "terminate": _stop,
     "freeze": _freeze,

@@ -6,15 +6,17 @@ from contextlib import suppress
 
 from vericlust.client import Client
 from vericlust_common.errors import UnfinishedError
-from vericlust_common.protocol.events import JOB_ENDINGS, Event
+from vericlust_common.protocol.events import JOB_ENDINGS, Action, Event
 
 POLL_SECONDS = 0.05
 
 
 class History:
+    """Collects the owner's events, and lets other threads wait for one."""
+
     def __init__(self, client: Client, events: list[Event]) -> None:
         self.events = events
-        self.endings: dict[str, str] = {}
+        self.endings: dict[str, Action] = {}
         """The first ending of each job that has one."""
         self.caught: set[str] = set()
         """The pools that have had a result rejected."""
@@ -27,7 +29,7 @@ class History:
                 self.events.append(event)
                 if event.action in JOB_ENDINGS:
                     self.endings.setdefault(event.job, event.action)
-                elif event.action == "attempt.rejected":
+                elif event.action == Action.ATTEMPT_REJECTED:
                     self.caught.add(event.pool)
             return True
         return False

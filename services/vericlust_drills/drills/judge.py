@@ -2,24 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from vericlust.wording import counted, duration, listed
+from vericlust_common.protocol.events import Action
 from vericlust_drills.drills import measures, proofs
+from vericlust_drills.drills.expectation import Expectation
 from vericlust_drills.drills.record import JobRecord, Record
 from vericlust_drills.drills.scenario import ExpectedEvents
 
-_BLAME = ("attempt.rejected", "pool.quarantined", "pool.ejected")
+_BLAME = (Action.ATTEMPT_REJECTED, Action.POOL_QUARANTINED, Action.POOL_EJECTED)
 
 
-@dataclass(frozen=True)
-class Finding:
-    name: str
-    held: bool
-    evidence: str
-
-
-def judge(record: Record) -> list[Finding]:
+def judge(record: Record) -> list[Expectation]:
     return [
         _none_lost(record),
         _none_twice(record),
@@ -27,19 +21,19 @@ def judge(record: Record) -> list[Finding]:
         _none_blamed(record),
         _none_died(record),
         _unless("nothing left in Redis", record.litter, "only the event stream stays"),
-        *(Finding(*proof) for proof in proofs.all_proofs(record)),
-        *_scenario_findings(record),
+        *proofs.all_proofs(record),
+        *_scenario_expectations(record),
     ]
 
 
-def _unless(name: str, failures: Sequence[str], otherwise: str) -> Finding:
+def _unless(name: str, failures: Sequence[str], otherwise: str) -> Expectation:
     if not failures:
-        return Finding(name, True, otherwise)
+        return Expectation(name, True, otherwise)
     others = f"; and {len(failures) - 2:,} more" * (len(failures) > 2)
-    return Finding(name, False, "; ".join(failures[:2]) + others)
+    return Expectation(name, False, "; ".join(failures[:2]) + others)
 
 
-def _none_lost(record: Record) -> Finding:
+def _none_lost(record: Record) -> Expectation:
     failures = [
         f"job {each.number} {loss}" for each in record.jobs if (loss := _loss(record, each))
     ]
@@ -58,7 +52,7 @@ def _loss(record: Record, entry: JobRecord) -> str:
     if entry.job not in record.endings:
         return "never ended"
     ending = record.endings[entry.job][0]
-    if ending.action != f"job.{entry.expected}":
+    if ending.action != Action.of("job", entry.expected):
         return f"ended as {ending.action.removeprefix('job.')} ({ending.detail or 'unexpectedly'})"
     delivered = entry.accepted if entry.expected == "accepted" else entry.fetched
     if not delivered and entry.expected != "failed":
@@ -66,14 +60,16 @@ def _loss(record: Record, entry: JobRecord) -> str:
     return ""
 
 
-def _none_twice(record: Record) -> Finding:
-    acceptances = Counter(each.job for each in record.events if each.action == "attempt.accepted")
+def _none_twice(record: Record) -> Expectation:
+    acceptances = Counter(
+        each.job for each in record.events if each.action == Action.ATTEMPT_ACCEPTED
+    )
     failures = [
         f"job {record.numbers.get(job, job)} was finished {times} times"
         for job, endings in record.endings.items()
         if (times := max(len(endings), acceptances[job])) > 1
     ]
-    entered = record.count("job.submitted")
+    entered = record.count(Action.JOB_SUBMITTED)
     if entered > len(record.jobs):
         failures.append(f"{counted(len(record.jobs), 'submission')} became {entered:,} jobs")
     if [event.number for event in record.events] != list(range(1, len(record.events) + 1)):
@@ -82,13 +78,13 @@ def _none_twice(record: Record) -> Finding:
     return _unless("no job finished twice", failures, evidence)
 
 
-def _none_wrong(record: Record) -> Finding:
+def _none_wrong(record: Record) -> Expectation:
     failures = [f"job {each.number}: {each.flaw}" for each in record.wrong_results()]
     released = counted(sum(each.accepted is not None for each in record.jobs), "released result")
     return _unless("no wrong result", failures, f"{released} passed the drill's own check")
 
 
-def _none_blamed(record: Record) -> Finding:
+def _none_blamed(record: Record) -> Expectation:
     honest = record.scenario.honest_pools
     failures = [
         f"{event.pool}: {event.action} ({event.detail})"
@@ -99,12 +95,12 @@ def _none_blamed(record: Record) -> Finding:
     return _unless("no honest pool blamed", failures, evidence)
 
 
-def _none_died(record: Record) -> Finding:
+def _none_died(record: Record) -> Expectation:
     failures = [f"{name}: {words[:300]}" for name, words in record.deaths.items()]
     return _unless("no service stopped by itself", failures, "each ran until it was told to stop")
 
 
-def _scenario_findings(record: Record) -> Iterator[Finding]:
+def _scenario_expectations(record: Record) -> Iterator[Expectation]:
     expect = record.scenario.expect
     for expected in expect.events:
         yield _events(record, expected)
@@ -114,12 +110,14 @@ def _scenario_findings(record: Record) -> Iterator[Finding]:
         spans = [span for span in record.spans if span.stage == "task" and span.answered]
         longest = max((span.ended - span.began for span in spans), default=0.0)
         name = f"a task of at least {expect.longest_task:g} s was finished"
-        yield Finding(name, longest >= expect.longest_task, f"the longest took {duration(longest)}")
+        yield Expectation(
+            name, longest >= expect.longest_task, f"the longest took {duration(longest)}"
+        )
     if expect.memory_growth is not None:
         yield _flat_memory(record, expect.memory_growth)
 
 
-def _events(record: Record, expected: ExpectedEvents) -> Finding:
+def _events(record: Record, expected: ExpectedEvents) -> Expectation:
     least, most = expected.at_least, expected.at_most
     least = int(most is None) if least is None else least
     bounds = [f"at least {least}"] * (least > 0) + [f"at most {most}"] * (most is not None)
@@ -129,19 +127,21 @@ def _events(record: Record, expected: ExpectedEvents) -> Finding:
     name += f" saying “{expected.detail}”" * bool(expected.detail)
     found = record.count(expected.action, expected.pool, expected.detail)
     held = least <= found and (most is None or found <= most)
-    return Finding(name, held, f"the history has {found:,}")
+    return Expectation(name, held, f"the history has {found:,}")
 
 
-def _rerun(record: Record, limit: float) -> Finding:
+def _rerun(record: Record, limit: float) -> Expectation:
     name = f"interrupted work runs again within {limit:g} s"
     delays = measures.rerun_delays(record)
     if not delays or None in delays:
-        return Finding(name, False, "some never ran again" if delays else "none was interrupted")
+        return Expectation(
+            name, False, "some never ran again" if delays else "none was interrupted"
+        )
     worst = max(delay for delay in delays if delay is not None)
-    return Finding(name, worst <= limit, f"it took {duration(worst)} from the fault")
+    return Expectation(name, worst <= limit, f"it took {duration(worst)} from the fault")
 
 
-def _flat_memory(record: Record, limit: float) -> Finding:
+def _flat_memory(record: Record, limit: float) -> Expectation:
     growth = measures.memory_growth(record)
     failures = [
         f"{service} never lived long enough to tell"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vericlust.deployment.stack import OWNER, REDIS
+from vericlust_common.protocol.events import Action
 from vericlust_drills.drills.record import MemorySample, Record, Span
 from vericlust_drills.drills.scenario import Pool
 
@@ -15,6 +16,8 @@ TELLING_LIFE_SECONDS = 40.0
 
 @dataclass(frozen=True, kw_only=True)
 class PoolFigures:
+    """How one pool's attempts ended."""
+
     pool: str
     behaviour: str
     attempts: int
@@ -30,6 +33,8 @@ class PoolFigures:
 
 @dataclass(frozen=True, kw_only=True)
 class Figures:
+    """The measurements of one drill. Times are in seconds."""
+
     seconds: float
     jobs: int
     accepted: int
@@ -48,7 +53,9 @@ class Figures:
 
 
 def measure(record: Record) -> Figures:
-    submitted = {each.job: each.time for each in record.events if each.action == "job.submitted"}
+    submitted = {
+        each.job: each.time for each in record.events if each.action == Action.JOB_SUBMITTED
+    }
     latencies = [
         endings[0].time - submitted[job]
         for job, endings in record.endings.items()
@@ -76,11 +83,11 @@ def measure(record: Record) -> Figures:
 def rerun_delays(record: Record) -> list[float | None]:
     """For each task or check that a fault cut short, the time until it began again, if it did."""
     delays = []
-    for strike in record.strikes:
-        for span in record.under_way(strike):
+    for injection in record.injections:
+        for span in record.under_way(injection):
             if not span.answered and span.outcome != "rejected":
                 again = rerun_of(record, span)
-                delays.append(again.began - strike.began if again else None)
+                delays.append(again.began - injection.began if again else None)
     return delays
 
 
@@ -109,7 +116,7 @@ def memory_growth(record: Record) -> dict[str, float | None]:
 
     Restarts would hide a leak from any comparison across lives.
     """
-    services = [REDIS, OWNER, *record.scenario.stations()]
+    services = [REDIS, OWNER, *record.scenario.runtimes()]
     growths: dict[str, list[float]] = {service: [] for service in services}
     for (service, _), samples in lives(record).items():
         if samples[-1].time - samples[0].time >= TELLING_LIFE_SECONDS:
@@ -125,17 +132,17 @@ def behaviour_of(record: Record, pool: Pool) -> str:
 
 
 def _pool_figures(record: Record, pool: Pool) -> PoolFigures:
-    rejected = record.count("attempt.rejected", pool.name)
+    rejected = record.count(Action.ATTEMPT_REJECTED, pool.name)
     missed = len(record.wrong_results(pool.name))
     return PoolFigures(
         pool=pool.name,
         behaviour=behaviour_of(record, pool),
-        attempts=record.count("attempt.started", pool.name),
-        accepted=record.count("attempt.accepted", pool.name),
+        attempts=record.count(Action.ATTEMPT_STARTED, pool.name),
+        accepted=record.count(Action.ATTEMPT_ACCEPTED, pool.name),
         rejected=rejected,
-        lost=record.count("attempt.lost", pool.name),
-        returned=record.count("attempt.returned", pool.name),
-        interrupted=record.count("attempt.interrupted", pool.name),
+        lost=record.count(Action.ATTEMPT_LOST, pool.name),
+        returned=record.count(Action.ATTEMPT_RETURNED, pool.name),
+        interrupted=record.count(Action.ATTEMPT_INTERRUPTED, pool.name),
         wrong_released=missed,
         detection_rate=rejected / (rejected + missed) if pool.lies and rejected + missed else None,
     )

@@ -28,6 +28,8 @@ class _Connection:
 
 
 class Proxy:
+    """A TCP proxy in front of Redis that can cut, delay, duplicate or corrupt traffic."""
+
     def __init__(self, redis_port: int, seed: int) -> None:
         self.affected: Counter[LinkAction] = Counter()
         """Connections or messages, since the proxy started."""
@@ -95,18 +97,18 @@ class Proxy:
         One command still gets one reply.
         """
         name = command[0].upper()
-        if name in (b"GET", b"BLPOP") and self._strikes("throttle", command):
+        if name in (b"GET", b"BLPOP") and self._affects("throttle", command):
             time.sleep(THROTTLE_SECONDS)
         carries_data = name in (b"LPUSH", b"RPUSH", b"SET") and not command[1].startswith(b"owner:")
-        if carries_data and self._strikes("corrupt", command):
+        if carries_data and self._affects("corrupt", command):
             damaged = bytearray(command[2])
             damaged[self._random.randrange(len(damaged))] ^= 1 << self._random.randrange(8)
             command[2] = bytes(damaged)
-        if name == b"LPUSH" and self._strikes("duplicate", command):
+        if name == b"LPUSH" and self._affects("duplicate", command):
             command.append(command[2])
         return command
 
-    def _strikes(self, action: LinkAction, command: list[bytes]) -> bool:
+    def _affects(self, action: LinkAction, command: list[bytes]) -> bool:
         """Each sort of traffic gets its exact share, so that none escapes by luck."""
         sort = (action, command[0], command[1].partition(b":")[0])
         with self._lock:

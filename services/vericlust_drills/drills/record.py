@@ -9,7 +9,11 @@ from vericlust_common.protocol.events import JOB_ENDINGS, Action, Event
 from vericlust_common.protocol.records import Attempt, AttemptState
 from vericlust_drills.drills.scenario import Scenario
 
-ATTEMPT_ENDINGS = {f"attempt.{state}" for state in AttemptState} - {"attempt.running"}
+ATTEMPT_ENDINGS = {
+    Action.of("attempt", state) for state in AttemptState if state != AttemptState.RUNNING
+}
+WORK_STARTS = {Action.TASK_STARTED, Action.CHECK_STARTED}
+WORK_FINISHES = {Action.TASK_FINISHED, Action.CHECK_FINISHED}
 
 
 @dataclass(kw_only=True)
@@ -29,7 +33,7 @@ class JobRecord:
 
 
 @dataclass(kw_only=True)
-class Strike:
+class Injection:
     """One occurrence of a fault."""
 
     fault: int
@@ -43,6 +47,8 @@ class Strike:
 
 
 class MemorySample(NamedTuple):
+    """The resident memory of one service at one time."""
+
     time: float
     service: str
     pid: int
@@ -68,7 +74,7 @@ class Span:
 
 @dataclass(kw_only=True)
 class Record:
-    """Its cached properties are for when the drill is over."""
+    """Everything that one drill observed. Read its cached properties only once it is over."""
 
     scenario: Scenario
     began: float
@@ -76,7 +82,7 @@ class Record:
     timed_out: bool = False
     events: list[Event] = field(default_factory=list)
     jobs: list[JobRecord] = field(default_factory=list)
-    strikes: list[Strike] = field(default_factory=list)
+    injections: list[Injection] = field(default_factory=list)
     memory: list[MemorySample] = field(default_factory=list)
     deaths: dict[str, str] = field(default_factory=dict)
     """The last words of each service that stopped without being told to."""
@@ -105,7 +111,7 @@ class Record:
             siblings = by_attempt[event.job, event.attempt]
             if event.action in ATTEMPT_ENDINGS:
                 _close_attempt(siblings, what, event.time)
-            elif stage in ("task", "check") and what == "started":
+            elif event.action in WORK_STARTS:
                 spans.append(Span(stage=stage, opening=event, ended=self.ended))
                 siblings.append(spans[-1])
             elif stage in ("task", "check"):
@@ -131,21 +137,21 @@ class Record:
             each in ATTEMPT_ENDINGS for each in earlier
         )
 
-    def under_way(self, strike: Strike) -> list[Span]:
-        """The work that a strike found: its victims', or anyone's if it hit no station."""
-        stations = set(strike.services) & set(self.scenario.stations())
+    def under_way(self, injection: Injection) -> list[Span]:
+        """The work that a fault met: its targets', or all if it hit only Redis or the owner."""
+        runtimes = set(injection.services) & set(self.scenario.runtimes())
         return [
             span
             for span in self.spans
-            if span.began <= strike.began < span.ended
-            and (not stations or span.opening.worker in stations)
+            if span.began <= injection.began < span.ended
+            and (not runtimes or span.opening.worker in runtimes)
         ]
 
 
 def _close_span(siblings: list[Span], what: str, event: Event) -> None:
     for span in siblings:
         if span.opening.worker == event.worker and span.outcome == "open" and not span.answered:
-            span.ended, span.answered = event.time, what == "finished"
+            span.ended, span.answered = event.time, event.action in WORK_FINISHES
             span.outcome = "open" if span.answered else what
             return
 

@@ -9,22 +9,24 @@ import msgspec
 
 from vericlust.results.reports import pages
 from vericlust.wording import duration, listed
+from vericlust_common.protocol.events import Action
 from vericlust_drills.drills import timeline
-from vericlust_drills.drills.judge import Finding, judge
+from vericlust_drills.drills.expectation import Expectation
+from vericlust_drills.drills.judge import judge
 from vericlust_drills.drills.measures import Figures, measure
 from vericlust_drills.drills.record import Record
 
 REPORT_FORMAT = 1
 _GRAVE, _FAULT, _SETBACK, _ROUTINE = range(4)
 _HEADLINES = {
-    "job.failed": (_GRAVE, "job {job} failed"),
-    "job.rejected": (_GRAVE, "job {job} rejected for good"),
-    "pool.ejected": (_GRAVE, "{pool} ejected"),
-    "attempt.rejected": (_SETBACK, "job {job} rejected from {pool}"),
-    "attempt.lost": (_SETBACK, "job {job} lost on {pool}"),
-    "check.lost": (_SETBACK, "the check of job {job} lost"),
-    "attempt.returned": (_SETBACK, "job {job} returned by {pool}"),
-    "attempt.interrupted": (_ROUTINE, "job {job} interrupted on {pool}"),
+    Action.JOB_FAILED: (_GRAVE, "job {job} failed"),
+    Action.JOB_REJECTED: (_GRAVE, "job {job} rejected for good"),
+    Action.POOL_EJECTED: (_GRAVE, "{pool} ejected"),
+    Action.ATTEMPT_REJECTED: (_SETBACK, "job {job} rejected from {pool}"),
+    Action.ATTEMPT_LOST: (_SETBACK, "job {job} lost on {pool}"),
+    Action.CHECK_LOST: (_SETBACK, "the check of job {job} lost"),
+    Action.ATTEMPT_RETURNED: (_SETBACK, "job {job} returned by {pool}"),
+    Action.ATTEMPT_INTERRUPTED: (_ROUTINE, "job {job} interrupted on {pool}"),
 }
 
 
@@ -38,32 +40,36 @@ class _Line(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:
+    """A drill's verdict: its expectations and its figures."""
+
     name: str
     description: str
     passed: bool
-    expectations: list[Finding]
+    expectations: list[Expectation]
     figures: Figures
 
     @classmethod
     def of(cls, record: Record) -> Self:
-        findings = judge(record)
+        expectations = judge(record)
         return cls(
             name=record.scenario.name,
             description=record.scenario.description,
-            passed=all(finding.held for finding in findings),
-            expectations=findings,
+            passed=all(expectation.held for expectation in expectations),
+            expectations=expectations,
             figures=measure(record),
         )
 
     @property
-    def failures(self) -> list[Finding]:
-        return [finding for finding in self.expectations if not finding.held]
+    def failures(self) -> list[Expectation]:
+        return [expectation for expectation in self.expectations if not expectation.held]
 
 
 def write_report(record: Record, summary: Summary, out: Path) -> Path:
     """Write NAME.json and NAME.html, and return the page's path."""
     out.mkdir(parents=True, exist_ok=True)
-    document = {"format": REPORT_FORMAT, **msgspec.to_builtins(summary), "record": record}
+    observed = msgspec.to_builtins(record)
+    observed["strikes"] = observed.pop("injections")  # Their name in the report's format.
+    document = {"format": REPORT_FORMAT, **msgspec.to_builtins(summary), "record": observed}
     (out / f"{summary.name}.json").write_bytes(msgspec.json.encode(document) + b"\n")
     page = out / f"{summary.name}.html"
     contents = pages.render(
@@ -83,11 +89,13 @@ def write_report(record: Record, summary: Summary, out: Path) -> Path:
 
 
 def _story(record: Record) -> Iterator[_Line]:
-    for strike in record.strikes:
-        fault = record.scenario.faults[strike.fault]
-        headline = f"{fault.do} {listed(strike.services) or fault.target}"
-        lasted = fault.heals and strike.ended and f"for {duration(strike.ended - strike.began)}"
-        yield _Line(_FAULT, strike.began - record.began, headline, lasted or "")
+    for injection in record.injections:
+        fault = record.scenario.faults[injection.fault]
+        headline = f"{fault.do} {listed(injection.services) or fault.target}"
+        lasted = (
+            fault.heals and injection.ended and f"for {duration(injection.ended - injection.began)}"
+        )
+        yield _Line(_FAULT, injection.began - record.began, headline, lasted or "")
     for entry in record.wrong_results():
         released = record.endings[entry.job][0].time - record.began
         yield _Line(_GRAVE, released, f"job {entry.number} released, though wrong", entry.flaw)

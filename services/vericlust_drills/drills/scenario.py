@@ -16,11 +16,11 @@ from vericlust_owner.settings import OwnerSettings
 from vericlust_worker.cheating import Cheater
 
 ANY = "any"
-MAX_STATIONS = 64
+MAX_RUNTIMES = 64
 MAX_CELLS = 50_000_000
 
 LinkAction = Literal["cut", "blackhole", "throttle", "duplicate", "corrupt"]
-Action = Literal[
+FaultAction = Literal[
     "kill",
     "terminate",
     "freeze",
@@ -42,7 +42,7 @@ EventName = Literal[
 
 _Seconds = Annotated[float, msgspec.Meta(ge=0, le=86_400)]
 _Period = Annotated[float, msgspec.Meta(ge=0.1, le=86_400)]
-_Few = Annotated[int, msgspec.Meta(ge=1, le=MAX_STATIONS)]
+_Few = Annotated[int, msgspec.Meta(ge=1, le=MAX_RUNTIMES)]
 _Tally = Annotated[int, msgspec.Meta(ge=0)]
 _Share = Annotated[float, msgspec.Meta(gt=0, le=1)]
 
@@ -56,8 +56,10 @@ class _Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
 
 class Pool(_Table, frozen=True, kw_only=True):
+    """A pool of workers, and how they cheat."""
+
     name: Annotated[Name, msgspec.Meta(max_length=40)]
-    workers: Annotated[int, msgspec.Meta(ge=0, le=MAX_STATIONS)] = 1
+    workers: Annotated[int, msgspec.Meta(ge=0, le=MAX_RUNTIMES)] = 1
     slots: _Few = 1
     cheats: list[str] = []
     probability: _Share = 1.0
@@ -114,9 +116,9 @@ class Batch(_Table, frozen=True, kw_only=True):
 
 
 class Fault(_Table, frozen=True, kw_only=True):
-    """It waits for the fault before it, then `at` seconds, then for the event `on`."""
+    """A fault to inject. It waits for the one before it, then `at` seconds, then for `on`."""
 
-    do: Action
+    do: FaultAction
     target: str
     after_previous: bool = False
     at: _Seconds = 0.0
@@ -150,6 +152,8 @@ class Fault(_Table, frozen=True, kw_only=True):
 
 
 class ExpectedEvents(_Table, frozen=True, kw_only=True):
+    """How many events of one kind the history must hold."""
+
     action: EventName
     pool: str = ""
     detail: str = ""
@@ -160,7 +164,7 @@ class ExpectedEvents(_Table, frozen=True, kw_only=True):
 
 
 class Expectations(_Table, frozen=True, kw_only=True):
-    """Beside those that every drill has."""
+    """What a scenario expects, beside what every drill does."""
 
     events: list[ExpectedEvents] = []
     rerun_within: _Seconds | None = None
@@ -170,6 +174,8 @@ class Expectations(_Table, frozen=True, kw_only=True):
 
 
 class Scenario(_Table, frozen=True, kw_only=True):
+    """One drill: its pools, jobs, faults and expectations."""
+
     format: Literal[1] = 1
     name: Name = ""
     """Of its reports. By default, that of its file."""
@@ -181,18 +187,18 @@ class Scenario(_Table, frozen=True, kw_only=True):
     verifiers: _Few = 1
     redis_megabytes: Annotated[int, msgspec.Meta(ge=16, le=4096)] = 1024
     owner: OwnerSettings = OwnerSettings()
-    pools: Annotated[list[Pool], msgspec.Meta(min_length=1, max_length=MAX_STATIONS)]
+    pools: Annotated[list[Pool], msgspec.Meta(min_length=1, max_length=MAX_RUNTIMES)]
     jobs: Annotated[list[Batch], msgspec.Meta(min_length=1, max_length=20)]
     faults: Annotated[list[Fault], msgspec.Meta(max_length=200)] = []
     expect: Expectations = Expectations()
 
     def __post_init__(self) -> None:
-        if len(self.stations()) > MAX_STATIONS:
-            raise ValueError(f"a drill can run at most {MAX_STATIONS} workers and verifiers")
-        if set(self.stations().values()) == {VERIFIER}:
+        if len(self.runtimes()) > MAX_RUNTIMES:
+            raise ValueError(f"a drill can run at most {MAX_RUNTIMES} workers and verifiers")
+        if set(self.runtimes().values()) == {VERIFIER}:
             raise ValueError("no pool ever has a worker")
         pools = [pool.name for pool in self.pools]
-        names = [name.lower() for name in (*pools, *self.stations())]
+        names = [name.lower() for name in (*pools, *self.runtimes())]
         if twice := {name for name in names if names.count(name) > 1}:
             raise ValueError(f"{min(twice)!r} names two pools, or a pool and a worker")
         for fault in self.faults:
@@ -207,7 +213,7 @@ class Scenario(_Table, frozen=True, kw_only=True):
             if expected.pool and expected.pool not in pools:
                 raise ValueError(f"an expectation names {expected.pool!r}, which is not a pool")
 
-    def stations(self) -> dict[str, str]:
+    def runtimes(self) -> dict[str, str]:
         """The pool, or "verifier", of each worker and verifier, those that join later included."""
         counts = {**{pool.name: pool.workers for pool in self.pools}, VERIFIER: self.verifiers}
         joining = [fault.target for fault in self.faults if fault.do == "join"]
@@ -221,7 +227,7 @@ class Scenario(_Table, frozen=True, kw_only=True):
         """Whether a fault with this target heeds the event."""
         if target in (REDIS, OWNER, VERIFIER, ANY) or not event.pool:
             return True
-        party = self.stations().get(target)
+        party = self.runtimes().get(target)
         if party is None:
             return event.pool == target
         return event.worker == target if event.worker else party in (event.pool, VERIFIER)
@@ -238,11 +244,11 @@ class Scenario(_Table, frozen=True, kw_only=True):
     def encrypted(self) -> bool:
         return any(isinstance(batch.spec, MeanShiftSpec) for batch in self.jobs)
 
-    def _targets(self, action: Action) -> list[str]:
+    def _targets(self, action: FaultAction) -> list[str]:
         pools = [pool.name for pool in self.pools]
         match action:
             case "kill" | "terminate" | "freeze":
-                return [REDIS, OWNER, VERIFIER, *pools, *self.stations(), ANY]
+                return [REDIS, OWNER, VERIFIER, *pools, *self.runtimes(), ANY]
             case "wipe" | "fill":
                 return [REDIS]
             case "flood-messages" | "flood-keys":

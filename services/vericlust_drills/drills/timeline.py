@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from vericlust.deployment.stack import OWNER, REDIS, VERIFIER
-from vericlust_common.protocol.events import JOB_ENDINGS
+from vericlust_common.protocol.events import JOB_ENDINGS, Action
 from vericlust_drills.drills import measures
 from vericlust_drills.drills.record import Record, Span
 
@@ -20,6 +20,8 @@ _MAX_DETAILED_SPANS = 1000
 
 
 class Bar(NamedTuple):
+    """The rectangle that shows one task or check."""
+
     x: float
     y: float
     width: float
@@ -41,6 +43,8 @@ class Band(NamedTuple):
 
 @dataclass
 class Lane:
+    """One row of the timeline, and the shapes in it."""
+
     name: str
     note: str
     top: float
@@ -52,6 +56,8 @@ class Lane:
 
 
 class Timeline:
+    """Lays out a record as lanes, for the report's SVG."""
+
     def __init__(self, record: Record) -> None:
         self._record = record
         self._detailed = len(record.spans) <= _MAX_DETAILED_SPANS
@@ -107,17 +113,17 @@ class Timeline:
     def _services(self) -> Iterator[tuple[str, str, str]]:
         """Redis and the owner do no work that shows, so they get a lane only for their faults."""
         record = self._record
-        struck = {name for strike in record.strikes for name in strike.services}
+        struck = {name for injection in record.injections for name in injection.services}
         yield from ((name, name, "") for name in (REDIS, OWNER) if name in struck)
-        stations = record.scenario.stations()
+        runtimes = record.scenario.runtimes()
         for pool in record.scenario.pools:
-            workers = [name for name, party in stations.items() if party == pool.name]
+            workers = [name for name, party in runtimes.items() if party == pool.name]
             habits = ", ".join(sorted(pool.habits)) or measures.behaviour_of(record, pool)
             yield from ((name, pool.name, habits) for name in workers or [pool.name])
-        yield from ((name, party, "") for name, party in stations.items() if party == VERIFIER)
+        yield from ((name, party, "") for name, party in runtimes.items() if party == VERIFIER)
 
     def _add_open_jobs(self) -> None:
-        changes = {"job.submitted": 1} | dict.fromkeys(JOB_ENDINGS, -1)
+        changes = {Action.JOB_SUBMITTED: 1} | dict.fromkeys(JOB_ENDINGS, -1)
         events = [event for event in self._record.events if event.action in changes]
         counts = list(accumulate(changes[event.action] for event in events))
         most = max([1, *counts])
@@ -168,19 +174,19 @@ class Timeline:
         return Bar(x, y, width, outcome, label, f"{name}, attempt {span.opening.attempt}")
 
     def _faults(self, service: str) -> Iterator[Band]:
-        for strike in self._record.strikes:
-            fault = self._record.scenario.faults[strike.fault]
-            if service in (strike.services or [fault.target]):
+        for injection in self._record.injections:
+            fault = self._record.scenario.faults[injection.fault]
+            if service in (injection.services or [fault.target]):
                 for_good = fault.do in ("kill", "terminate") and not fault.heals
-                ended = math.inf if for_good or strike.ended is None else strike.ended
-                yield self._band(strike.began, ended, "fault", fault.do)
+                ended = math.inf if for_good or injection.ended is None else injection.ended
+                yield self._band(injection.began, ended, "fault", fault.do)
 
     def _absences(self, pool: str) -> Iterator[Band]:
-        changes = ("pool.quarantined", "pool.ejected", "pool.readmitted")
+        changes = (Action.POOL_QUARANTINED, Action.POOL_EJECTED, Action.POOL_READMITTED)
         events = [e for e in self._record.events if e.pool == pool and e.action in changes]
         ends = [*(event.time for event in events[1:]), math.inf]
         for event, ended in zip(events, ends, strict=False):
-            if event.action != "pool.readmitted":
+            if event.action != Action.POOL_READMITTED:
                 yield self._band(event.time, ended, "absence", event.action.removeprefix("pool."))
 
     def _band(self, began: float, ended: float, kind: str, caption: str) -> Band:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from vericlust.client import Client
 from vericlust_common.errors import InputError, UnfinishedError
+from vericlust_common.protocol.events import Action
 from vericlust_common.protocol.records import PoolState
 from vericlust_drills.drills.history import POLL_SECONDS, History, wait_for
 from vericlust_drills.drills.record import JobRecord, Record
@@ -32,6 +33,8 @@ class _Tally:
 
 @dataclass(kw_only=True)
 class Traffic:
+    """Submits a drill's jobs, checks their results, and does the operator's chores."""
+
     client: Client
     history: History
     record: Record
@@ -55,7 +58,7 @@ class Traffic:
     def keep_readmitting(self, pool: Pool) -> None:
         while not self.stop.is_set():
             quarantined = self.history.watch(
-                lambda event: (event.action, event.pool) == ("pool.quarantined", pool.name)
+                lambda event: (event.action, event.pool) == (Action.POOL_QUARANTINED, pool.name)
             )
             self._persist(lambda: self.client.set_pool_state(pool.name, PoolState.ACTIVE))
             wait_for(quarantined, self.stop)
@@ -87,7 +90,7 @@ class Traffic:
         entry.job = self._persist(lambda: self.client.submit(exercise.job, options), entry) or ""
         if not entry.job or not wait_for(lambda: entry.job in self.history.endings, self.stop):
             return
-        if self.history.endings[entry.job] not in ("job.accepted", "job.rejected"):
+        if self.history.endings[entry.job] not in (Action.JOB_ACCEPTED, Action.JOB_REJECTED):
             return
         if outcome := self._persist(lambda: self.client.result(entry.job, wait=False), entry):
             entry.fetched = True

@@ -18,6 +18,8 @@ _BLOB_SPACING = 20.0
 
 @dataclass(frozen=True)
 class Exercise:
+    """A generated job, with the drill's own check of its result."""
+
     job: Job
     flaw: Callable[[Array, Array], str]
     """What is wrong with these labels and centers, if anything."""

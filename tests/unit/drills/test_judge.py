@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from tests.unit.drills.helpers import Script
 from vericlust_drills.drills.measures import measure
-from vericlust_drills.drills.record import MemorySample, Strike
+from vericlust_drills.drills.record import Injection, MemorySample
 
 LAZY = {"pools": [{"name": "a", "cheats": ["stop-early"]}, {"name": "b"}]}
 KILL = {"faults": [{"do": "kill", "target": "a"}]}
@@ -18,15 +18,15 @@ def finished(count=1, **scenario):
     return script
 
 
-def strike(script, at, effect=1, services=("a-1",), **fields):
-    made = Strike(fault=0, services=list(services), began=at, ended=at, effect=effect, **fields)
-    script.record.strikes.append(made)
+def inject(script, at, effect=1, services=("a-1",), **fields):
+    made = Injection(fault=0, services=list(services), began=at, ended=at, effect=effect, **fields)
+    script.record.injections.append(made)
     return script
 
 
 def killed_mid_task(**scenario):
     script = Script(**KILL | scenario).submit().say("attempt.started", "task.started")
-    return strike(script, script.now + 0.5).say("task.lost", "attempt.lost")
+    return inject(script, script.now + 0.5).say("task.lost", "attempt.lost")
 
 
 @given(st.lists(st.sampled_from(["rejected", "lost", "returned", "interrupted"]), max_size=6))
@@ -116,8 +116,8 @@ def test_a_cheat_or_breakdown_that_never_showed_fails():
 def test_a_kill_counts_only_if_it_cut_work_short():
     assert killed_mid_task().finish("b").failures() == {}
     never = finished(**KILL)
-    while_idle = strike(finished(**KILL), at=1.5)
-    after_the_answer_left = strike(finished(**KILL), at=3.5)
+    while_idle = inject(finished(**KILL), at=1.5)
+    after_the_answer_left = inject(finished(**KILL), at=3.5)
     for script in (never, while_idle, after_the_answer_left):
         assert list(script.failures()) == ["“kill a” really struck"]
 
@@ -125,7 +125,7 @@ def test_a_kill_counts_only_if_it_cut_work_short():
 def test_killing_the_owner_counts_only_while_an_attempt_runs():
     def failures(at):
         script = finished(faults=[{"do": "kill", "target": "owner"}])
-        return list(strike(script, at, services=["owner"]).failures())
+        return list(inject(script, at, services=["owner"]).failures())
 
     assert failures(2.5) == []
     assert failures(1.5) == failures(7.5) == ["“kill owner” really struck"]
@@ -134,7 +134,7 @@ def test_killing_the_owner_counts_only_while_an_attempt_runs():
 def test_a_full_redis_counts_only_if_it_refused_a_write():
     def failures(refused):
         script = finished(faults=[{"do": "fill", "target": "redis"}])
-        return list(strike(script, 1, refused, ["redis"]).failures())
+        return list(inject(script, 1, refused, ["redis"]).failures())
 
     assert (failures(1), failures(0)) == ([], ["“fill redis” really struck"])
 
@@ -143,7 +143,7 @@ def test_a_healed_service_must_work_again():
     def failures(worked_again):
         fault = {"do": "freeze", "target": "a", "for": 1}
         script = finished(faults=[fault], jobs=[{"outlast_faults": True}])
-        return list(strike(script, 3.5, worked_again=worked_again).failures().values())
+        return list(inject(script, 3.5, worked_again=worked_again).failures().values())
 
     assert failures(9.0) == []
     assert "no new work" in failures(None)[0]

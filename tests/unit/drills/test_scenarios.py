@@ -7,7 +7,7 @@ from vericlust_worker.mischief import Mischief
 from vericlust.cli import main
 from vericlust_common.protocol.events import Event
 from vericlust_drills.drills import catalog
-from vericlust_drills.drills.scenario import Action, Batch, Pool, Scenario
+from vericlust_drills.drills.scenario import Batch, FaultAction, Pool, Scenario
 from vericlust_worker.kmeans import CHEATS
 
 POOL, JOBS = '[[pools]]\nname = "a"\n', "[[jobs]]\n"
@@ -20,7 +20,7 @@ def test_the_shipped_scenarios_use_every_fault_and_every_k_means_cheat():
     habits = {habit for each in scenarios for pool in each.pools for habit in pool.habits}
     assert habits >= {*CHEATS, *Mischief().by_name()}
     actions = {fault.do for each in scenarios for fault in each.faults}
-    assert actions == set(typing.get_args(Action))
+    assert actions == set(typing.get_args(FaultAction))
 
 
 def test_the_list_sets_apart_what_all_does_not_run(capsys):

@@ -1,4 +1,4 @@
-"""When each fault of a scenario strikes, whom, and for how long."""
+"""Decides when each fault of a scenario is injected, into which services, and for how long."""
 
 import math
 import random
@@ -9,30 +9,35 @@ from itertools import repeat
 
 from vericlust.deployment.stack import OWNER, REDIS
 from vericlust_common.protocol.events import Event
-from vericlust_drills.drills.faults import DEALERS, Blow
+from vericlust_drills.drills.deployment import DrillDeployment
+from vericlust_drills.drills.faults import INJECTORS, FaultContext
 from vericlust_drills.drills.history import History, wait_for
-from vericlust_drills.drills.record import Record, Strike
-from vericlust_drills.drills.rig import Rig
-from vericlust_drills.drills.scenario import ANY
+from vericlust_drills.drills.record import WORK_FINISHES, WORK_STARTS, Injection, Record
+from vericlust_drills.drills.scenario import ANY, EventName
 
 
-class Striker:
+class FaultScheduler:
     """Carries out one fault. Make it before the first job, so that it misses no event."""
 
     def __init__(
-        self, index: int, rig: Rig, history: History, record: Record, stop: threading.Event
+        self,
+        index: int,
+        deployment: DrillDeployment,
+        history: History,
+        record: Record,
+        stop: threading.Event,
     ) -> None:
         self.over = threading.Event()
-        """Set when it has struck and, if it heals, its target has done new work."""
+        """Set when the fault has been injected and, if it heals, its target has done new work."""
         self._index = index
         self._fault = record.scenario.faults[index]
-        self._rig = rig
+        self._deployment = deployment
         self._history = history
         self._record = record
         self._stop = stop
         self._triggered = self._watch(self._fault.on)
 
-    def run(self, previous: "Striker | None") -> None:
+    def run(self, previous: "FaultScheduler | None") -> None:
         fault = self._fault
         if previous and fault.after_previous:
             wait_for(previous.over.is_set, self._stop)
@@ -42,13 +47,13 @@ class Striker:
         for target in self._targets():
             if self._stop.is_set() or (fault.on and not wait_for(self._triggered, self._stop)):
                 return
-            strike = self._strike(self._rig.services_of(target))
+            injection = self._inject(self._deployment.services_of(target))
             if not fault.every:
                 break
-            self._stop.wait(strike.began + fault.every - time.time())
+            self._stop.wait(injection.began + fault.every - time.time())
             self._triggered = self._watch(fault.on)
-        if fault.awaits_new_work and wait_for(self._new_work(strike), self._stop):
-            strike.worked_again = time.time()
+        if fault.awaits_new_work and wait_for(self._new_work(injection), self._stop):
+            injection.worked_again = time.time()
         self.over.set()
 
     def _targets(self) -> Iterator[str]:
@@ -57,39 +62,41 @@ class Striker:
             yield from repeat(self._fault.target)
         rng = random.Random(self._record.scenario.seed + self._index)
         while True:
-            names = list(self._rig.stack.services)
+            names = list(self._deployment.stack.services)
             yield from rng.sample(names, len(names))
 
-    def _strike(self, services: list[str]) -> Strike:
+    def _inject(self, services: list[str]) -> Injection:
         fault = self._fault
-        strike = Strike(fault=self._index, services=services, began=time.time())
-        self._record.strikes.append(strike)
-        end = strike.began + (math.inf if fault.lasts is None else fault.lasts)
+        injection = Injection(fault=self._index, services=services, began=time.time())
+        self._record.injections.append(injection)
+        end = injection.began + (math.inf if fault.lasts is None else fault.lasts)
         has_come = self._watch(fault.until)
         if fault.every or not (fault.heals or fault.awaits_new_work):
             self.over.set()  # It has no end to wait for.
-        blow = Blow(self._rig, fault, strike, lambda: time.time() >= end or has_come(), self._stop)
-        DEALERS[fault.do](blow)
-        strike.ended = time.time()
-        return strike
+        context = FaultContext(
+            self._deployment, fault, injection, lambda: time.time() >= end or has_come(), self._stop
+        )
+        INJECTORS[fault.do](context)
+        injection.ended = time.time()
+        return injection
 
-    def _watch(self, action: str | None) -> Callable[[], bool]:
+    def _watch(self, action: EventName | None) -> Callable[[], bool]:
         scenario, target = self._record.scenario, self._fault.target
         return self._history.watch(
             lambda event: event.action == action and scenario.concerns(target, event)
         )
 
-    def _new_work(self, strike: Strike) -> Callable[[], bool]:
-        """Whether work that began after the strike has been finished, by its victims if any."""
-        stations = set(strike.services) - {OWNER, REDIS}
+    def _new_work(self, injection: Injection) -> Callable[[], bool]:
+        """Whether work that began after the injection has been finished, by its targets if any."""
+        runtimes = set(injection.services) - {OWNER, REDIS}
         begun: set[tuple[str, int, str]] = set()
 
         def is_new_work(event: Event) -> bool:
             work = (event.job, event.attempt, event.worker)
-            if stations and event.worker not in stations:
+            if runtimes and event.worker not in runtimes:
                 return False
-            if event.action.endswith(".started") and event.time >= (strike.ended or 0):
+            if event.action in WORK_STARTS and event.time >= (injection.ended or 0):
                 begun.add(work)
-            return event.action.endswith(".finished") and work in begun
+            return event.action in WORK_FINISHES and work in begun
 
         return self._history.watch(is_new_work)

@@ -26,7 +26,7 @@ _FOREIGN_VARIABLES = (ADDRESS_VARIABLE, "VERICLUST_CHEAT")
 
 
 @contextmanager
-def open_rig(scenario: Scenario, folder: Path) -> Iterator["Rig"]:
+def open_deployment(scenario: Scenario, folder: Path) -> Iterator["DrillDeployment"]:
     """Start everything, and end it all afterwards. Raises InputError or UnfinishedError."""
     for variable in _FOREIGN_VARIABLES:
         os.environ.pop(variable, None)
@@ -43,20 +43,22 @@ def open_rig(scenario: Scenario, folder: Path) -> Iterator["Rig"]:
         proxies = {
             party: cleanup.enter_context(closing(Proxy(port, scenario.seed))) for party in harmed
         }
-        rig = Rig(scenario, cleanup.enter_context(Stack(folder)), proxies)
-        cleanup.callback(rig.redis.close)
-        rig.start()
-        yield rig
+        deployment = DrillDeployment(scenario, cleanup.enter_context(Stack(folder)), proxies)
+        cleanup.callback(deployment.redis.close)
+        deployment.start()
+        yield deployment
 
 
-class Rig:
+class DrillDeployment:
+    """The running services of one drill, and the means to harm and observe them."""
+
     def __init__(self, scenario: Scenario, stack: Stack, proxies: dict[str, Proxy]) -> None:
         self.stack = stack
         self.proxies = proxies
         self.dismissed: set[int] = set()
         """The pids of the services that a fault has stopped."""
         self._scenario = scenario
-        self._stations = scenario.stations()
+        self._runtimes = scenario.runtimes()
         password = secrets.token_hex()
         with (stack.layout.redis / "redis.conf").open("a") as configuration:
             configuration.write(f"\nuser {_LOGIN} on >{password} ~* +@all\n")
@@ -68,20 +70,20 @@ class Rig:
         self.stack.start_redis()
         self.stack.start_owner()
         for _ in range(self._scenario.verifiers):
-            self.add_station(VERIFIER)
+            self.add_runtime(VERIFIER)
         for pool in self._scenario.pools:
             for _ in range(pool.workers):
-                self.add_station(pool.name)
+                self.add_runtime(pool.name)
         self.stack.wait_until_ready()
 
-    def add_station(self, party: str) -> str:
+    def add_runtime(self, party: str) -> str:
         """Start the next worker of a pool, or the next verifier, and return its name."""
         name = f"{party}-{len(self.services_of(party)) + 1}"
         if party == VERIFIER:
             self.stack.start_verifier("--slots", "1", name=name)
             return name
         pool = next(pool for pool in self._scenario.pools if pool.name == party)
-        seed = self._scenario.seed + list(self._stations).index(name)
+        seed = self._scenario.seed + list(self._runtimes).index(name)
         options = [
             *(f"--slots={pool.slots}", f"--grace={pool.grace}"),
             *(f"--cheat-probability={pool.probability}", f"--cheat-seed={seed}"),
@@ -93,7 +95,7 @@ class Rig:
     def services_of(self, target: str) -> list[str]:
         """The service of this name, or those of this pool or of the verifier."""
         started = list(self.stack.services)
-        return [name for name in started if target in (name, self._stations.get(name))]
+        return [name for name in started if target in (name, self._runtimes.get(name))]
 
     def deaths(self) -> dict[str, str]:
         """The last words of each service that has stopped by itself. A flooder's may."""
@@ -103,7 +105,7 @@ class Rig:
             if (process := service.process)
             and process.poll() is not None
             and process.pid not in self.dismissed
-            and self._stations.get(name) not in self._scenario.flooders
+            and self._runtimes.get(name) not in self._scenario.flooders
         }
 
     def memory(self) -> Iterator[MemorySample]:

@@ -17,31 +17,31 @@ from vericlust.client import Client
 from vericlust.running import run
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.ckks import require_pyfhel
+from vericlust_drills.drills.deployment import DrillDeployment, open_deployment
 from vericlust_drills.drills.history import POLL_SECONDS, History
 from vericlust_drills.drills.record import Record
-from vericlust_drills.drills.rig import Rig, open_rig
 from vericlust_drills.drills.scenario import Scenario
-from vericlust_drills.drills.striking import Striker
+from vericlust_drills.drills.scheduler import FaultScheduler
 from vericlust_drills.drills.traffic import Traffic
 from vericlust_drills.drills.workload import make_exercise
 
 _MAX_THREADS = 2000  # More than the clients and faults that a scenario may have.
-_REHEARSAL_ROWS = 20_000
+_WARM_UP_ROWS = 20_000
 _SAMPLE_SECONDS = 1.0
 # After the last job: the least time for a late second ending to show, and the most for cleaning.
 _LINGER_SECONDS, _CLEANING_SECONDS = 0.5, 15.0
 
 
-def conduct_all(
+def run_scenarios(
     scenarios: Sequence[Scenario], out: Path, parallel: int = 1
 ) -> Generator[Record, None, None]:
     """In order. Each drill's logs go to `out`/NAME-logs. Raises InputError or UnfinishedError."""
     for scenario in scenarios:
-        _rehearse(scenario)
+        _warm_up(scenario)
     cancelled = threading.Event()
     threads = ThreadPoolExecutor(parallel, "drill")
     try:
-        for drill in [threads.submit(_conduct, each, out, cancelled) for each in scenarios]:
+        for drill in [threads.submit(_run_scenario, each, out, cancelled) for each in scenarios]:
             # A signal may land on any thread, and then this one handles it only when it wakes.
             while wait([drill], POLL_SECONDS).not_done:
                 pass
@@ -52,35 +52,38 @@ def conduct_all(
         threads.shutdown()
 
 
-def _rehearse(scenario: Scenario) -> None:
+def _warm_up(scenario: Scenario) -> None:
     """Fill numba's cache, or a drill's first task would be timed on compiling its kernels."""
     if scenario.encrypted:
         require_pyfhel()
     for batch in scenario.jobs:
         if isinstance(batch.spec, KMeansSpec):
-            brief = replace(batch, rows=min(batch.rows, max(_REHEARSAL_ROWS, batch.spec.k)))
+            brief = replace(batch, rows=min(batch.rows, max(_WARM_UP_ROWS, batch.spec.k)))
             run(make_exercise(brief, np.random.default_rng(0)).job, threads=1)
 
 
-def _conduct(scenario: Scenario, out: Path, cancelled: threading.Event) -> Record:
+def _run_scenario(scenario: Scenario, out: Path, cancelled: threading.Event) -> Record:
     with tempfile.TemporaryDirectory(prefix="vericlust-drill-") as folder:
         try:
-            with open_rig(scenario, Path(folder)) as rig, Client(folder, patience=1) as client:
-                return _Drill(scenario, rig, client).run(cancelled)
+            with (
+                open_deployment(scenario, Path(folder)) as deployment,
+                Client(folder, patience=1) as client,
+            ):
+                return _Drill(scenario, deployment, client).run(cancelled)
         finally:
             if (logs := Path(folder, "logs")).exists():
                 shutil.copytree(logs, out / f"{scenario.name}-logs", dirs_exist_ok=True)
 
 
 class _Drill:
-    def __init__(self, scenario: Scenario, rig: Rig, client: Client) -> None:
+    def __init__(self, scenario: Scenario, deployment: DrillDeployment, client: Client) -> None:
         self._scenario = scenario
-        self._rig = rig
+        self._deployment = deployment
         self._stop = threading.Event()
         self._record = record = Record(scenario=scenario, began=time.time())
         self._history = history = History(client, record.events)
-        self._strikers = [
-            Striker(index, rig, history, record, self._stop)
+        self._schedulers = [
+            FaultScheduler(index, deployment, history, record, self._stop)
             for index in range(len(scenario.faults))
         ]
         self._traffic = Traffic(
@@ -111,7 +114,7 @@ class _Drill:
 
     def _faults_over(self) -> bool:
         """A cheat counts as a fault that is over once it has shown, whether caught or not."""
-        return all(striker.over.is_set() for striker in self._strikers) and all(
+        return all(scheduler.over.is_set() for scheduler in self._schedulers) and all(
             pool.name in self._history.caught or self._record.wrong_results(pool.name)
             for pool in self._scenario.pools
             if pool.lies
@@ -119,8 +122,8 @@ class _Drill:
 
     def _chores(self) -> Iterator[tuple[Callable[..., None], *tuple[object, ...]]]:
         yield (self._keep_recording,)
-        for striker, previous in zip(self._strikers, [None, *self._strikers], strict=False):
-            yield striker.run, previous
+        for scheduler, previous in zip(self._schedulers, [None, *self._schedulers], strict=False):
+            yield scheduler.run, previous
         for pool in self._scenario.pools:
             if pool.readmit_after is not None:
                 yield self._traffic.keep_readmitting, pool
@@ -138,8 +141,8 @@ class _Drill:
         record = self._record
         while wait(clients, _SAMPLE_SECONDS).not_done and not cancelled.is_set():
             if self._scenario.expect.memory_growth:
-                record.memory.extend(self._rig.memory())
-            record.deaths.update(self._rig.deaths())
+                record.memory.extend(self._deployment.memory())
+            record.deaths.update(self._deployment.deaths())
             record.timed_out = time.time() > record.began + self._scenario.time_limit
             crashed = any(each.done() and each.exception() for each in (*clients, *chores))
             if record.timed_out or record.deaths or crashed:
@@ -153,8 +156,8 @@ class _Drill:
         while not settled:
             time.sleep(_LINGER_SECONDS)
             with suppress(RedisError):
-                record.litter = self._rig.litter()
+                record.litter = self._deployment.litter()
                 settled = self._history.catch_up() and not record.litter
             settled = settled or time.monotonic() > deadline
-        record.deaths.update(self._rig.deaths())
+        record.deaths.update(self._deployment.deaths())
         record.ended = time.time()
