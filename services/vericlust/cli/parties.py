@@ -9,7 +9,7 @@ import typer
 from vericlust.cli.listing import print_table
 from vericlust.cli.options import Deployment, Json, OptionalDeployment, option, print_json
 from vericlust.client import Client
-from vericlust.deployment.layout import Layout
+from vericlust.deployment.layout import DeploymentPaths
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.messages import checked_name
 from vericlust_common.protocol.records import PoolState
@@ -65,7 +65,9 @@ def add_pool(
 ) -> None:
     """Add a pool, and write the one file that its workers need."""
     checked_name(name)
-    path = out or (Layout(deployment).pool(name) if deployment.is_dir() else Path(f"{name}.toml"))
+    path = out or (
+        DeploymentPaths(deployment).pool(name) if deployment.is_dir() else Path(f"{name}.toml")
+    )
     with Client(deployment) as connected:
         ejected = [each.pool for each in connected.pools() if each.state is PoolState.EJECTED]
         if name in ejected and out is None and deployment.is_dir():

@@ -122,7 +122,9 @@ def worker(
     from vericlust_worker.handler import available_kinds, make_handler
 
     if credential.is_dir():
-        raise InputError(f"name one pool's file, such as {layout.Layout(credential).pool('a')}")
+        raise InputError(
+            f"name one pool's file, such as {layout.DeploymentPaths(credential).pool('a')}"
+        )
     Cheater(cheat or [], cheat_probability, cheat_seed)  # A mistake shows now, not in a job.
     options = {"cheats": cheat or [], "probability": cheat_probability, "seed": cheat_seed}
     runtime.serve(Credential.load(credential, "pool"), available_kinds(), make_handler, **options)

@@ -14,7 +14,7 @@ import msgspec
 
 from vericlust.deployment import layout
 from vericlust.deployment.certificates import make_certificate
-from vericlust.deployment.layout import Layout
+from vericlust.deployment.layout import DeploymentPaths
 from vericlust_common.errors import InputError
 from vericlust_common.protocol import signing
 from vericlust_common.protocol.credentials import (
@@ -39,6 +39,8 @@ tls-auth-clients no"""
 
 @dataclass(frozen=True, kw_only=True)
 class Blueprint:
+    """The choices that a new deployment is made from."""
+
     pools: Sequence[str] = ("a", "b")
     host: str = LOOPBACK
     """The name by which others reach Redis. Any but loopback opens all interfaces, with TLS."""
@@ -52,7 +54,7 @@ class Blueprint:
         return self.host not in (LOOPBACK, "localhost")
 
 
-def create_deployment(directory: Path, blueprint: Blueprint | None = None) -> Layout:
+def create_deployment(directory: Path, blueprint: Blueprint | None = None) -> DeploymentPaths:
     """Make the folder whole or not at all. Raises InputError."""
     blueprint = blueprint or Blueprint()
     directory = directory.expanduser().resolve()
@@ -67,12 +69,12 @@ def create_deployment(directory: Path, blueprint: Blueprint | None = None) -> La
         directory.mkdir(parents=True, exist_ok=True)
         directory.chmod(0o700)
         with tempfile.TemporaryDirectory(dir=directory) as draft:
-            _write(Layout(Path(draft)), directory, blueprint)
+            _write(DeploymentPaths(Path(draft)), directory, blueprint)
             for path in Path(draft).iterdir():
                 path.rename(directory / path.name)
     except OSError as error:
         raise InputError(f"cannot write {directory}: {error.strerror}") from error
-    return Layout(directory)
+    return DeploymentPaths(directory)
 
 
 def is_free(port: int) -> bool:
@@ -92,9 +94,10 @@ def any_free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def _write(draft: Layout, final: Path, blueprint: Blueprint) -> None:
+def _write(draft: DeploymentPaths, final: Path, blueprint: Blueprint) -> None:
     port = blueprint.port or next(filter(is_free, range(FIRST_PORT, 2**16)))
     draft.redis.mkdir()
+    (draft.root / layout.STARTED).mkdir()  # Compose mounts it.
     endpoint = _make_endpoint(draft, blueprint, port)
     owner_key, verifier_key = signing.new_key(), signing.new_key()
     keys = PublicKeys(signing.public_key(owner_key), signing.public_key(verifier_key))
@@ -140,7 +143,7 @@ def _client_memory(redis_megabytes: int) -> str:
     return "10%" if redis_megabytes >= 640 else "64mb"
 
 
-def _make_endpoint(draft: Layout, blueprint: Blueprint, port: int) -> Endpoint:
+def _make_endpoint(draft: DeploymentPaths, blueprint: Blueprint, port: int) -> Endpoint:
     location = f"[{blueprint.host}]:{port}" if ":" in blueprint.host else f"{blueprint.host}:{port}"
     if not (blueprint.tls or blueprint.remote):
         return Endpoint(address=f"redis://{location}")

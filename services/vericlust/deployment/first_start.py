@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from vericlust.deployment.layout import Layout
+from vericlust.deployment.layout import STARTED, DeploymentPaths
 from vericlust_common.errors import InputError
 from vericlust_owner.state import StateFolder, sync
 
-MARKER = Path("started", "owner")
+MARKER = Path(STARTED, "owner")
 _EXPLANATION = "This deployment has a ledger, so its owner will not start without that ledger.\n"
 
 
@@ -75,6 +75,6 @@ def _has_started(deployment: Path, state: Path) -> bool:
     if any(marker.exists() for marker in _markers(deployment, state)):
         return True
     # Release 0.1.0 left no marker, but `up` kept its owner's log.
-    with suppress(OSError), (Layout(deployment).logs / "owner.log").open("rb") as log:
+    with suppress(OSError), (DeploymentPaths(deployment).logs / "owner.log").open("rb") as log:
         return any(b'"owner.started"' in line for line in log)
     return False

@@ -13,6 +13,7 @@ SETTINGS = "settings.toml"
 PUBLIC_KEYS = "public-keys.json"
 COMPOSE_ENVIRONMENT = "compose.env"
 STATE = "state"
+STARTED = "started"
 
 
 def find_file(path: str | Path, name: str) -> Path:
@@ -26,7 +27,9 @@ def find_file(path: str | Path, name: str) -> Path:
 
 
 @dataclass(frozen=True)
-class Layout:
+class DeploymentPaths:
+    """The paths in one deployment's folder."""
+
     root: Path
 
     @property

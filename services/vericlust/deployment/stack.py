@@ -17,7 +17,7 @@ from typing import Self
 from vericlust.client import Client
 from vericlust.deployment import layout
 from vericlust.deployment.creation import is_free
-from vericlust.deployment.layout import Layout
+from vericlust.deployment.layout import DeploymentPaths
 from vericlust.deployment.watchdog import Watchdog
 from vericlust_common.errors import InputError, UnfinishedError
 from vericlust_common.protocol.credentials import OwnerCredential
@@ -120,7 +120,7 @@ class Stack:
 
     def __init__(self, directory: Path) -> None:
         owner_file = layout.find_file(directory, layout.OWNER).resolve()
-        self.layout = Layout(owner_file.parent)
+        self.layout = DeploymentPaths(owner_file.parent)
         self.credential = OwnerCredential.load(owner_file)
         self.services: dict[str, Service] = {}
         self._pool_of: dict[str, str | None] = {}

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from vericlust.reading.cells import Mark, decimal_mark, fold, is_number, is_plain_number
-from vericlust.reading.layout import HEAD_ROWS, Dialect, Layout, Row, find_layout, usual_width
+from vericlust.reading.layout import HEAD_ROWS, Dialect, Row, TableLayout, find_layout, usual_width
 from vericlust.reading.memory import require_cells, require_memory
 from vericlust.reading.sheets import Sheet, find_mark, require_width, unique_names
 from vericlust.reading.sources import open_bytes, size_of
@@ -186,7 +186,7 @@ def _find_separator(lines: Sequence[str], decimal: Mark | None) -> str:
     return max(scores, key=scores.__getitem__, default="\t")  # Any will do for one column.
 
 
-def _fit_header(layout: Layout, head: Sequence[Row], separator: str) -> Layout:
+def _fit_header(layout: TableLayout, head: Sequence[Row], separator: str) -> TableLayout:
     """Make sure that each name stands above its column. Raises InputError."""
     body = head[layout.start :]
     if layout.names is None:
@@ -208,7 +208,7 @@ def _fit_header(layout: Layout, head: Sequence[Row], separator: str) -> Layout:
     return replace(layout, width=max(layout.width, len(names)))
 
 
-def _plainly_numeric(body: Sequence[Row], layout: Layout, keep_text: str | None) -> list[bool]:
+def _plainly_numeric(body: Sequence[Row], layout: TableLayout, keep_text: str | None) -> list[bool]:
     return [
         fold(name) != fold(keep_text or "")
         and all(is_plain_number(row[at]) for row in body if at < len(row))
@@ -216,7 +216,7 @@ def _plainly_numeric(body: Sequence[Row], layout: Layout, keep_text: str | None)
     ]
 
 
-def _find_broken_line(source: Path | bytes, separator: str, layout: Layout) -> str:
+def _find_broken_line(source: Path | bytes, separator: str, layout: TableLayout) -> str:
     """polars does not say where a file breaks."""
     with _open_text(source) as stream:
         quoted = [0]

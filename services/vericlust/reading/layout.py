@@ -30,7 +30,7 @@ class Dialect:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     names: Row | None
     start: int
     """The position of the first row of data."""
@@ -44,7 +44,7 @@ def usual_width(head: Sequence[Row]) -> int:
     return widths.most_common(1)[0][0] if widths else 0
 
 
-def find_layout(head: Sequence[Row], dialect: Dialect) -> Layout:
+def find_layout(head: Sequence[Row], dialect: Dialect) -> TableLayout:
     """Take the fullest row of words above the numbers for the header. Raises InputError."""
     rows = {at: row for at, row in enumerate(head) if any(row) and not _is_comment(row)}
     if not rows:
@@ -82,7 +82,7 @@ def find_layout(head: Sequence[Row], dialect: Dialect) -> Layout:
         )
     if names is None and dialect.header is None:
         notes.append(f"Read line {start + 1} as data; if it names the columns, pass --header.")
-    return Layout(names, start, width, notes)
+    return TableLayout(names, start, width, notes)
 
 
 def _fullest(rows: dict[int, Row], width: int) -> int:

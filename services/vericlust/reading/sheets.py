@@ -14,7 +14,7 @@ import polars as pl
 
 from vericlust.arrays import column_names
 from vericlust.reading.cells import Mark, decimal_mark
-from vericlust.reading.layout import HEAD_ROWS, Dialect, Layout, find_layout
+from vericlust.reading.layout import HEAD_ROWS, Dialect, TableLayout, find_layout
 from vericlust.reading.memory import read_in_child, require_cells
 from vericlust.reading.totals import named_total
 from vericlust.wording import counted
@@ -45,7 +45,7 @@ class Sheet:
         return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
 
     @classmethod
-    def of_cells(cls, cells: pl.DataFrame, layout: Layout, decimal: Mark) -> Sheet:
+    def of_cells(cls, cells: pl.DataFrame, layout: TableLayout, decimal: Mark) -> Sheet:
         """From the rows below the header of a text file or spreadsheet, empty ones included."""
         cells.columns = unique_names(layout.names or [], cells.width)
         blank = pl.all_horizontal(
