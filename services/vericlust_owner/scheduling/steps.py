@@ -14,6 +14,10 @@ NOT_CHECKED = "the owner failed: the job's kind tried to release a result that w
 
 def take_step(state: State, run: Run, step: Step) -> None:
     job = run.job
+    if flaw := _flaw_in_step(run, step):
+        reason = f"the owner failed: the job's kind {flaw}"
+        lifecycle.end_run(state, run, AttemptState.LOST, reason, pool_at_fault=False)
+        return
     lifecycle.release_reserved_slot(state, run)
     match step:
         case Send():
@@ -87,6 +91,25 @@ def deliver_findings(state: State, run: Run) -> None:
         lifecycle.reject_attempt(state, run, run.attempt, rejections[0].statement)
     else:
         _advance(state, run, outputs)
+
+
+def _flaw_in_step(run: Run, step: Step) -> str:
+    """Say what makes a step impossible. It would stop the owner, or wait for ever."""
+    match step:
+        case Send(payloads) | Check(payloads) if not payloads:
+            return "gave a step with nothing to do"
+        case Send(payloads, cache_keys=keys) | Check(payloads, keys) if len(keys) not in (
+            0,
+            len(payloads),
+        ):
+            return "gave cache keys for only some of its tasks"
+        case Send(spread=True, streams=True):
+            return "spread tasks that return parts, which no other worker could take over"
+        case Send(spread=False) if run.spread:
+            return "sent tasks to one pool after it had spread others"
+        case Receive() if not run.outputs and all(task.done for task in run.tasks):
+            return "waited for parts when no task was out"
+    return "" if isinstance(step, Step) else "gave something that is not a step"
 
 
 def _advance(state: State, run: Run, reply: decisions.Reply) -> None:
