@@ -23,7 +23,7 @@ def take_step(state: State, run: Run, step: Step) -> None:
         case Send():
             for lease in state.leases.of(run):
                 lifecycle.close_lease(state, lease)
-            run.send, run.outputs = step, []
+            run.send, run.outputs, run.loss = step, [], None
             run.tasks = _tasks(run, step.tasks, step.cache_keys, is_check=False)
             run.unsent = list(run.tasks)
             state.runs_with_unsent[run] = None
