@@ -107,6 +107,8 @@ class Run:
     spread_verdicts: list[Verdict] = field(default_factory=list)
     """Those for the receipt that are about no single attempt."""
     in_receipt: bool = True
+    delivered: bool = False
+    """Whether the plan has had any output of a pool."""
     checked: bool = False
     """Whether a check has accepted since the plan last got a pool's output."""
     progressed: bool = False

@@ -68,8 +68,10 @@ class Scheduler:
             case stimuli.JobPrepared():
                 state.preparing.discard(stimulus.job)
                 self._queue_new_job(state.job_in(stimulus.job, Phase.PREPARING))
-            case stimuli.JobStopped(job, final, reason, bad_input) if job in state.jobs:
-                lifecycle.end_job(state, state.jobs[job], final, reason, bad_input=bad_input)
+            case stimuli.JobStopped(job, final, reason, bad_input, parts) if job in state.jobs:
+                lifecycle.end_job(
+                    state, state.jobs[job], final, reason, bad_input=bad_input, parts=parts
+                )
             case stimuli.PoolChanged(pool, PoolState.ACTIVE):
                 state.fleet.pool(pool).active = True
             case stimuli.PoolChanged():
@@ -166,7 +168,7 @@ class Scheduler:
 
     def _on_plan_failed(self, failed: stimuli.PlanFailed) -> None:
         state, run = self._state, self._planning(failed.job)
-        if failed.malformed and not run.spread:
+        if failed.malformed and run.delivered and not run.spread:
             lifecycle.reject_attempt(state, run, run.attempt, failed.reason)
         else:
             lifecycle.end_run(state, run, AttemptState.LOST, failed.reason, pool_at_fault=False)

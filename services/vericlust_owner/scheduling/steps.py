@@ -68,7 +68,7 @@ def deliver_outputs(state: State, run: Run, *, early: bool = False) -> None:
     streams = run.send.streams and (early or run.loss is not None)
     if run.outputs and (streams or all(task.done for task in run.tasks)):
         outputs: list[TaskOutput] = sorted(run.outputs, key=lambda output: output.task)
-        run.outputs, run.checked = [], False
+        run.outputs, run.delivered, run.checked = [], True, False
         _advance(state, run, outputs)
     elif run.loss and run.loss.retry and run.progressed:
         lifecycle.resume_run(state, run)
