@@ -1,5 +1,6 @@
 """How attempts, runs and jobs begin and end, and what that means for their pools."""
 
+from vericlust_common.errors import Parts
 from vericlust_common.protocol.events import Action
 from vericlust_common.protocol.payloads import WirePayload
 from vericlust_common.protocol.records import Attempt, AttemptState, JobState
@@ -42,7 +43,7 @@ def end_run(
     """End the run's attempts without a result, then queue the job again or give it up."""
     job, pools = run.job, list(run.attempts)
     _close_run(state, run, outcome, reason, pool_at_fault)
-    job.losses += outcome is AttemptState.LOST
+    job.losses += outcome is AttemptState.LOST and not (run.progressed and pool_at_fault)
     job.returns += outcome is AttemptState.RETURNED
     queue_job(state, job)
     gave_up = job.losses >= job.max_attempts or job.returns >= MAX_RETURNED_ATTEMPTS
@@ -67,7 +68,13 @@ def accept_run(state: State, run: Run, result: WirePayload) -> None:
 
 
 def end_job(
-    state: State, job: Job, final: JobState, reason: str, *, bad_input: bool = False
+    state: State,
+    job: Job,
+    final: JobState,
+    reason: str,
+    *,
+    bad_input: bool = False,
+    parts: Parts = (),
 ) -> None:
     """End a job without a result, whatever it is waiting for."""
     if job.run:
@@ -78,7 +85,7 @@ def end_job(
     state.preparing.discard(job.id)
     # An error about the input is the owner's own words, and may have several lines.
     reason = reason if bad_input else printable(reason)
-    _forget(state, job, decisions.EndJob(job.id, final, reason, bad_input))
+    _forget(state, job, decisions.EndJob(job.id, final, reason, bad_input, parts))
 
 
 def open_attempt(state: State, run: Run, pool: Pool) -> OpenAttempt:
