@@ -63,9 +63,11 @@ def match(state: State, tasks: Sequence[Task], pools: Sequence[Pool]) -> tuple[T
         return None
 
     def allowed(task: Task) -> Sequence[Worker]:
-        if not task.lost_on:
+        if not task.lost_on and not task.leases:
             return workers
-        return free_workers(state, _most_wanted(state, pools, task.lost_on), kind)
+        # A pool can make up workers, so a straggler's copy should go to another pool.
+        holders = [each.pool.name for each in state.leases.of(task.run) if each.task is task]
+        return free_workers(state, _most_wanted(state, pools, task.lost_on + holders), kind)
 
     for task in tasks:
         for worker in allowed(task):
