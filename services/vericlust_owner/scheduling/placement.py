@@ -83,8 +83,9 @@ def match(state: State, tasks: Sequence[Task], pools: Sequence[Pool]) -> tuple[T
 
 def choose_verifier(state: State, task: Task) -> str:
     """The verifier that should get this check, or nothing if any will do."""
-    verifiers = [each for each in state.fleet.verifiers.workers.values() if each.slots]
-    if len(verifiers) < 2 or not task.cache_key:
+    present = [each for each in state.fleet.verifiers.workers.values() if each.slots]
+    verifiers = [each for each in present if task.run.job.kind in each.kinds] or present
+    if len(present) < 2 or (verifiers == present and not task.cache_key):
         return ""
 
     def preference(verifier: Worker) -> tuple[bool, bool, int]:
