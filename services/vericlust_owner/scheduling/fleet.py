@@ -78,8 +78,12 @@ class Pool:
 
     def _resize(self, worker: Worker, slots: int, kinds: frozenset[str]) -> None:
         if (worker.slots, worker.kinds) != (slots, kinds):
-            self.slots_by_kind -= dict.fromkeys(worker.kinds, worker.slots)
-            self.slots_by_kind += dict.fromkeys(kinds, slots)
+            # Counter's -= and += visit every kind, and a pool can make up thousands.
+            self.slots_by_kind.subtract(dict.fromkeys(worker.kinds, worker.slots))
+            self.slots_by_kind.update(dict.fromkeys(kinds, slots))
+            for kind in worker.kinds | kinds:
+                if not self.slots_by_kind[kind]:
+                    del self.slots_by_kind[kind]
             worker.slots, worker.kinds = slots, kinds
 
 
