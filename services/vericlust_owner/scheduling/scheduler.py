@@ -75,8 +75,7 @@ class Scheduler:
             case stimuli.PoolChanged(pool, PoolState.ACTIVE):
                 state.fleet.pool(pool).active = True
             case stimuli.PoolChanged():
-                lifecycle.deactivate_pool(state, state.fleet.pool(stimulus.pool))
-                lifecycle.reject_stranded_jobs(state)
+                self._take_out_of_service(stimulus)
             case stimuli.Paused():
                 state.paused = True
                 for lease in state.leases:
@@ -165,6 +164,14 @@ class Scheduler:
             state.record(
                 Action.JOB_WAITING, job.id, detail=f"no pool has a worker for {job.kind} yet"
             )
+
+    def _take_out_of_service(self, change: stimuli.PoolChanged) -> None:
+        pool = self._state.fleet.pool(change.pool)
+        lifecycle.deactivate_pool(self._state, pool)
+        lifecycle.reject_stranded_jobs(self._state)
+        if change.state is PoolState.EJECTED:  # Its workers have lost their login.
+            for worker in list(pool.workers):
+                pool.forget(worker)
 
     def _on_plan_failed(self, failed: stimuli.PlanFailed) -> None:
         state, run = self._state, self._planning(failed.job)
