@@ -59,7 +59,8 @@ class Scheduler:
                 steps.take_step(state, self._planning(stimulus.job), stimulus.step)
             case stimuli.MessageReceived():
                 self._on_message(stimulus)
-            case stimuli.JobAdded():
+            # After a full disk, a job can be submitted just before the ledger is loaded again.
+            case stimuli.JobAdded(job=job) if job not in state.jobs:
                 self._add_job(stimulus)
             case stimuli.PlanFinished():
                 steps.finish(state, self._planning(stimulus.job), stimulus.result)
