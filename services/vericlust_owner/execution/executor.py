@@ -5,14 +5,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from vericlust_common import logs
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
 from vericlust_common.kinds import PlanContext, attempt_secret, find_kind
 from vericlust_common.plans import Check, CheckOutput, Checkpoint, Done, Send, Step
-from vericlust_common.protocol import keyspace
+from vericlust_common.protocol import canonical, keyspace
+from vericlust_common.protocol.channels import MAX_MESSAGE_BYTES
 from vericlust_common.protocol.events import Action, Event
 from vericlust_common.protocol.findings import Finding
 from vericlust_common.protocol.messages import TaskResult
@@ -26,6 +29,9 @@ from vericlust_owner.execution.recorder import Recorder
 from vericlust_owner.ledger import Inputs, Submission
 from vericlust_owner.scheduling import Scheduler, decisions, stimuli
 from vericlust_owner.scheduling.stimuli import Stimulus
+
+_ENVELOPE_BYTES = 1024
+"""Room for a task message's other fields, its seal and its signature."""
 
 
 @dataclass(eq=False)
@@ -172,9 +178,7 @@ class TaskExecutor:
                 prepared = owner.prepare(store.load(inputs.admitted), work.raise_if_cancelled)
                 work.prepared = replace(inputs, admitted=store.save(prepared), prepared=True)
             except Exception as error:
-                return stimuli.JobStopped(
-                    job, JobState.FAILED, _reason(job, error), isinstance(error, InputError)
-                )
+                return _failed(job, error)
             return stimuli.JobPrepared(job)
 
         self._run(work, prepare)
@@ -209,8 +213,7 @@ class TaskExecutor:
             except MalformedError as error:
                 return stimuli.PlanFailed(job, Finding.malformed(error).statement, malformed=True)
             except (InputError, DamagedFileError) as error:
-                bad_input = isinstance(error, InputError)
-                return stimuli.JobStopped(job, JobState.FAILED, _reason(job, error), bad_input)
+                return _failed(job, error)
             except Exception as error:
                 return stimuli.PlanFailed(job, _reason(job, error), malformed=False)
 
@@ -220,12 +223,13 @@ class TaskExecutor:
         """Do a step's hashing and storing here, since this may be a background thread."""
         match step:
             case Done():
+                _require_summary(step.result)
                 return stimuli.PlanFinished(job, self.files.of_job(job).save(step.result))
             case Checkpoint():
                 self.files.of_checkpoint(job, step.state.wire).save(step.state)
             case Send(payloads) | Check(payloads):
                 for payload in payloads:
-                    _ = payload.wire
+                    _require_fit(payload.wire)
         return stimuli.StepPlanned(job, step)
 
     def _run(self, work: _Work, action: Callable[[], Stimulus]) -> None:
@@ -246,10 +250,28 @@ class TaskExecutor:
             work.planner.close()
 
 
+def _failed(job: str, error: Exception) -> stimuli.JobStopped:
+    if isinstance(error, InputError):
+        return stimuli.JobStopped(job, JobState.FAILED, error.with_options, True, error.parts)
+    return stimuli.JobStopped(job, JobState.FAILED, _reason(job, error))
+
+
+def _require_fit(payload: WirePayload) -> None:
+    """The transport must not raise, and a claim may repeat what several results held."""
+    if (size := len(msgspec.msgpack.encode(payload))) > MAX_MESSAGE_BYTES - _ENVELOPE_BYTES:
+        raise UnfinishedError(f"a task's description of {size:,} bytes does not fit in a message")
+
+
+def _require_summary(result: Payload) -> None:
+    """A result's params go into the receipt, and a kind may have left them as a pool sent them."""
+    try:
+        canonical.encode(canonical.representable(result.params_as(dict[str, Any])))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise UnfinishedError(f"the result's params cannot go into a receipt: {error}") from error
+
+
 def _reason(job: str, error: Exception) -> str:
     """Word an error for the job's history. One that nobody expected is also logged in full."""
-    if isinstance(error, InputError):
-        return str(error)
     if not isinstance(error, UnfinishedError | OSError | MemoryError):
         logs.exception("plan.crashed", job=job)
     return f"the owner failed: {error}"
