@@ -41,6 +41,9 @@ class ResultBuffer:
     def take(self, described: WirePayload) -> Payload | None:
         """Empty the buffer, and return the payload if all its arrays match their hashes."""
         blobs, self._blobs, self._size = self._blobs, defaultdict(_Growing), 0
+        # Hash each small array once, because thousands of names may refer to the same one.
+        for sha256, contents in described.inline.items():
+            blobs[sha256] = _Growing(bytearray(contents), hashlib.sha256(contents))
 
         def find(ref: BlobRef) -> Blob:
             blob = blobs[ref.sha256]
@@ -49,6 +52,6 @@ class ResultBuffer:
             return Blob(ref.array(blob.contents), ref)
 
         try:
-            return described.unpacked(find)
+            return WirePayload(described.params, described.blobs).unpacked(find)
         except MalformedError:
             return None
