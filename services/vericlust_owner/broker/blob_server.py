@@ -89,7 +89,11 @@ class BlobServer:
     def _push_chunks(
         self, download: Download, request: BlobRequest, key: str, cipher: ChunkCipher
     ) -> None:
-        chunks = enumerate(download.blobs[request.sha256].chunks())
+        blob = download.blobs[request.sha256]
+        if request.first_chunk:
+            # Skipping in a file's stream reads and hashes it from the start, on every request.
+            blob = Blob(blob.read(), blob.ref)
+        chunks = enumerate(blob.chunks())
         for position, chunk in islice(chunks, request.first_chunk, None):
             label = ChunkAddress(request.lease, request.sha256, position).label
             pipeline = self._redis.pipeline(transaction=False)
