@@ -184,11 +184,10 @@ class Owner:
             *written, popped = pipeline.execute(raise_on_error=False)
         finally:
             self._loop.sleeping = False
+        self._tasks.flushed(written)
         # A full Redis refuses the writes, and only reading on can empty it.
         if any(isinstance(each, RedisError) for each in written):
             self._on_redis_error()
-        else:
-            self._tasks.flushed()
         if isinstance(popped, RedisError):
             raise popped
         self._router.route(popped)

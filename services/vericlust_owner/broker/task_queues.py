@@ -1,10 +1,10 @@
 """The Celery queues: puts tasks on them, takes them off again, and holds each lease's arrays."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from redis import Redis
+from redis import Redis, RedisError
 
 from vericlust_common.errors import MalformedError
 from vericlust_common.protocol import keyspace
@@ -43,6 +43,8 @@ class TaskQueues:
         self._open: dict[str, SentTask] = {}
         self._to_send: dict[str, SentTask] = {}
         self._to_close: list[tuple[CloseLease, SentTask]] = []
+        self._pushes: dict[int, str] = {}
+        """The lease that each command of the last round trip pushed, by the command's place."""
 
     def send(self, task: SendTask) -> None:
         channel, queue = self._channels[task.login], keyspace.queue(task.login, task.worker)
@@ -85,19 +87,30 @@ class TaskQueues:
         return sent
 
     def add_changes(self, pipeline: Any) -> None:
-        """Queue the commands for what has changed. Call `flushed` once they have all worked."""
+        """Queue the commands for what has changed. Give their replies to `flushed`.
+
+        A task whose push got no reply is not pushed again, since two workers might then share its
+        lease. If it never arrived, the lease runs out, and the outage excuses that.
+        """
         for closing, sent in self._to_close:
             pipeline.srem(keyspace.leases(sent.login), closing.lease)
             if closing.unclaimed:
                 pipeline.lrem(sent.queue, 0, sent.entry)
-        for lease, sent in self._to_send.items():
+        to_send, self._to_send, self._pushes = self._to_send, {}, {}
+        for lease, sent in to_send.items():
             pipeline.sadd(keyspace.leases(sent.login), lease)
+            self._pushes[len(pipeline)] = lease
             pipeline.lpush(sent.queue, sent.entry)
             if sent.queue != keyspace.queue(sent.login):
                 pipeline.expire(sent.queue, _WORKER_QUEUE_SECONDS)
 
-    def flushed(self) -> None:
-        self._to_send, self._to_close = {}, []
+    def flushed(self, replies: Sequence[object]) -> None:
+        """Keep what Redis refused for the next round trip."""
+        if not any(isinstance(each, RedisError) for each in replies):
+            self._to_close = []
+        for place, lease in self._pushes.items():
+            if isinstance(replies[place], RedisError):
+                self._to_send[lease] = self._open[lease]
 
     def still_queued(self, leases: Iterable[str]) -> set[str]:
         """Which of these tasks no worker has taken from its queue. Raises RedisError."""
