@@ -19,14 +19,14 @@ from vericlust_common.protocol.messages import (
     TaskResult,
 )
 from vericlust_owner.broker.blob_server import BlobServer
-from vericlust_owner.broker.rate_limit import RateLimiter
+from vericlust_owner.broker.rate_limit import RateLimiter, cost_of
 from vericlust_owner.broker.task_queues import TaskQueues
 from vericlust_owner.execution import TaskExecutor
 from vericlust_owner.scheduling.stimuli import MessageReceived
 
 _BATCH = 16
-# A pool may send this many messages, or units of 16 KiB, beside its results.
-_BURST, _PER_SECOND, _UNIT_BYTES = 5000, 1000, 2**14
+# A pool may send this many messages, or units of 16 KiB, beside what its leases allow.
+_BURST, _PER_SECOND = 5000, 1000
 _MUTE_SECONDS = 10
 
 
@@ -72,23 +72,29 @@ class MessageRouter:
                     self._route(channel, data)
 
     def _route(self, channel: SignedChannel, data: bytes) -> None:
-        login, cost = channel.login, 1 + len(data) // _UNIT_BYTES
+        login, cost, lease = channel.login, cost_of(len(data)), ""
         try:
             if login.startswith("client:"):
                 self.on_request(login, channel.unpack(data, Request))
             elif data.startswith(result_chunks.MARK):
-                self._on_chunk(channel, data)
-                cost = 1
-            elif self._on_message(login, channel.unpack(data, RuntimeMessage)):
-                cost = -1  # It was asked for, and so was any first heartbeat before it.
+                address, chunk = result_chunks.unpack_chunk(data)
+                lease = address.lease
+                self._on_chunk(channel, address, chunk)
+            else:
+                message = channel.unpack(data, RuntimeMessage)
+                lease = message.lease if isinstance(message, TaskResult | BlobRequest) else ""
+                if self._on_message(login, message):
+                    cost, lease = -1, ""  # It was asked for, and so was any first heartbeat.
         except MalformedError as error:
             self.on_dropped(login)
             self._log_drop(login, error)
-        if login.startswith("pool:") and self._traffic.exceeded(login, cost):
+        charged = login.startswith("pool:") and not self.tasks.allowances.spend(login, lease, cost)
+        if charged and self._traffic.exceeded(login, cost):
             self.on_flood(login)
 
-    def _on_chunk(self, channel: SignedChannel, data: bytes) -> None:
-        address, chunk = result_chunks.unpack_chunk(data)
+    def _on_chunk(
+        self, channel: SignedChannel, address: result_chunks.ChunkAddress, chunk: memoryview
+    ) -> None:
         result = self.tasks.find(channel.login, address.lease).result
         result.add(
             address.sha256, address.position, self._cipher(channel).unseal(chunk, address.label)
@@ -109,6 +115,7 @@ class MessageRouter:
                 if payload is None:
                     self._pause_if_wiped(login, message.lease)
                 self.executor.receive_result(login, message, payload)
+                self.tasks.allowances.renew(message.lease)
                 return message.final
             case BlobRequest():
                 download = self.tasks.find(login, message.lease).download

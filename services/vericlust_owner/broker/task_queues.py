@@ -12,6 +12,7 @@ from vericlust_common.protocol.channels import SignedChannel
 from vericlust_common.protocol.messages import TaskMessage
 from vericlust_common.runtime.celery_adapter.entries import queue_entry
 from vericlust_owner.broker.blob_server import Download
+from vericlust_owner.broker.rate_limit import LeaseAllowances
 from vericlust_owner.broker.result_buffer import ResultBuffer
 from vericlust_owner.scheduling.decisions import CloseLease, SendTask
 
@@ -40,6 +41,7 @@ class TaskQueues:
         self._redis = redis
         self._channels = channels
         self._heartbeat_seconds = lease_seconds / 4
+        self.allowances = LeaseAllowances()
         self._open: dict[str, SentTask] = {}
         self._to_send: dict[str, SentTask] = {}
         self._to_close: list[tuple[CloseLease, SentTask]] = []
@@ -65,10 +67,14 @@ class TaskQueues:
             Download(channel, task.payload.large_blobs),
             ResultBuffer(task.result_bytes),
         )
+        self.allowances.grant(
+            task.login, task.lease, task.result_bytes or 0, len(task.payload.blobs)
+        )
 
     def close(self, closing: CloseLease) -> None:
         sent = self._open.pop(closing.lease)
         sent.download.wanted = None
+        self.allowances.close(closing.lease)
         self._to_send.pop(closing.lease, None)
         self._to_close.append((closing, sent))
 
