@@ -39,9 +39,7 @@ class DiskStore(BlobStore):
         target = self.path / blob.ref.sha256
         if target.exists():
             return
-        if not self.path.is_dir():
-            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._sync(self.path.parent)
+        self._make_folder(self.path)
         descriptor, name = tempfile.mkstemp(".part", dir=self.path)
         partial_file = Path(name)
         try:
@@ -69,6 +67,12 @@ class DiskStore(BlobStore):
                     shutil.rmtree(file, ignore_errors=True)
                 elif file.name not in hashes:
                     file.unlink(missing_ok=True)
+
+    def _make_folder(self, path: Path) -> None:
+        if not path.is_dir():
+            self._make_folder(path.parent)
+            path.mkdir(mode=0o700, exist_ok=True)
+            self._sync(path.parent)
 
     def _sync(self, path: Path) -> None:
         if self._durable:
