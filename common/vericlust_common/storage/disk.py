@@ -37,7 +37,9 @@ class DiskStore(BlobStore):
 
     def put(self, blob: Blob) -> None:
         target = self.path / blob.ref.sha256
-        if target.exists():
+        # Any other file of this name may be damaged, so it is replaced.
+        is_target = isinstance(blob, _FileBlob) and blob.path == target
+        if (is_target or blob.ref.sha256 in self._checked) and target.exists():
             return
         self._make_folder(self.path)
         descriptor, name = tempfile.mkstemp(".part", dir=self.path)
@@ -88,7 +90,7 @@ class _FileBlob(StreamedBlob):
         """`checked` holds the hashes of the files that this store has written or read whole."""
         damage = DamagedFileError(f"the file {path} is damaged: it does not match its hash")
         super().__init__(ref, partial(_file_chunks, path, ref.size), damage)
-        self._path = path
+        self.path = path
         self._checked = checked
 
     def read(self) -> Array:
@@ -96,7 +98,7 @@ class _FileBlob(StreamedBlob):
             for _ in self.chunks():
                 pass
             self._checked.add(self.ref.sha256)
-        return self.ref.array(np.memmap(self._path, mode="r") if self.ref.size else b"")
+        return self.ref.array(np.memmap(self.path, mode="r") if self.ref.size else b"")
 
 
 def _file_chunks(path: Path, size: int) -> Iterator[Chunk]:
