@@ -2,7 +2,7 @@
 
     python -m benchmarks.encrypted_accuracy [--data DIR] [SWEEP ...]
 
-`blobs` runs on the plaintext twin of the circuit; every other sweep under real encryption.
+`blobs` runs on a plaintext simulation of the circuit; every other sweep under real encryption.
 """
 
 import argparse
@@ -21,19 +21,19 @@ from vericlust_common.errors import InputError
 from vericlust_common.kinds import TaskContext
 from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.protocol.payloads import Array, Payload
-from vericlust_owner.meanshift.planning import choose
-from vericlust_owner.meanshift.procedure import rehearse
-from vericlust_owner.meanshift.release import Release
+from vericlust_owner.meanshift.choices import choose
+from vericlust_owner.meanshift.procedure import simulate
+from vericlust_owner.meanshift.result import ResultBuilder
 from vericlust_worker.cheating import Cheater
 
 SEEDS = range(5)
 
 
-def twin(rows: Array, spec: MeanShiftSpec) -> Payload:
+def simulated(rows: Array, spec: MeanShiftSpec) -> Payload:
     """The result of a job whose sums are done in plaintext."""
-    spec, scene, fit, _ = choose(rows, spec)
-    modes, requests = rehearse(scene, fit.circuit, scene.points)
-    return Release(rows, scene, fit.circuit, modes).payload(spec, len(requests), None)
+    spec, data, fit, _ = choose(rows, spec)
+    modes, requests = simulate(data, fit.circuit, data.points)
+    return ResultBuilder(rows, data, fit.circuit, modes).payload(spec, len(requests), None)
 
 
 def encrypted(rows: Array, spec: MeanShiftSpec, *cheats: str) -> Outcome:
@@ -56,7 +56,7 @@ def blobs(data: Path | None, seeds: range = range(1000, 1200)) -> Iterator[str]:
     good = exact = 0
     for each in map(separated_blobs, seeds):
         try:
-            labels = twin(each.rows, MeanShiftSpec()).array("labels")
+            labels = simulated(each.rows, MeanShiftSpec()).array("labels")
         except InputError as error:
             yield f"{each.name}: refused, {str(error).splitlines()[0]}"
             continue

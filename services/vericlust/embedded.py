@@ -86,7 +86,8 @@ class Embedded:
         assert entry
         ending = entry.ending
         if ending.receipt is None:
-            raise (InputError if ending.bad_input else UnfinishedError)(ending.reason)
+            error = InputError if ending.bad_input else UnfinishedError
+            raise error(*ending.parts or [ending.reason])
         result = here.store.load(ending.result) if ending.result else None
         return Outcome(Receipt.from_json(ending.receipt), result, job.attachment)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
@@ -243,11 +242,7 @@ class EncryptedMeanShift(_CheckedClusterer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         rows = self._rows(X, fitting=True)
-        spec = self._spec(MeanShiftSpec)
-        try:
-            outcome = self._run(Job(spec, rows))
-        except InputError as error:
-            raise InputError(_with_parameter_names(str(error))) from None
+        outcome = self._run(Job(self._spec(MeanShiftSpec), rows))
         assert outcome.result is not None
         self.bandwidth_: float = outcome.summary["bandwidth"]
         self.outliers_: Array = outcome.result.array("outliers").copy()
@@ -269,10 +264,3 @@ def _weights(sample_weight: Any, rows: Array) -> Array | None:
     if weights.shape != (len(rows),):
         raise InputError(f"sample_weight has the shape {weights.shape}, not ({len(rows)},)")
     return weights
-
-
-def _with_parameter_names(message: str) -> str:
-    """The owner words its advice for the command line: `--bandwidth 2` becomes `bandwidth=2`."""
-    message = re.sub(r"--(\w+) ([\d.]+(?:e[-+]\d+)?)(?<!\.)", r"\1=\2", message)
-    message = message.replace("--kernel chebyshev", "kernel='chebyshev'")
-    return re.sub(r"--(?=[a-z])", "", message.replace("--assisted", "assisted=True"))

@@ -18,7 +18,7 @@ from vericlust.deployment.stack import Stack
 from vericlust_common.meanshift.packing import pack
 from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.protocol.credentials import ADDRESS_VARIABLE
-from vericlust_owner.meanshift.scene import Scene
+from vericlust_owner.meanshift.prepared_data import PreparedData
 
 ROWS = gaussians("private", np.array([[0, 0], [10, 10]]), 60).rows
 
@@ -111,8 +111,8 @@ def test_no_row_mode_or_secret_key_of_an_encrypted_job_crosses_redis(recorded):
     outcome, key, traffic, _ = recorded
     assert outcome.accepted
     assert len(traffic) > 40e6  # The keys and ciphertexts did pass the recorder.
-    frame = Scene.of(ROWS, None, 0).frame
-    for table in ROWS, frame.points(ROWS), outcome.centers, frame.points(outcome.centers):
+    transform = PreparedData.of(ROWS, None, 0).transform
+    for table in ROWS, transform.points(ROWS), outcome.centers, transform.points(outcome.centers):
         assert not readable(traffic, table)
     assert not holds_key(traffic, key)
 

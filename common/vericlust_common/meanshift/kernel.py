@@ -19,6 +19,8 @@ SIDELOBE = 0.001
 
 
 class Kernel(msgspec.Struct, frozen=True):
+    """A polynomial that weighs a row by its squared distance, much as a Gaussian would."""
+
     bandwidth: float
     slope: float
     offsets: tuple[float, ...]

@@ -15,14 +15,16 @@ from vericlust_common.protocol.payloads import Array
 _LONGEST_STAGE = 16
 
 
-class Layout(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class SlotLayout(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """How many slots, dusts, copies of a row and rows a block has, and how to pack them."""
+
     slots: int
     dusts: int
     copies: int
     height: int
 
     @classmethod
-    def of(cls, rows: int, *, slots: int, dusts: int, copies: int) -> Layout:
+    def of(cls, rows: int, *, slots: int, dusts: int, copies: int) -> SlotLayout:
         height = max(power_of_two(rows), dusts // copies)
         return cls(slots, dusts, copies, min(height, slots // copies))
 
@@ -33,7 +35,7 @@ class Layout(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def fold(self) -> list[tuple[int, int]]:
-        """Stages that add up a block's rows, as (rotation, params). Each needs a key of its own."""
+        """Stages that add up a block's rows, as (rotation, terms). Each needs a key of its own."""
         if self.height <= _LONGEST_STAGE:
             return [(self.copies, self.height)] if self.height > 1 else []
         first = 1 << (self.height.bit_length() // 2)
@@ -60,13 +62,15 @@ class Layout(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return np.tile(np.resize(values, period), self.slots // period)
 
     def dust_means(self, slots: Array) -> Array:
+        """Average the slots that belong to each dust."""
         means: Array = slots.reshape(-1, self.dusts).mean(axis=0)
         return means
 
     def dust_totals(self, slots: Array) -> Array:
+        """Add up each dust's slots over one block, counting a repeated block once."""
         return self.dust_means(slots) * (self.height * self.copies // self.dusts)
 
 
 def power_of_two(count: int) -> int:
-    """The least one that is no smaller."""
+    """Round up to a power of two."""
     return 1 << (count - 1).bit_length()

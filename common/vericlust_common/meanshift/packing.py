@@ -1,4 +1,4 @@
-"""SEAL keeps each 30- to 48-bit residue in eight bytes. This leaves out the bytes that are zero.
+"""Shrinks SEAL's bytes. It keeps each 30- to 48-bit residue in eight bytes, so many are zero.
 
 The bytes are cut into pages, and a page into eight lanes, one for each byte of a word. Only lanes
 that hold something travel. That halves keys and ciphertexts and needs no knowledge of their format.
@@ -17,6 +17,8 @@ _WORDS = 512
 
 
 class Packed(msgspec.Struct, frozen=True, array_like=True):
+    """Bytes without their all-zero lanes, and what it takes to put those back."""
+
     length: Annotated[int, msgspec.Meta(ge=0)]
     used: memoryview
     """One byte for each lane of each whole page: nonzero if the lane is in `lanes`."""
@@ -33,7 +35,10 @@ def pack(data: bytes) -> Packed:
 
 
 def unpack(packed: Packed) -> bytes:
-    """Raises MalformedError. Check `packed.length` first if the sender is not trusted."""
+    """Restore the bytes. Raises MalformedError.
+
+    Check `packed.length` first if the sender is not trusted.
+    """
     count, rest = divmod(packed.length, _LANES * _WORDS)
     used = np.frombuffer(packed.used, np.uint8) != 0
     sizes = len(used), len(packed.lanes), len(packed.rest)

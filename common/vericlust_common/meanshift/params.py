@@ -3,7 +3,7 @@
 import msgspec
 
 from vericlust_common.meanshift.kernel import Kernel
-from vericlust_common.meanshift.layout import Layout
+from vericlust_common.meanshift.layout import SlotLayout
 from vericlust_common.meanshift.profile import Profile
 
 
@@ -22,9 +22,9 @@ class ShiftTask(_Params, frozen=True, kw_only=True):
 
     profile: Profile
     climbs: int
-    sample: Layout
+    sample: SlotLayout
     sample_blocks: int
-    layout: Layout
+    layout: SlotLayout
     blocks: list[int]
 
 
@@ -53,11 +53,14 @@ class ShiftClaim(_Params, frozen=True, kw_only=True):
     """The kernel's value at distance 0 inside the circuit."""
     shares: list[tuple[int, int]]
     """The range of points that each task covered."""
-    layout: Layout
+    layout: SlotLayout
 
 
 class LabelClaim(_Params, frozen=True, kw_only=True):
-    """Blobs: `points`, `modes`, and the `labels` that the pool's distances gave."""
+    """What the results of LabelTasks decrypted to.
+
+    Blobs: `points`, `modes`, and the `labels` that the pool's distances gave.
+    """
 
     profile: Profile
     stretch: float

@@ -19,6 +19,8 @@ VALUE_LIMIT = 2 ** (_FIRST_EXTRA_BITS - 2)
 
 
 class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A set of CKKS parameters: the ring degree, the scale and the number of levels."""
+
     degree: int
     scale_bits: int
     levels: int
@@ -62,5 +64,5 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def round_levels(depth: int) -> int:
-    """A round spends one level on distances, `depth` on the kernel and one on weighting."""
+    """The levels that a round uses: one for distances, `depth` for the kernel, one for weights."""
     return depth + 2

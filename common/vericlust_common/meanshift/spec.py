@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from vericlust_common.errors import InputError
+from vericlust_common.errors import Advice, InputError
 from vericlust_common.parameters import Help, Seed
 
 KernelName = Literal["chebyshev", "paper"]
@@ -38,18 +38,22 @@ class MeanShiftSpec(
     seed: Seed = 0
 
     def validate(self) -> None:
-        """Raises InputError."""
+        """Check each parameter on its own. Raises InputError."""
         if self.bandwidth is not None and not 0 < self.bandwidth < math.inf:
-            raise InputError(f"--bandwidth must be a positive number, not {self.bandwidth}")
+            raise _invalid("bandwidth", f"must be a positive number, not {self.bandwidth}")
         if self.kernel not in ("chebyshev", "paper"):
-            raise InputError(f"--kernel must be chebyshev or paper, not {self.kernel!r}")
+            raise _invalid("kernel", f"must be chebyshev or paper, not {self.kernel!r}")
         if self.labelling not in ("owner", "worker"):
-            raise InputError(f"--labelling must be owner or worker, not {self.labelling!r}")
+            raise _invalid("labelling", f"must be owner or worker, not {self.labelling!r}")
         for name, value in ("components", self.components), ("clusters", self.clusters):
             if value is not None and value < 1:
-                raise InputError(f"--{name} must be at least 1, not {value}")
+                raise _invalid(name, f"must be at least 1, not {value}")
         if self.seed < 0:
-            raise InputError(f"--seed must not be negative, and is {self.seed}")
+            raise _invalid("seed", f"must not be negative, and is {self.seed}")
+
+
+def _invalid(parameter: str, problem: str) -> InputError:
+    return InputError(Advice(parameter), f" {problem}")
 
 
 class MeanShiftSummary(msgspec.Struct, frozen=True, kw_only=True):

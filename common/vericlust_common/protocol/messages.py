@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from vericlust_common.errors import InputError
+from vericlust_common.errors import InputError, Parts
 from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.events import Event
 from vericlust_common.protocol.payloads import BlobRef, Sha256, WirePayload
@@ -256,11 +256,13 @@ class Pending(Message, frozen=True, kw_only=True):
     """The request came twice, and the owner is still working on it."""
 
 
-class Refusal(Message, frozen=True, kw_only=True):
+class Refusal(Message, frozen=True, kw_only=True, omit_defaults=True):
     """Why a request was not carried out, and whether to change it, wait or send it again."""
 
     cause: Literal["input", "unfinished", "resend"]
     message: str
+    parts: Parts = ()
+    """The message again in pieces, if it names parameters of the job."""
 
 
 Reply = JobUpdate | FetchedResult | Jobs | Pools | Changed | Pending | Refusal

@@ -128,7 +128,9 @@ def _explain(error: Exception) -> int:
 
     if os.environ.get("VERICLUST_DEBUG"):
         traceback.print_exception(error)
-    if isinstance(error, VericlustError | OSError):
+    if isinstance(error, VericlustError):
+        tell(f"error: {error.with_options}")
+    elif isinstance(error, OSError):
         tell(f"error: {error}")
     else:
         tell(f"error: {type(error).__name__}: {error} (VERICLUST_DEBUG=1 shows where)")

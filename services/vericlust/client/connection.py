@@ -141,7 +141,7 @@ class Connection:
         reply = response.body
         if isinstance(reply, Refusal):
             errors = {"input": InputError, "unfinished": UnfinishedError, "resend": TransitError}
-            raise errors[reply.cause](reply.message)
+            raise errors[reply.cause](*reply.parts or [reply.message])
         if response.id != request or not isinstance(reply, expected):
             raise TransitError("the owner's response belongs to another request")
         return reply

@@ -109,7 +109,7 @@ class JobApi:
         entry = find_job(self.ledger, caller, fetch.job)
         ending, receipt = entry.ending, entry.ending.receipt
         if ending.bad_input:
-            raise InputError(ending.reason)
+            raise InputError(*ending.parts or [ending.reason])
         if receipt is None:
             reason = ending.reason and f": {ending.reason}"
             raise UnfinishedError(f"job {fetch.job} has no result; it is {entry.state}{reason}")

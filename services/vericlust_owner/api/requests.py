@@ -110,5 +110,6 @@ def _refusal(error: Exception) -> Refusal:
         return Refusal(cause="resend", message=str(error))
     if isinstance(error, OSError):
         return Refusal(cause="unfinished", message=f"the owner's disk failed: {error.strerror}")
-    cause: Any = "input" if isinstance(error, InputError) else "unfinished"
-    return Refusal(cause=cause, message=str(error)[:10_000])
+    if isinstance(error, InputError):
+        return Refusal(cause="input", message=error.with_options[:10_000], parts=error.parts)
+    return Refusal(cause="unfinished", message=str(error)[:10_000])

@@ -40,7 +40,7 @@ class Recorder:
 
     def _ending(self, end: decisions.EndJob) -> Ending:
         if end.state not in (JobState.ACCEPTED, JobState.REJECTED):
-            return Ending(reason=end.reason, bad_input=end.bad_input)
+            return Ending(reason=end.reason, bad_input=end.bad_input, parts=end.parts)
         entry, attachment = self.ledger.job(end.job), self.ledger.inputs(end.job).attachment
         assert entry
         receipt = sign_receipt(

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
+from vericlust_common.errors import Parts
 from vericlust_common.protocol.messages import Party
 from vericlust_common.protocol.payloads import Manifest, WirePayload, decode
 from vericlust_common.protocol.records import JobOptions, JobState, PoolState
@@ -46,6 +47,8 @@ class Ending(msgspec.Struct, frozen=True, kw_only=True):
 
     reason: str = ""
     bad_input: bool = False
+    parts: Parts = ()
+    """The reason again in pieces, if it names parameters of the job."""
     result: WirePayload | None = None
     attachment: WirePayload | None = None
     receipt: bytes | None = None

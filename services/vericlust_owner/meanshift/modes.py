@@ -1,4 +1,4 @@
-"""From dusts and their kernel sums to modes: the division and merging that CKKS cannot do."""
+"""Turn dusts and their kernel sums into modes. This divides and compares, which CKKS cannot."""
 
 import numpy as np
 
@@ -21,12 +21,15 @@ _APART = 0.55
 
 
 def gaussian(bandwidth: float) -> Weighting:
-    """What the polynomial kernel approximates."""
+    """The Gaussian kernel, which the polynomial kernel approximates."""
     return lambda squared: np.exp(np.maximum(squared * (-0.5 / bandwidth**2), -60))
 
 
 def mean_shifts(sums: Array) -> Array:
-    """Each dust's step. Sidelobes can cancel a lone dust's weight, so the divisor has a floor."""
+    """Compute each dust's next step from its kernel sums.
+
+    The kernel's sidelobes can cancel a lone dust's weight, so the divisor has a floor.
+    """
     steps: Array = sums[:, :-1] / np.maximum(sums[:, -1:], 0.5)
     return steps
 
@@ -39,10 +42,10 @@ def merged(dusts: Array, sums: Array, bandwidth: float) -> Array:
     return _densest(dusts + steps, sums[:, -1], radii)
 
 
-def populous(
+def cluster_modes(
     modes: Array, points: Array, least_share: float, weights: Array | None = None
 ) -> Array:
-    """The modes that stand for clusters, the most populous first.
+    """Keep the modes that stand for clusters, the largest cluster first.
 
     A mode needs `least_share` of the points. A minor one must also stand apart, or it is only a
     bump on the flank of another. Bumps go one at a time, since two may make up one cluster.
@@ -63,8 +66,8 @@ def populous(
         modes, squared = modes[kept], squared[:, kept]
 
 
-class Settling:
-    """Mean-shift proper: feed it the sums at its dusts until it is done."""
+class MeanShiftIteration:
+    """The state of a mean-shift run. Call `step` with the sums at `dusts` until it is `done`."""
 
     def __init__(
         self, dusts: Array, bandwidth: float, *, most_rounds: int = 100, tolerance: float = 0.01
@@ -80,8 +83,8 @@ class Settling:
         """Move the dusts and drop those that have met. After the last step they are the modes."""
         steps = mean_shifts(sums)
         self.rounds += 1
-        settled = np.linalg.norm(steps, axis=1).max() < self._tolerance * self._bandwidth
-        self.done = settled or self.rounds == self._most_rounds
+        still = np.linalg.norm(steps, axis=1).max() < self._tolerance * self._bandwidth
+        self.done = still or self.rounds == self._most_rounds
         if self.done:
             self.dusts = merged(self.dusts, sums, self._bandwidth)
         else:
@@ -90,11 +93,11 @@ class Settling:
 
 
 def converged(dusts: Array, bandwidth: float, points: Array, weights: Array | None = None) -> Array:
-    """The modes that exact mean-shift reaches in plaintext."""
-    settling = Settling(dusts, bandwidth)
-    while not settling.done:
-        settling.step(kernel_sums(gaussian(bandwidth), settling.dusts, points, weights))
-    return settling.dusts
+    """Run exact mean-shift in plaintext, and return its modes."""
+    iteration = MeanShiftIteration(dusts, bandwidth)
+    while not iteration.done:
+        iteration.step(kernel_sums(gaussian(bandwidth), iteration.dusts, points, weights))
+    return iteration.dusts
 
 
 def disagreement(modes: Array, others: Array, points: Array) -> float:
@@ -106,6 +109,7 @@ def disagreement(modes: Array, others: Array, points: Array) -> float:
 
 
 def _densest(dusts: Array, density: Array, radii: Array) -> Array:
+    """Drop each dust that has a denser one within its radius."""
     order = np.argsort(-density, kind="stable")
     dusts, radii = dusts[order], radii[order]
     covered = np.tril(squared_distances(dusts, dusts) < radii[:, None] ** 2, -1).any(axis=1)

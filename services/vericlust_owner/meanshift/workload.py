@@ -7,10 +7,10 @@ import itertools
 import math
 from dataclasses import dataclass
 
-from vericlust_common.meanshift.layout import Layout, power_of_two
+from vericlust_common.meanshift.layout import SlotLayout, power_of_two
 from vericlust_common.meanshift.profile import VALUE_LIMIT, round_levels
-from vericlust_owner.meanshift.procedure import Circuit, Request
-from vericlust_owner.meanshift.scene import Scene
+from vericlust_owner.meanshift.prepared_data import PreparedData
+from vericlust_owner.meanshift.procedure import Circuit, ShiftRequest
 
 _MOST_TERMS = 256
 """Blocks times turns in one task, each of which adds a term to every slot."""
@@ -22,6 +22,8 @@ _INTERPRETER_BYTES = 150e6
 
 @dataclass(frozen=True)
 class Estimate:
+    """What a job would cost in computation, upload and peak memory."""
+
     units: float
     upload_bytes: float
     worker_bytes: float
@@ -29,28 +31,31 @@ class Estimate:
 
 
 class Workload:
-    def __init__(self, scene: Scene, circuit: Circuit) -> None:
+    """Lays out a circuit's rows in ciphertexts, splits them into tasks and estimates the cost."""
+
+    def __init__(self, data: PreparedData, circuit: Circuit) -> None:
         self._circuit = circuit
         self._profile = circuit.profile
-        self._rows, self._columns = scene.points.shape
-        self._sample_rows = len(scene.sample)
+        self._rows, self._columns = data.points.shape
+        self._sample_rows = len(data.sample)
         self.sweep_level = round_levels(circuit.kernel.depth)
-        self.peak = VALUE_LIMIT / _MOST_TERMS if scene.sampled else 1.0
+        self.peak = VALUE_LIMIT / _MOST_TERMS if data.sampled else 1.0
         """The kernel's height in the circuit: so low that no task's sums can overflow."""
         self.sample = self._layout(self._sample_rows, circuit.dusts, circuit.dusts)
         self.sample_blocks = self.sample.blocks(self._sample_rows)
 
     def climb_level(self, climb: int) -> int:
+        """The level of the ciphertexts when this climb starts."""
         return self._profile.levels - climb * self.sweep_level
 
-    def layout(self, dusts: int) -> Layout:
-        """For all rows. More copies of each mean more to upload, and fewer rotations."""
+    def layout(self, dusts: int) -> SlotLayout:
+        """Choose the cheapest layout for all rows. More copies cost upload, and save rotations."""
         period = power_of_two(dusts)
         options = [self._layout(self._rows, period, 2**bits) for bits in range(period.bit_length())]
         return min(options, key=lambda each: self._sweep(each, self._rows) + self._upload(each))
 
-    def shares(self, layout: Layout) -> list[range]:
-        """Each task's blocks. Every task sets up and climbs again, so it must be worth that."""
+    def shares(self, layout: SlotLayout) -> list[range]:
+        """Split the blocks among tasks, each large enough to be worth its setup and climbs."""
         blocks = layout.blocks(self._rows)
         least_units = max(_LEAST_TASK_UNITS, 2.5 * self._task_overhead())
         worthwhile = self._sweep(layout, self._rows) / least_units
@@ -60,7 +65,8 @@ class Workload:
         edges = [blocks * task // count for task in range(count + 1)]
         return list(itertools.starmap(range, itertools.pairwise(edges)))
 
-    def estimate(self, requests: list[Request]) -> Estimate:
+    def estimate(self, requests: list[ShiftRequest]) -> Estimate:
+        """Estimate the cost of a job that makes these requests."""
         top, columns = self._profile.levels, self._columns
         rotations = {step for step, _ in self.sample.fold} if self._circuit.climbs else set()
         fresh = self.sample_blocks * (columns + 1) * (top + 1)  # Ciphertexts times their primes.
@@ -90,12 +96,12 @@ class Workload:
             owner_bytes=_INTERPRETER_BYTES + prime_bytes * 8 * key_primes + upload,
         )
 
-    def _layout(self, rows: int, dusts: int, copies: int) -> Layout:
-        return Layout.of(rows, slots=self._profile.slots, dusts=dusts, copies=copies)
+    def _layout(self, rows: int, dusts: int, copies: int) -> SlotLayout:
+        return SlotLayout.of(rows, slots=self._profile.slots, dusts=dusts, copies=copies)
 
     def _task_overhead(self) -> float:
         units = self._scaled(0.35 * (self._profile.levels + 2) ** 2)
-        rotations = sum(params - 1 for _, params in self.sample.fold)
+        rotations = sum(terms - 1 for _, terms in self.sample.fold)
         for level in map(self.climb_level, range(self._circuit.climbs)):
             low = level - self.sweep_level
             units += self.sample_blocks * (
@@ -104,23 +110,23 @@ class Workload:
             units += self._columns * rotations * self._switch(low + 1)
         return units
 
-    def _sweep(self, layout: Layout, rows: int) -> float:
+    def _sweep(self, layout: SlotLayout, rows: int) -> float:
         rotating = self._columns * (self._switch(self.sweep_level) + 2 * self._switch(1))
         blocks = layout.blocks(rows) * self._block(self.sweep_level)
         return float(layout.turns * blocks + (layout.turns - 1) * rotating)
 
-    def _upload(self, layout: Layout) -> float:
+    def _upload(self, layout: SlotLayout) -> float:
         primes = layout.blocks(self._rows) * self._columns * (self.sweep_level + 1)
         return self._scaled(0.25 * primes)
 
     def _block(self, level: int) -> float:
-        """One round on one block, starting from this level."""
+        """The cost of one round on one block, starting from this level."""
         levels = range(level, level - self.sweep_level + 1, -1)
         squarings = sum(self._switch(each) + self._scaled(0.03 * (each + 1)) for each in levels)
         return squarings + self._scaled(0.025 * self._columns * (level + 1))
 
     def _switch(self, level: int) -> float:
-        """A relinearization or a rotation."""
+        """The cost of a key switch: a relinearization or a rotation."""
         return self._scaled((level + 1) * (level + 4.5) / 93)
 
     def _scaled(self, units: float) -> float:

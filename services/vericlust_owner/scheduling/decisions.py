@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from vericlust_common.errors import Parts
 from vericlust_common.plans import CheckOutput, TaskOutput
 from vericlust_common.protocol.events import Event
 from vericlust_common.protocol.payloads import Payload, WirePayload
@@ -111,6 +112,8 @@ class EndJob:
     state: JobState
     reason: str = ""
     bad_input: bool = False
+    parts: Parts = ()
+    """The reason again in pieces, if it names parameters of the job."""
     result: WirePayload | None = None
     verdicts: Sequence[Verdict] = ()
     """Those on the work of several pools together. The others are saved with their attempts."""

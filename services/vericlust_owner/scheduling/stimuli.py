@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from vericlust_common.errors import Parts
 from vericlust_common.plans import CheckOutput, Step
 from vericlust_common.protocol.messages import (
     Heartbeat,
@@ -43,6 +44,8 @@ class JobStopped:
     state: JobState
     reason: str
     bad_input: bool = False
+    parts: Parts = ()
+    """The reason again in pieces, if it names parameters of the job."""
 
 
 @dataclass(frozen=True)

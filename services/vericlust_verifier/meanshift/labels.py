@@ -15,6 +15,7 @@ CHECK = "labels"
 
 
 def check_labels(claim: Payload, params: LabelClaim) -> Finding:
+    """Accept if every point has the label of its nearest mode, within the noise of CKKS."""
     points, modes = claim.array("points"), claim.array("modes")
     labels = claim.array("labels", "int32", (len(points),))
     # Two distances are compared. Each was rescaled once, from offsets of two noisy values.
@@ -26,15 +27,15 @@ def check_labels(claim: Payload, params: LabelClaim) -> Finding:
         squared = squared_distances(points[chunk], modes)
         own = np.take_along_axis(squared, labels[chunk, None], axis=1)[:, 0]
         if (own > squared.min(axis=1) + tolerance).any():
-            statement = "Some rows are not labelled with their nearest mode."
+            statement = "Some rows are not labelled with their nearest cluster center."
             return Finding(accepted=False, check=CHECK, statement=statement)
     return Finding(
         accepted=True,
         check=CHECK,
         statement=(
-            f"Each of {len(points):,} encrypted rows is labelled with its nearest mode, to within "
-            f"{tolerance:g} in squared distance, where the rows span 1."
+            f"Each of {len(points):,} encrypted rows is labelled with its nearest cluster center, "
+            f"to within {tolerance:g} in squared distance, on a scale where the data is 1 across."
         ),
-        caveat="A row that is about as near to two modes may have either label.",
+        caveat="A row that is about as near to two centers may have either label.",
         figures={"label_tolerance": tolerance},
     )

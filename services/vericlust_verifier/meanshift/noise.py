@@ -19,11 +19,13 @@ MARGIN = 20.0
 
 
 class Expected(NamedTuple):
+    """Exact values, and how far an honest worker's may be from each."""
+
     values: Array
     tolerances: Array
 
     def admits(self, found: Array) -> bool:
-        """False for NaN too."""
+        """Whether every value is within its tolerance. NaN is not."""
         return bool((np.abs(found - self.values) <= self.tolerances).all())
 
 

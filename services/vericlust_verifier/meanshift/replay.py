@@ -17,6 +17,7 @@ CHECK = "replay"
 
 
 def check_shifts(claim: Payload, params: ShiftClaim) -> Finding:
+    """Accept if the pool's positions and sums match the replay, within the noise of CKKS."""
     start, points = claim.array("dusts"), claim.array("points")
     weights = claim.array("weights") if "weights" in claim.blobs else None
     sums = claim.array("sums", shape=(len(params.shares), len(start), start.shape[1] + 1))
@@ -31,7 +32,7 @@ def check_shifts(claim: Payload, params: ShiftClaim) -> Finding:
             )
             dusts = claim.array("moved")[task, climb]
             if not expected.admits(dusts):  # 1
-                return _rejection(f"the dusts are not where round {climb + 1} takes them")
+                return _rejection(f"round {climb + 1} of the search ends somewhere else")
             allowed_position = max(allowed_position, expected.tolerances.max())
         share = points[begin:end]
         expected = expected_sums(
@@ -42,14 +43,15 @@ def check_shifts(claim: Payload, params: ShiftClaim) -> Finding:
             reuses=params.layout.blocks(len(share)) * params.layout.turns,
         )
         if not expected.admits(sums[task]):  # 2
-            return _rejection("the kernel sums are not those of the rows")
+            return _rejection("the sums over the rows come out differently")
         exact += expected.values
         allowed += expected.tolerances
     return _acceptance(params, exact, allowed, allowed_position)
 
 
 def _rejection(reason: str) -> Finding:
-    return Finding(accepted=False, check=CHECK, statement=f"Replayed in plaintext, {reason}.")
+    statement = f"The pool's work does not match a repeat without encryption: {reason}."
+    return Finding(accepted=False, check=CHECK, statement=statement)
 
 
 def _acceptance(
@@ -59,9 +61,10 @@ def _acceptance(
     error = stated(max(allowed[:, -1].max(), allowed[:, 0].max() / bandwidth) / heaviest)
     figures: Figures = {"dusts": len(sums), "sum_tolerance": error}
     statement = (
-        "The pool's encrypted work gave the same numbers as a replay in plaintext. For all "
-        f"{len(sums)} starting points (dusts), the kernel sums, with distances in bandwidths, are "
-        f"right to within {error:g} of the largest weight"
+        "The verifier repeated the pool's encrypted work without encryption, and got the same "
+        f"numbers. The search for cluster centers moves {len(sums)} point{'s' * (len(sums) > 1)} "
+        "towards where the rows are densest. The sums that steer each move are right to within "
+        f"{error:g} times the highest density found"
     )
     if allowed_position:
         figures["position_tolerance"] = position = stated(allowed_position / bandwidth)
@@ -71,8 +74,9 @@ def _acceptance(
         check=CHECK,
         statement=f"{statement}.",
         caveat=(
-            "It shows that the sums are right, not that every row was processed. It does not show "
-            "that the bandwidth suits the data, or that the dusts found every mode."
+            "It shows that these sums are right, not that every row was processed. It does not "
+            "show that the bandwidth (how far a row's influence reaches) suits the data, or that "
+            "the search found every cluster."
         ),
         figures=figures,
     )

@@ -89,7 +89,7 @@ def _swept(shifter: Shifter, path: list[Columns], blocks: list[int]) -> Payload:
 
 
 def _zeros(shifter: Shifter, columns: Columns) -> Columns:
-    """A worker cannot encrypt, but rescaling what is no product divides it down to nothing."""
+    """Make encrypted zeros. A worker has no key, but a needless rescale divides a value away."""
     return [shifter.evaluator.rescale(shifter.evaluator.lower(each, 1)) for each in columns]
 
 

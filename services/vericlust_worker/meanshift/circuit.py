@@ -1,4 +1,4 @@
-"""Mean-shift and labelling on ciphertexts. `Layout` says what lies in which slot."""
+"""Mean-shift and labelling on ciphertexts. `SlotLayout` says what lies in which slot."""
 
 from collections.abc import Iterable, Sequence
 from functools import reduce
@@ -19,7 +19,10 @@ class _Block(NamedTuple):
 
 
 def compute(task: Payload, context: TaskContext | None = None) -> Payload:
-    """Pyfhel holds the GIL, so threads cannot help: a large job comes as several tasks instead."""
+    """Compute a ShiftTask or a LabelTask, on one thread.
+
+    Pyfhel holds the GIL, so threads cannot help: a large job comes as several tasks instead.
+    """
     params = task_params(task)
     if isinstance(params, LabelTask):
         return label(task, params)
@@ -35,6 +38,7 @@ def task_params(task: Payload) -> Task:
 
 
 def label(task: Payload, params: LabelTask) -> Payload:
+    """Compute the squared distance from each row of the task's blocks to each mode."""
     evaluator = Evaluator(params.profile, task.blobs["relinearize"])
     groups = [evaluator.load(task.blobs[f"modes-{group}"]) for group in range(params.groups)]
     distances = {}
@@ -47,13 +51,15 @@ def label(task: Payload, params: LabelTask) -> Payload:
 
 
 class Shifter:
+    """Computes a ShiftTask on ciphertexts: it moves the dusts, and adds up the kernel."""
+
     def __init__(self, task: Payload, params: ShiftTask) -> None:
         self.params = params
         self.evaluator = Evaluator(params.profile, task.blobs["relinearize"])
         self._blobs = task.blobs
 
     def path(self, climbs: int) -> list[Columns]:
-        """The dusts as they came, and after each climb."""
+        """Move the dusts so many times. Return them as they came, and after each climb."""
         path = [self._load("dusts")]
         for climb in range(climbs):
             path.append(self._climb(path[-1], climb))
@@ -86,7 +92,10 @@ class Shifter:
         return Payload.of(None, sums=dump(sums), **moved)
 
     def _climb(self, dusts: Columns, climb: int) -> Columns:
-        """x + step * sum of K (p - x) over the sample. The owner put the step in the weights."""
+        """Move each dust x to x + step * sum of K (p - x) over the sample.
+
+        The owner put the step in the weights.
+        """
         evaluator, level = self.evaluator, self.evaluator.level(dusts[0])
         blocks = (
             self._block(f"sample-{number}", f"steps-{climb}-{number}", level)
@@ -94,9 +103,9 @@ class Shifter:
         )
         sums = self._sums(dusts, blocks, self._load(f"climb-{climb}"), [])
         # Rotating before the rescale lets the rescale divide the rotations' noise away.
-        for step, params in self.params.sample.fold:
+        for step, terms in self.params.sample.fold:
             self._use_rotation(step)
-            sums = [self._fold(each, params) for each in sums]
+            sums = [self._fold(each, terms) for each in sums]
         shifts = [evaluator.rescale(each) for each in sums]
         return self._accumulate(
             shifts, [evaluator.lower(x, evaluator.level(shifts[0])) for x in dusts]
@@ -118,19 +127,19 @@ class Shifter:
                     evaluator.rescale(evaluator.multiply(evaluator.lower(each, level + 1), weights))
                     for each in factors
                 ]
-            params = [evaluator.multiply(evaluator.lower(each, level), kernel) for each in factors]
-            totals = self._accumulate(params, totals)
+            terms = [evaluator.multiply(evaluator.lower(each, level), kernel) for each in factors]
+            totals = self._accumulate(terms, totals)
         return totals or []
 
-    def _fold(self, ciphertext: Ciphertext, params: int) -> Ciphertext:
+    def _fold(self, ciphertext: Ciphertext, terms: int) -> Ciphertext:
         total = rotated = self.evaluator.relinearize(ciphertext)
-        for _ in range(params - 1):
+        for _ in range(terms - 1):
             rotated = self.evaluator.rotate(rotated)
             total = self.evaluator.add(total, rotated)
         return total
 
-    def _accumulate(self, params: Columns, totals: Columns | None) -> Columns:
-        return params if totals is None else list(map(self.evaluator.add, params, totals))
+    def _accumulate(self, terms: Columns, totals: Columns | None) -> Columns:
+        return terms if totals is None else list(map(self.evaluator.add, terms, totals))
 
     def _block(self, rows: str, weights: str, level: int) -> _Block:
         columns = [self.evaluator.lower(each, level) for each in self._load(rows)]

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from vericlust_common.errors import MalformedError
 from vericlust_common.meanshift.geometry import kernel_sums, nearest_center
 from vericlust_common.meanshift.kernel import DEPTHS, SIDELOBE, Kernel, narrowest
-from vericlust_common.meanshift.layout import Layout
+from vericlust_common.meanshift.layout import SlotLayout
 from vericlust_common.meanshift.packing import pack, unpack
 from vericlust_common.meanshift.profile import MODULUS_BITS, Profile
 
@@ -51,7 +51,7 @@ def test_every_profile_is_within_128_bit_security(depth, rounds):
 @given(st.integers(1, 300), st.integers(0, 4), st.integers(0, 4), seeds)
 def test_every_row_meets_every_dust_exactly_once(rows, copy_bits, turn_bits, seed):
     rng = np.random.default_rng(seed)
-    layout = Layout.of(rows, slots=256, dusts=2 ** (copy_bits + turn_bits), copies=2**copy_bits)
+    layout = SlotLayout.of(rows, slots=256, dusts=2 ** (copy_bits + turn_bits), copies=2**copy_bits)
     values, dusts = rng.random(rows), rng.random(layout.dusts)
     slots, totals = layout.pack_dusts(dusts, layout.dusts), np.zeros(256)
     for _ in range(layout.turns):
@@ -63,7 +63,7 @@ def test_every_row_meets_every_dust_exactly_once(rows, copy_bits, turn_bits, see
 
 @given(st.integers(1, 512), st.integers(0, 4))
 def test_folding_puts_the_sum_of_a_block_in_every_slot(rows, dust_bits):
-    layout = Layout.of(rows, slots=8192, dusts=2**dust_bits, copies=2**dust_bits)
+    layout = SlotLayout.of(rows, slots=8192, dusts=2**dust_bits, copies=2**dust_bits)
     slots = layout.pack_rows(np.arange(rows))
     for step, params in layout.fold:
         slots = sum(np.roll(slots, -step * term) for term in range(params))

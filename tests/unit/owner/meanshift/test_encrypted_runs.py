@@ -6,23 +6,43 @@ import msgspec
 import numpy as np
 import pytest
 
-from benchmarks.encrypted_accuracy import encrypted, twin
+from benchmarks.encrypted_accuracy import encrypted, simulated
 from benchmarks.encrypted_data import gaussians
-from vericlust_common.kinds import Context
+from vericlust_common.kinds import CheckContext, PlanContext
 from vericlust_common.meanshift.params import ShiftClaim
 from vericlust_common.meanshift.spec import MeanShiftSpec
-from vericlust_common.plans import Check, Done, Send
+from vericlust_common.plans import Check, Send, TaskOutput
 from vericlust_common.protocol.payloads import Blob, Payload
-from vericlust_owner.meanshift import admit, advance, plan, preview, workload
+from vericlust_owner.meanshift import admit, plan, prepare, preview, workload
 from vericlust_verifier.meanshift import check
 from vericlust_worker.meanshift import CHEATS, compute
 
-CONTEXT = Context(bytes(32))
 CENTERS = np.array([[0, 0], [10, 10]])
 SMALL = gaussians("one block", CENTERS, 40)
 MEDIUM = gaussians("two blocks", CENTERS, 600)
 BIG = gaussians("three blocks", CENTERS, 20_000)
 WIDE_KERNEL = 4.0
+
+
+def prepared(spec, rows):
+    return prepare(admit(Payload.of(spec, rows=rows)).job, lambda: None)
+
+
+def started(job):
+    """A plan, and the tasks that it sends first."""
+    steps = plan(job, PlanContext(bytes(32)))
+    return steps, next(steps).tasks
+
+
+def claim_about(steps, results):
+    step = steps.send([TaskOutput(*each) for each in enumerate(results)])
+    assert isinstance(step, Check)  # Nothing goes back to the pool unchecked.
+    (claim,) = step.claims
+    return claim
+
+
+def checked(claim):
+    return check(claim, CheckContext(bytes(32)))
 
 
 @pytest.fixture(autouse=True)
@@ -44,8 +64,8 @@ def _one_block_a_task(monkeypatch):
     ],
     ids=["outlier", "sampled", "assisted", "paper", "simplex", "components"],
 )
-def test_the_encrypted_run_gives_the_result_of_its_plaintext_twin(rows, spec):
-    outcome, expected = encrypted(rows, spec), twin(rows, spec)
+def test_the_encrypted_run_gives_the_result_of_its_simulation_in_plaintext(rows, spec):
+    outcome, expected = encrypted(rows, spec), simulated(rows, spec)
     assert outcome.accepted
     assert outcome.summary["settled"]
     centers = expected.array("centers")
@@ -81,14 +101,14 @@ def test_every_cheat_is_rejected_in_assisted_mode(cheat):
 
 @pytest.fixture(scope="module")
 def one_shot_job():
-    return admit(Payload.of(MeanShiftSpec(bandwidth=WIDE_KERNEL), rows=MEDIUM.rows))
+    return prepared(MeanShiftSpec(bandwidth=WIDE_KERNEL), MEDIUM.rows)
 
 
 @pytest.fixture(scope="module")
 def honest_exchange(one_shot_job):
-    send = plan(one_shot_job, CONTEXT)
-    results = [compute(task) for task in send.tasks]
-    return send, results, advance(send.state, results).claim
+    steps, tasks = started(one_shot_job)
+    results = [compute(task) for task in tasks]
+    return tasks, results, claim_about(steps, results)
 
 
 @pytest.mark.parametrize(
@@ -102,9 +122,9 @@ def honest_exchange(one_shot_job):
     ],
 )
 def test_every_cheat_is_rejected_in_one_shot_mode_with_no_figure(one_shot_job, cheat, reason):
-    send = plan(one_shot_job, CONTEXT)
-    results = [CHEATS[cheat](task, np.random.default_rng(0)) for task in send.tasks]
-    finding = check(advance(send.state, results).claim, CONTEXT)
+    steps, tasks = started(one_shot_job)
+    results = [CHEATS[cheat](task, np.random.default_rng(0)) for task in tasks]
+    finding = checked(claim_about(steps, results)).finding
     assert not finding.accepted
     assert reason in finding.statement
     assert not finding.figures
@@ -115,14 +135,14 @@ def test_each_attempt_has_its_own_key_so_an_earlier_result_is_rejected(
     one_shot_job, honest_exchange
 ):
     _, results, claim = honest_exchange
-    assert check(claim, CONTEXT).accepted
-    assert not check(advance(plan(one_shot_job, CONTEXT).state, results).claim, CONTEXT).accepted
+    assert checked(claim).finding.accepted
+    assert not checked(claim_about(started(one_shot_job)[0], results)).finding.accepted
 
 
 @pytest.mark.parametrize("name", ["sums", "moved"])
 def test_an_error_beyond_the_stated_tolerance_is_rejected_wherever_it_is(honest_exchange, name):
     claim = honest_exchange[2]
-    figures, values = check(claim, CONTEXT).figures, claim.array(name)
+    figures, values = checked(claim).finding.figures, claim.array(name)
     bandwidth = claim.params_as(ShiftClaim).kernel.bandwidth
     if name == "sums":
         sizes = (
@@ -137,34 +157,33 @@ def test_an_error_beyond_the_stated_tolerance_is_rejected_wherever_it_is(honest_
             wrong = values.copy()
             wrong[place] += error
             altered = replace(claim, blobs={**claim.blobs, name: Blob(wrong)})
-            assert not check(altered, CONTEXT).accepted
+            assert not checked(altered).finding.accepted
 
 
 def test_the_preview_foretells_the_upload(honest_exchange):
-    blobs = {id(blob): blob for task in honest_exchange[0].tasks for blob in task.blobs.values()}
+    blobs = {id(blob): blob for task in honest_exchange[0] for blob in task.blobs.values()}
     uploaded = sum(blob.read().size for blob in blobs.values())
     foretold = preview(MEDIUM.rows, MeanShiftSpec(bandwidth=WIDE_KERNEL)).upload_bytes
     assert uploaded <= foretold <= 1.3 * uploaded
 
 
 def test_rows_spread_over_tasks_and_one_block_dropped_by_one_of_them_shows():
-    step = plan(admit(Payload.of(MeanShiftSpec(assisted=True), rows=BIG.rows)), CONTEXT)
-    while len(step.tasks) == 1:
-        step = advance(step.state, [compute(step.tasks[0])])
-        assert isinstance(step, Check)  # Nothing goes back to the pool unchecked.
-        step = advance(step.state, check(step.claim, CONTEXT))
+    steps, tasks = started(prepared(MeanShiftSpec(assisted=True), BIG.rows))
+    while len(tasks) == 1:
+        step = steps.send([checked(claim_about(steps, [compute(tasks[0])]))])
         assert isinstance(step, Send)
-    *others, last = step.tasks
+        tasks = step.tasks
+    *others, last = tasks
     results = [*map(compute, others), CHEATS["drop-blocks"](last, np.random.default_rng(0))]
-    assert not check(advance(step.state, results).claim, CONTEXT).accepted
+    assert not checked(claim_about(steps, results)).finding.accepted
 
 
 def test_a_job_that_the_first_release_admitted_gets_its_warnings_too():
-    job = admit(Payload.of(MeanShiftSpec(bandwidth=WIDE_KERNEL, clusters=5), rows=SMALL.rows))
+    job = prepared(MeanShiftSpec(bandwidth=WIDE_KERNEL, clusters=5), SMALL.rows)
     params = msgspec.msgpack.decode(job.params)
     warnings = params.pop("warnings")
-    step = plan(Payload.of(params, rows=SMALL.rows), CONTEXT)
-    step = advance(step.state, [compute(task) for task in step.tasks])
-    done = advance(step.state, check(step.claim, CONTEXT))
-    assert isinstance(done, Done)
+    steps, tasks = started(Payload.of(params, rows=SMALL.rows))
+    with pytest.raises(StopIteration) as end:
+        steps.send([checked(claim_about(steps, map(compute, tasks)))])
+    done = end.value.value
     assert msgspec.msgpack.decode(done.result.params)["warnings"] == warnings != []

@@ -1,4 +1,4 @@
-"""Everything that is decided before any encryption. Deterministic for a seed; needs no Pyfhel."""
+"""Choose a job's bandwidth and circuit, in plaintext. Deterministic for a seed; needs no Pyfhel."""
 
 import contextlib
 from functools import partial
@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 import msgspec
 
-from vericlust_common.errors import InputError
+from vericlust_common.errors import Advice, InputError, Parts
 from vericlust_common.kmeans.validation import check_values
 from vericlust_common.meanshift.spec import MeanShiftSpec, Mode
 from vericlust_common.protocol.payloads import Array
-from vericlust_owner.meanshift.fitting import SETTLED, UPLOAD_LIMIT, Fit, fit
-from vericlust_owner.meanshift.probe import Probe
-from vericlust_owner.meanshift.scene import Scene
-from vericlust_owner.meanshift.survey import (
+from vericlust_owner.meanshift.bandwidth_search import (
     Candidate,
     NoStableAnswerError,
     Plateau,
     plateau_at,
-    survey,
+    search_bandwidths,
 )
+from vericlust_owner.meanshift.fitting import LABEL_TOLERANCE, UPLOAD_LIMIT, Fit, fit
+from vericlust_owner.meanshift.prepared_data import PreparedData
+from vericlust_owner.meanshift.trials import TrialRunner
 
 _UNIT_SECONDS = 0.015
 _LEAST_BYTES_PER_VALUE = 80
@@ -55,51 +55,56 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Choices(NamedTuple):
+    """Everything that is decided about a job before it is encrypted."""
+
     spec: MeanShiftSpec
     """With the bandwidth and components in use."""
-    scene: Scene
+    data: PreparedData
     fit: Fit
     plateaus: list[Plateau]
     """The chosen one first, and no other if the user gave the bandwidth."""
 
 
 def choose(rows: Array, spec: MeanShiftSpec) -> Choices:
-    """Raises InputError if the rows have no stable answer, or the job cannot be made to fit."""
-    scene = _scene(rows, spec)
+    """Choose the bandwidth, unless it is given, and the circuit.
+
+    Raises InputError if the rows have no stable answer, or the job cannot be made to fit.
+    """
+    data = _prepare_data(rows, spec)
     if spec.bandwidth is not None:
-        given = fit(scene, spec, [spec.bandwidth])
-        plateau = plateau_at(Probe(scene, spec.seed), given.circuit.kernel.bandwidth)
-        return Choices(spec, scene, given, [plateau])
+        given = fit(data, spec, [spec.bandwidth])
+        plateau = plateau_at(TrialRunner(data, spec.seed), given.circuit.kernel.bandwidth)
+        return Choices(spec, data, given, [plateau])
     try:
-        return _search(scene, spec)
+        return _search(data, spec)
     except NoStableAnswerError:
         # In many dimensions all rows are far apart, and a density says little.
         if spec.components is None and rows.shape[1] > _FALLBACK_COMPONENTS + 1:
             projected = msgspec.structs.replace(spec, components=_FALLBACK_COMPONENTS)
             with contextlib.suppress(InputError):
-                return _search(_scene(rows, projected), projected)
+                return _search(_prepare_data(rows, projected), projected)
         raise
 
 
 def preview(rows: Array, spec: MeanShiftSpec) -> Preview:
-    """Raises InputError as `choose` does."""
+    """Say what a job would do and cost, without encrypting. Raises InputError as `choose` does."""
     choices = choose(rows, spec)
-    scene, chosen, circuit = choices.scene, choices.fit, choices.fit.circuit
+    data, chosen, circuit = choices.data, choices.fit, choices.fit.circuit
     first, *others = choices.plateaus
     candidates = [first.candidate(chosen.bandwidth), *(each.candidate() for each in others)]
     return Preview(
         spec=choices.spec,
         rows=len(rows),
-        columns=scene.points.shape[1],
-        outliers=len(scene.outliers),
+        columns=data.points.shape[1],
+        outliers=len(data.outliers),
         candidates=sorted(candidates, key=lambda each: each.clusters),
         clusters=chosen.clusters,
         mode=mode_of(spec),
-        recommended=_recommended(scene, spec, chosen),
+        recommended=_recommended(data, spec, chosen),
         profile=str(circuit.profile),
         depth=circuit.kernel.depth,
         rounds=circuit.climbs + chosen.exchanges,
-        dusts=min(circuit.dusts, len(scene.dusts)),
+        dusts=min(circuit.dusts, len(data.dusts)),
         upload_bytes=round(chosen.estimate.upload_bytes),
         memory_bytes=round(max(chosen.estimate.worker_bytes, chosen.estimate.owner_bytes)),
         seconds=round(chosen.estimate.units * _UNIT_SECONDS, 1),
@@ -108,8 +113,8 @@ def preview(rows: Array, spec: MeanShiftSpec) -> Preview:
 
 
 def warnings_about(choices: Choices, asked: MeanShiftSpec) -> list[str]:
-    """What a reader of the result must know. The plan prints these, and the receipt holds them."""
-    plateau, chosen, basis = choices.plateaus[0], choices.fit, choices.scene.frame.basis
+    """List the caveats about these choices. The preview prints them, and the receipt holds them."""
+    plateau, chosen, basis = choices.plateaus[0], choices.fit, choices.data.transform.basis
     warnings = []
     if basis is not None:
         columns, components = basis.shape
@@ -135,7 +140,7 @@ def warnings_about(choices: Choices, asked: MeanShiftSpec) -> list[str]:
             f"At this bandwidth, the number of clusters is {plateau.clusters} for exact mean-shift "
             f"on a sample, and {chosen.clusters} for a rehearsal of this job."
         )
-    if chosen.disagreement > SETTLED:
+    if chosen.disagreement > LABEL_TOLERANCE:
         warnings.append("The plan stops before mean-shift has settled on its clusters.")
     return warnings
 
@@ -145,7 +150,7 @@ def mode_of(spec: MeanShiftSpec) -> Mode:
 
 
 def validate(rows: Array, spec: MeanShiftSpec) -> None:
-    """Raises InputError for what one pass over the rows shows to be impossible."""
+    """Check the spec, the job's size and the values, in one pass. Raises InputError."""
     spec.validate()
     if rows.ndim == 2:
         values = len(rows) * min(rows.shape[1], spec.components or rows.shape[1])
@@ -153,49 +158,58 @@ def validate(rows: Array, spec: MeanShiftSpec) -> None:
             raise InputError(
                 f"{values:,} values would encrypt to more than the upload limit of "
                 f"{UPLOAD_LIMIT / 1e9:g} GB. Some 25 million fit: use fewer rows, "
-                "or fewer columns with --components"
+                "or fewer columns with ",
+                Advice("components"),
             )
     check_values(rows)
 
 
-def _scene(rows: Array, spec: MeanShiftSpec) -> Scene:
+def _prepare_data(rows: Array, spec: MeanShiftSpec) -> PreparedData:
     validate(rows, spec)
-    return Scene.of(rows, spec.components, spec.seed)
+    return PreparedData.of(rows, spec.components, spec.seed)
 
 
-def _search(scene: Scene, spec: MeanShiftSpec) -> Choices:
-    plateaus = survey(Probe(scene, spec.seed), spec.clusters, partial(_options_for, scene, spec))
+def _search(data: PreparedData, spec: MeanShiftSpec) -> Choices:
+    plateaus = search_bandwidths(
+        TrialRunner(data, spec.seed), spec.clusters, partial(_options_for, data, spec)
+    )
     # Fitting again to the winner alone gives the circuit that its bandwidth gives when submitted.
-    chosen = fit(scene, spec, [fit(scene, spec, plateaus[0].bandwidths).bandwidth])
+    chosen = fit(data, spec, [fit(data, spec, plateaus[0].bandwidths).bandwidth])
     if chosen.disagreement > _ARBITRARY and not spec.assisted:
         raise NoStableAnswerError(
             "the few rounds of one-shot mode do not settle on these rows' clusters, so nothing was "
-            f"encrypted. Use --assisted, or go ahead anyway with --bandwidth {chosen.bandwidth:g}"
+            "encrypted. Use ",
+            Advice("assisted", True),
+            ", or go ahead anyway with ",
+            Advice("bandwidth", chosen.bandwidth),
         )
     return Choices(
-        msgspec.structs.replace(spec, bandwidth=chosen.bandwidth), scene, chosen, plateaus
+        msgspec.structs.replace(spec, bandwidth=chosen.bandwidth), data, chosen, plateaus
     )
 
 
-def _options_for(scene: Scene, spec: MeanShiftSpec, candidate: Candidate) -> str:
-    """Unstable clusters settle slowly, so the few rounds of a circuit may give another count."""
-    option, counts = f"--bandwidth {candidate.bandwidth:g}", []
+def _options_for(data: PreparedData, spec: MeanShiftSpec, candidate: Candidate) -> Parts:
+    """Say which options make a job find this candidate's clusters.
+
+    Unstable clusters converge slowly, so the few rounds of a circuit may give another count.
+    """
+    option, counts = Advice("bandwidth", candidate.bandwidth), []
     with contextlib.suppress(InputError):
         for assisted in dict.fromkeys([spec.assisted, True]):
-            trial = msgspec.structs.replace(spec, assisted=assisted)
-            counts.append(fit(scene, trial, [candidate.bandwidth]).clusters)
+            variant = msgspec.structs.replace(spec, assisted=assisted)
+            counts.append(fit(data, variant, [candidate.bandwidth]).clusters)
             if counts[-1] == candidate.clusters:
-                return option + " --assisted" * assisted
-    return f"{option} (the encrypted job would find {counts[0]})" if counts else option
+                return (option, " ", Advice("assisted", True)) if assisted else (option,)
+    return (option, f" (the encrypted job would find {counts[0]})") if counts else (option,)
 
 
-def _recommended(scene: Scene, spec: MeanShiftSpec, chosen: Fit) -> Mode:
-    """One-shot, which needs the least of the owner, unless it is worse or far dearer."""
+def _recommended(data: PreparedData, spec: MeanShiftSpec, chosen: Fit) -> Mode:
+    """Recommend one-shot mode, which asks least of the owner, unless it is worse or far dearer."""
     with contextlib.suppress(InputError):
         flipped = msgspec.structs.replace(spec, assisted=not spec.assisted)
-        other = fit(scene, flipped, [chosen.bandwidth])
+        other = fit(data, flipped, [chosen.bandwidth])
         one_shot, assisted = (other, chosen) if spec.assisted else (chosen, other)
-        worse = one_shot.disagreement > max(SETTLED, assisted.disagreement)
+        worse = one_shot.disagreement > max(LABEL_TOLERANCE, assisted.disagreement)
         dearer = one_shot.estimate.units > max(1000, 2 * assisted.estimate.units)
         return "assisted" if worse or dearer else "one-shot"
     return mode_of(spec)

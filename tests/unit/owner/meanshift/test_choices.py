@@ -1,4 +1,4 @@
-"""What the plan decides, with the plaintext twin standing in for the pool."""
+"""What is chosen before encryption, with a simulation in plaintext standing in for the pool."""
 
 import re
 
@@ -10,28 +10,28 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.metrics import adjusted_rand_score
 
-from benchmarks.encrypted_accuracy import twin
+from benchmarks.encrypted_accuracy import simulated
 from benchmarks.encrypted_data import gaussians, large, separated_blobs
 from vericlust_common.errors import InputError
 from vericlust_common.meanshift.geometry import nearest_center
 from vericlust_common.meanshift.profile import VALUE_LIMIT
 from vericlust_common.meanshift.spec import MeanShiftSpec, MeanShiftSummary
 from vericlust_owner.meanshift import preview
-from vericlust_owner.meanshift.planning import choose
-from vericlust_owner.meanshift.scene import Scene
+from vericlust_owner.meanshift.choices import choose
+from vericlust_owner.meanshift.prepared_data import PreparedData
 from vericlust_owner.meanshift.workload import Workload
 
 THREE = gaussians("three", np.array([[0, 0], [12, 0], [0, 12]]), 300)
 
 
 def clustered(rows, **options):
-    return twin(rows, MeanShiftSpec(**options))
+    return simulated(rows, MeanShiftSpec(**options))
 
 
 def refusal(rows, **options):
     with pytest.raises(InputError) as caught:
         preview(rows, MeanShiftSpec(**options))
-    return str(caught.value)
+    return caught.value.with_options
 
 
 @pytest.mark.parametrize("assisted", [False, True])
@@ -123,7 +123,7 @@ def test_a_wide_table_is_projected_only_if_it_has_no_answer_otherwise(load, comp
     plan = preview(rows, MeanShiftSpec())
     assert plan.spec.components == components
     assert bool(plan.warnings) == bool(preview(rows, plan.spec).warnings) == bool(components)
-    assert adjusted_rand_score(truth, twin(rows, plan.spec).array("labels")) > least
+    assert adjusted_rand_score(truth, simulated(rows, plan.spec).array("labels")) > least
 
 
 def test_centers_among_components_come_back_in_all_columns_and_label_new_rows():
@@ -175,8 +175,8 @@ def test_bad_input_is_refused_by_name(rows, options, cause):
 
 def test_large_is_shared_evenly_among_tasks_whose_sums_cannot_overflow():
     rows = large().rows
-    _, scene, fit, _ = choose(rows, MeanShiftSpec())
-    workload = Workload(scene, fit.circuit)
+    _, data, fit, _ = choose(rows, MeanShiftSpec())
+    workload = Workload(data, fit.circuit)
     layout = workload.layout(fit.circuit.dusts)
     shares = workload.shares(layout)
     assert [block for share in shares for block in share] == list(range(layout.blocks(len(rows))))
@@ -189,11 +189,11 @@ def test_large_is_shared_evenly_among_tasks_whose_sums_cannot_overflow():
 @given(st.integers(1, 4000), st.integers(1, 20), st.integers(0, 2**32))
 def test_no_row_is_beyond_the_kernels_reach_of_the_sample(rows, columns, seed):
     values = np.random.default_rng(seed).standard_t(2, (rows, columns))
-    scene = Scene.of(values, None, seed)
-    assert cdist(scene.sample, scene.points).max() < 1
-    assert scene.weights.mean() == pytest.approx(1)
-    assert scene.frame.rows(scene.points) == pytest.approx(
-        np.delete(values, scene.outliers, axis=0)
+    data = PreparedData.of(values, None, seed)
+    assert cdist(data.sample, data.points).max() < 1
+    assert data.weights.mean() == pytest.approx(1)
+    assert data.transform.rows(data.points) == pytest.approx(
+        np.delete(values, data.outliers, axis=0)
     )
 
 
@@ -202,7 +202,7 @@ def test_each_option_that_a_refusal_offers_gives_the_count_beside_it():
     with pytest.raises(InputError) as refusal:
         preview(rows, MeanShiftSpec(clusters=3))
     pattern = r"(\d+) clusters? .*--bandwidth (\S+)( --assisted)?(?: .*would find (\d+))?"
-    offers = re.findall(pattern, str(refusal.value))
+    offers = re.findall(pattern, refusal.value.with_options)
     assert any(assisted for _, _, assisted, _ in offers)
     for listed, bandwidth, assisted, instead in offers:
         plan = preview(rows, MeanShiftSpec(bandwidth=float(bandwidth), assisted=bool(assisted)))

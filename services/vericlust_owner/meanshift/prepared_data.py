@@ -1,4 +1,4 @@
-"""The owner's view of the rows: outliers set aside, the rest scaled, sampled and dusted."""
+"""Prepare the rows for encryption: set outliers aside, scale the rest, and draw samples."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from vericlust_common.protocol.payloads import Array
 
 SAMPLE_ROWS = 1024
 MOST_DUSTS = 128
-_POLL_ROWS = 16384
+_UNIFORM_ROWS = 16384
 _RARE_ROWS = 256
-_RIM_ROWS = 2048
+_OUTER_ROWS = 2048
 _MARGIN = 1.03
 
 
 @dataclass(frozen=True)
-class Frame:
+class Transform:
     """Maps rows to points, any two of which are less than 1 apart."""
 
     origin: Array
@@ -39,66 +39,87 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Rim:
+class OuterPoints:
     """The outermost points, which bound how far any point can be from a given place."""
 
     points: Array
     inner_radius: float
 
     @classmethod
-    def of(cls, points: Array) -> Rim:
-        if len(points) <= _RIM_ROWS:
+    def of(cls, points: Array) -> OuterPoints:
+        if len(points) <= _OUTER_ROWS:
             return cls(points, 0.0)
         radii = _norms(points)
-        order = np.argpartition(-radii, _RIM_ROWS)
-        return cls(points[order[:_RIM_ROWS]], radii[order[_RIM_ROWS]])
+        order = np.argpartition(-radii, _OUTER_ROWS)
+        return cls(points[order[:_OUTER_ROWS]], radii[order[_OUTER_ROWS]])
 
     def reach(self, places: Array) -> Array:
+        """For each place, an upper bound on its distance to any point."""
         reach: Array = np.sqrt(squared_distances(places, self.points).max(axis=1))
         return np.maximum(reach, _norms(places) + self.inner_radius) if self.inner_radius else reach
 
 
 @dataclass(frozen=True)
-class Scene:
-    frame: Frame
+class PreparedData:
+    """A job's rows as scaled points, with the samples and dusts that were drawn from them."""
+
+    transform: Transform
     outliers: Array
     """The numbers of the rows that are too far out to encrypt."""
     points: Array
     """All other rows, in order."""
-    rim: Rim
-    poll: Array
-    """Points drawn evenly, enough to stand in for all of them."""
+    outer: OuterPoints
+    uniform_sample: Array
+    """Points drawn uniformly at random, enough to stand in for all of them."""
     sample: Array
-    """The points on which dusts climb: all of them if they are few."""
+    """A smaller, weighted sample, on which dusts climb. All the points, if they are few."""
     weights: Array
     """How many points each of the sample stands for, relative to the mean."""
     dusts: Array
-    """Points of the sample, ordered so that the first few are already well spread."""
+    """The starting points, from the sample. The first few are already well spread."""
 
     @classmethod
-    def of(cls, rows: Array, components: int | None, seed: int) -> Scene:
+    def of(cls, rows: Array, components: int | None, seed: int) -> PreparedData:
         rng = np.random.default_rng(seed)
-        frame, outliers, points = _framed(rows, components, rng)
-        poll = _drawn(points, _POLL_ROWS, rng)
-        sample, weights = _sampled(poll, rng)
-        diameter = _MARGIN * float(Rim.of(points).reach(sample).max()) or 1.0
-        points, poll, sample = points / diameter, poll / diameter, sample / diameter
-        frame = Frame(frame.origin, frame.unit * diameter, frame.basis)
-        dusts = spread(sample, weights, rng)
-        return cls(frame, outliers, points, Rim.of(points), poll, sample, weights, dusts)
+        transform, outliers, points = _fit_transform(rows, components, rng)
+        uniform_sample = _draw(points, _UNIFORM_ROWS, rng)
+        sample, weights = _weighted_sample(uniform_sample, rng)
+        diameter = _MARGIN * float(OuterPoints.of(points).reach(sample).max()) or 1.0
+        points, uniform_sample, sample = (
+            points / diameter,
+            uniform_sample / diameter,
+            sample / diameter,
+        )
+        transform = Transform(transform.origin, transform.unit * diameter, transform.basis)
+        dusts = pick_dusts(sample, weights, rng)
+        return cls(
+            transform,
+            outliers,
+            points,
+            OuterPoints.of(points),
+            uniform_sample,
+            sample,
+            weights,
+            dusts,
+        )
 
     @property
     def sampled(self) -> bool:
+        """Whether the sample is smaller than the data."""
         return len(self.points) > len(self.sample)
 
     @property
     def least_share(self) -> float:
+        """The share of the points below which a group is not a cluster."""
         return least_rows(len(self.points)) / len(self.points)
 
     def within_reach(self, dusts: Array) -> Array:
-        """Put back on the sample any dust that strayed to where the kernel has no bound."""
+        """Move each dust that is over 1 from some point back to the nearest point of the sample.
+
+        Beyond that distance the polynomial kernel has no bound.
+        """
         nearest = self.sample[squared_distances(dusts, self.sample).argmin(axis=1)]
-        return np.where(self.rim.reach(dusts)[:, None] <= 1, dusts, nearest)
+        return np.where(self.outer.reach(dusts)[:, None] <= 1, dusts, nearest)
 
 
 def least_rows(rows: int) -> int:
@@ -106,7 +127,7 @@ def least_rows(rows: int) -> int:
     return max(math.ceil(rows / 1000), min(3, 1 + rows // 20))
 
 
-def spread(sample: Array, weights: Array, rng: np.random.Generator) -> Array:
+def pick_dusts(sample: Array, weights: Array, rng: np.random.Generator) -> Array:
     """Pick dusts by k-means++, and every other one as the farthest, to reach small clusters."""
     picked = [int(rng.choice(len(sample), p=weights / weights.sum()))]
     gaps = np.full(len(sample), np.inf)
@@ -122,31 +143,34 @@ def spread(sample: Array, weights: Array, rng: np.random.Generator) -> Array:
     return sample[picked]
 
 
-def _framed(
+def _fit_transform(
     rows: Array, components: int | None, rng: np.random.Generator
-) -> tuple[Frame, Array, Array]:
-    """A frame around the bulk of the rows, the numbers of the rest, and the bulk's points."""
-    poll = _drawn(rows, _POLL_ROWS, rng).astype(np.float64)
-    median = np.median(poll, axis=0)
-    extents = np.abs(poll - median).max(axis=1)
-    rough = Frame(median, float(np.median(extents[extents > 0])) if extents.any() else 1.0)
+) -> tuple[Transform, Array, Array]:
+    """Fit a transform to all rows but outliers. Return it, the outliers and the points."""
+    uniform_sample = _draw(rows, _UNIFORM_ROWS, rng).astype(np.float64)
+    median = np.median(uniform_sample, axis=0)
+    extents = np.abs(uniform_sample - median).max(axis=1)
+    rough = Transform(median, float(np.median(extents[extents > 0])) if extents.any() else 1.0)
     with np.errstate(over="ignore"):
-        limit = _outlier_radius(rough.points(poll))
+        limit = _outlier_radius(rough.points(uniform_sample))
         chunks = list(row_chunks(*rows.shape))
         far = np.concatenate([_norms(rough.points(rows[chunk])) > limit for chunk in chunks])
-        bulk = poll[_norms(rough.points(poll)) <= limit]
+        bulk = uniform_sample[_norms(rough.points(uniform_sample)) <= limit]
     if components is None or components >= rows.shape[1]:
-        frame = Frame(bulk.min(axis=0) / 2 + bulk.max(axis=0) / 2, rough.unit)
+        transform = Transform(bulk.min(axis=0) / 2 + bulk.max(axis=0) / 2, rough.unit)
     else:
-        frame = Frame(rough.rows(rough.points(bulk).mean(axis=0)), rough.unit)
-        axes = np.linalg.svd(frame.points(bulk), full_matrices=False).Vh
-        frame = Frame(frame.origin, frame.unit, axes[:components].T)
-    points = np.concatenate([frame.points(rows[chunk][~far[chunk]]) for chunk in chunks])
-    return frame, np.flatnonzero(far), points
+        transform = Transform(rough.rows(rough.points(bulk).mean(axis=0)), rough.unit)
+        axes = np.linalg.svd(transform.points(bulk), full_matrices=False).Vh
+        transform = Transform(transform.origin, transform.unit, axes[:components].T)
+    points = np.concatenate([transform.points(rows[chunk][~far[chunk]]) for chunk in chunks])
+    return transform, np.flatnonzero(far), points
 
 
 def _outlier_radius(points: Array) -> float:
-    """The distance from the median beyond which a few rows would set the scale for all."""
+    """Find the distance from the median beyond which rows are outliers.
+
+    Left in, a few such rows would set the scale for all.
+    """
     radii = _norms(points)
     order = np.argsort(radii)
     count = len(points)
@@ -167,23 +191,26 @@ def _outlier_radius(points: Array) -> float:
     return float(min(2 * core, ceiling))
 
 
-def _sampled(poll: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """An even draw, plus the points farthest from it, lest it miss a small cluster."""
-    if len(poll) <= SAMPLE_ROWS:
-        return poll, np.ones(len(poll))
-    even = _drawn(poll, SAMPLE_ROWS - _RARE_ROWS, rng)
-    owners, gaps = np.empty(len(poll), np.intp), np.empty(len(poll))
-    for chunk in row_chunks(len(poll), len(even)):
-        squared = squared_distances(poll[chunk], even)
+def _weighted_sample(uniform_sample: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Draw points at random, add those farthest from them, and return all with their weights.
+
+    A random draw alone would often miss a small cluster.
+    """
+    if len(uniform_sample) <= SAMPLE_ROWS:
+        return uniform_sample, np.ones(len(uniform_sample))
+    even = _draw(uniform_sample, SAMPLE_ROWS - _RARE_ROWS, rng)
+    owners, gaps = np.empty(len(uniform_sample), np.intp), np.empty(len(uniform_sample))
+    for chunk in row_chunks(len(uniform_sample), len(even)):
+        squared = squared_distances(uniform_sample[chunk], even)
         owners[chunk], gaps[chunk] = squared.argmin(axis=1), squared.min(axis=1)
     rare = np.argpartition(-gaps, _RARE_ROWS)[:_RARE_ROWS]
     counts = np.bincount(np.delete(owners, rare), minlength=len(even))
     weights = np.concatenate([counts, np.ones(_RARE_ROWS)])
-    sample = np.concatenate([even, poll[rare]])[weights > 0]
-    return sample, weights[weights > 0] * (len(sample) / len(poll))
+    sample = np.concatenate([even, uniform_sample[rare]])[weights > 0]
+    return sample, weights[weights > 0] * (len(sample) / len(uniform_sample))
 
 
-def _drawn(rows: Array, count: int, rng: np.random.Generator) -> Array:
+def _draw(rows: Array, count: int, rng: np.random.Generator) -> Array:
     if len(rows) <= count:
         return rows
     drawn: Array = rows[np.sort(rng.choice(len(rows), count, replace=False))]
