@@ -8,7 +8,7 @@ A plan is a generator. It yields a step, is sent the step's reply, and returns `
         return Done(output.payload)
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Collection, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -46,6 +46,8 @@ class Send:
     """Any pool may take any task. Each pool then has an attempt of its own."""
     cache_keys: Sequence[str] = ()
     """For each task, what a worker has cached after it. A worker that has that is preferred."""
+    cached_blobs: Collection[str] = ()
+    """The names of the blobs that later tasks will need again, which a worker keeps on its disk."""
     silence_seconds: float | None = None
     """The longest that a slow but honest worker could take to return a part, if that is known."""
 
@@ -64,6 +66,7 @@ class Check:
 
     claims: Sequence[Payload]
     cache_keys: Sequence[str] = ()
+    cached_blobs: Collection[str] = ()
     in_receipt: bool = True
     """False for the many checks of a long job, which one last verdict sums up."""
 
