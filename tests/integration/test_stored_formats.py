@@ -13,7 +13,7 @@ import pytest
 
 from tests.integration.support import history
 from tests.paths import STORED
-from vericlust import Client, InputError, restore
+from vericlust import Client, InputError, restore, verify_receipt
 from vericlust.cli import main
 from vericlust.deployment.archive import BACKUP_FORMAT
 from vericlust.deployment.creation import any_free_port
@@ -45,9 +45,8 @@ def test_a_receipt_of_format_1_still_matches_its_keys_files_and_data():
     assert main(["receipt", str(sample / "result"), *keys, *data]) == 0
 
 
-@pytest.mark.parametrize("result", ["format-1/result", "format-2/deployment-result"])
-def test_a_deployment_keeps_its_results_and_finishes_its_queue(result, tmp_path, monkeypatch):
-    sample = (STORED / result).parent
+@pytest.mark.parametrize("sample", sorted(STORED.glob("format-*")), ids=lambda path: path.name)
+def test_a_deployment_keeps_its_results_and_finishes_its_queue(sample, tmp_path, monkeypatch):
     root, port = shutil.copytree(sample / "deployment", tmp_path / "deployment"), any_free_port()
     configuration = root / "redis/redis.conf"
     configuration.write_text(re.sub(r"(?m)^port \d+", f"port {port}", configuration.read_text()))
@@ -66,7 +65,8 @@ def test_a_deployment_keeps_its_results_and_finishes_its_queue(result, tmp_path,
         out = tmp_path / "out"
         assert main(["result", finished.job, "--deployment", str(root), "--out", str(out)]) == 0
     for name in ("labels.csv", "centers.csv"):
-        assert (out / name).read_text() == (STORED / result / name).read_text()
+        assert (out / name).read_text() == (sample / "result" / name).read_text()
+    assert verify_receipt(out, root / "public-keys.json").problem == ""
 
 
 def test_a_ledger_from_a_later_release_is_refused_by_name(tmp_path):

@@ -196,7 +196,7 @@ def test_a_receipt_of_format_1_says_what_it_does_not_cover(cli):
 def test_a_stored_result_of_format_2_matches_its_keys_files_and_data():
     sample = STORED / "format-2"
     found = vericlust.verify_receipt(
-        sample / "result", sample / "public-keys.json", sample / "points.csv"
+        sample / "result", sample / "deployment/public-keys.json", sample / "points.csv"
     )
     assert (found.problem, found.receipt.format, found.trusted_keys) == ("", 2, True)
     assert found.compared == ["labels.csv", "centers.csv", "scaling.json", "points.csv"]
