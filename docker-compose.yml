@@ -48,7 +48,14 @@ services:
     command: [vericlust, owner, /run/secrets/owner.toml, --state, /var/lib/vericlust/state,
               --health-file, /tmp/healthy]
     secrets: [owner.toml, settings.toml]
-    volumes: ["ledger:/var/lib/vericlust", "owner-kernels:/var/cache/vericlust"]
+    volumes:
+      - ledger:/var/lib/vericlust
+      - owner-kernels:/var/cache/vericlust
+      # The record of the first start must outlast `down -v`. Docker would make the folder root's.
+      - type: bind
+        source: ${VERICLUST_DIR}/started
+        target: /run/secrets/started
+        bind: {create_host_path: false}
     networks: [trusted]
 
   verifier:

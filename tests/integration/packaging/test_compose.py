@@ -43,7 +43,14 @@ class Container:
             (root / folder).mkdir(parents=True)
         for name in service.get("secrets", []):
             shutil.copy(compose["secrets"][name]["file"], root / "run/secrets" / name)
-        mounts = dict(reversed(volume.split(":")) for volume in service["volumes"])
+        mounts = {}
+        for volume in service["volumes"]:
+            if isinstance(volume, str):
+                source, target = volume.split(":")
+                mounts[target] = source
+            else:
+                assert Path(volume["source"]).is_dir()
+                (root / volume["target"].lstrip("/")).symlink_to(volume["source"])
         programs = [
             Path(sys.executable).parent,
             Path(find_redis_server()).parent,
@@ -51,6 +58,7 @@ class Container:
         ]
         self.environment = {
             "PATH": os.pathsep.join(map(str, programs)),
+            "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
             **{
                 name: value.replace("//redis:", "//127.0.0.1:")
                 for name, value in service["environment"].items()
@@ -80,7 +88,7 @@ def test_each_service_gets_only_its_own_credential_and_is_not_root(compose):
         assert not {"ports", "container_name"} & set(services[name])
 
 
-def test_the_services_become_healthy_scale_and_finish_a_job(compose, tmp_path):
+def test_the_services_scale_finish_a_job_and_miss_a_deleted_ledger(compose, tmp_path, capfd):
     containers = []
     (snapshot := tmp_path / "deployment/redis/dump.rdb").write_bytes(b"REDIS0099")
     with snapshot.with_name("redis.conf").open("a") as configuration:
@@ -100,3 +108,12 @@ def test_the_services_become_healthy_scale_and_finish_a_job(compose, tmp_path):
             container.process.wait(60)
     assert not containers[0].is_healthy()
     assert not snapshot.exists()
+
+    # `docker compose down -v` keeps nothing but what is mounted from the deployment's folder.
+    capfd.readouterr()
+    owner = Container(compose, compose["services"]["owner"], tmp_path / "without-volumes")
+    try:
+        assert owner.process.wait(30) == 2
+    finally:
+        owner.process.kill()
+    assert "--new-ledger" in capfd.readouterr().err
