@@ -32,7 +32,7 @@ def through_redis_py(credential):
 
 
 def through_kombu(credential):
-    settings = RuntimeSettings.of(credential, "w", [], print)
+    settings = RuntimeSettings.of(credential, "w", frozenset(), print, threads=1)
     with celery_app(settings).connection_for_read() as connection:
         connection.transport.create_channel(connection.transport).close()
 

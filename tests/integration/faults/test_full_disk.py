@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import psutil
 import pytest
-from vericlust_common.parcels import Parcel
+from vericlust_common.protocol.payloads import Payload
 
 from tests.integration.support import eventually, small_job
 from vericlust import Client, Job, UnfinishedError
@@ -46,7 +46,7 @@ def test_on_a_full_disk_jobs_are_refused_results_are_served_and_pruning_frees_sp
         stack.start_verifier("--slots", "1")
         stack.start_worker("a", "--slots", "1")
         stack.wait_until_ready()
-        ballast = Parcel.of({}, ballast=np.ones(LARGE_JOB_BYTES, np.uint8))
+        ballast = Payload.of({}, ballast=np.ones(LARGE_JOB_BYTES, np.uint8))
         large = client.submit(Job(small_job().spec, small_job().rows, attachment=ballast))
         assert client.wait(large, timeout=60).state == "accepted"
         old = client.submit(small_job(rows=20_000))

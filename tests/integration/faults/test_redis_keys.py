@@ -42,7 +42,7 @@ def log_in(stack):
 def try_long_names(pool, prefix, count):
     for number in range(count):
         with suppress(RedisError):
-            pool.set(f"{prefix}{number}:".encode() + b"x" * 8_000_000, "x")
+            pool.set(f"{prefix}{number}:".encode() + b"x" * 3_000_000, "x")  # Nearly the limit.
 
 
 def test_foreign_keys_survive_a_start_a_job_and_an_ejection(deployment):
@@ -86,7 +86,7 @@ def test_names_that_a_pool_was_denied_take_no_room_in_redis(deployment):
     before = redis.info("memory")["used_memory"]
     with log_in(stack) as pool:
         try_long_names(pool, "denied:", 10)
-    assert redis.info("memory")["used_memory"] - before < 40_000_000
+    assert redis.info("memory")["used_memory"] - before < 15_000_000
 
 
 def test_a_pools_try_at_huge_key_names_stops_neither_jobs_nor_a_restart(deployment):

@@ -104,10 +104,10 @@ def test_a_submitter_sees_only_its_own_jobs_and_cannot_manage(client, tmp_path):
         own = robot.submit(small_job())
         assert robot.result(own).accepted
         assert [each.job for each in robot.jobs()] == [own]
+        assert {event.job for event in robot.events()} == {own}
         for forbidden in (
             lambda: robot.result(others),
             lambda: robot.cancel(others),
-            lambda: list(robot.events()),
             lambda: robot.prune(0),
             lambda: robot.add_pool("mine", tmp_path / "mine.toml"),
         ):
@@ -125,8 +125,8 @@ def test_finished_jobs_leave_only_the_stream_and_pruning_leaves_nothing(
     stack, _ = honest_deployment
     for job in [client.submit(small_job(seed, rows=20_000)) for seed in range(4)]:
         assert client.result(job).accepted
-    redis = stack.credential.connect()
-    eventually(lambda: set(redis.scan_iter()) == {b"events", b"owner:alive"}, seconds=20)
+    redis, lasting = stack.credential.connect(), {b"events", b"owner:alive", b"owner:claim"}
+    eventually(lambda: set(redis.scan_iter()) == lasting, seconds=20)
     assert cli("prune", "--older-than", "1h") == [{"pruned": 0}]
     count = len(list(client.jobs()))
     assert cli("prune", "--older-than", "0s") == [{"pruned": count}]

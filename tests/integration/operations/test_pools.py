@@ -160,7 +160,7 @@ def test_a_pool_can_be_added_quarantined_readmitted_and_ejected(
     assert pool("list")["pools"][1]["state"] == "active"
 
 
-def test_an_order_that_kills_its_process_at_once_is_lost_and_says_why(client, start_worker):
+def test_a_task_that_kills_its_process_at_once_is_lost_and_says_why(client, start_worker):
     start_worker("--cheat", "crash:rows=77")
     for _ in range(2):
         assert client.wait(client.submit(small_job())).state == "accepted"

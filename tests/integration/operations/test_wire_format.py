@@ -38,7 +38,7 @@ def test_the_documented_program_submits_a_job_and_reads_its_verdict(
 
 def test_a_consumer_group_resumes_where_it_stopped(honest_deployment, tmp_path):
     _, client = honest_deployment
-    client.add_submitter("follower", tmp_path / "follower.toml")
+    client.add_submitter("follower", tmp_path / "follower.toml", all_events=True)
     credential = Credential.load(tmp_path / "follower.toml", "submitter")
     credential.connect().xgroup_create("events", "billing", id="0", mkstream=True)
 

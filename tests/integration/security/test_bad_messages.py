@@ -8,42 +8,51 @@ from dataclasses import replace
 import msgpack
 import msgspec
 import pytest
-from vericlust_common.shipping import Depot
 
 from tests.integration.support import eventually, history, running_stack, small_job
 from vericlust_common.protocol import keyspace, signing
 from vericlust_common.protocol.credentials import Credential
-from vericlust_common.protocol.messages import Order, Presence, Request, SetState
+from vericlust_common.protocol.messages import Presence, Request, SetState, TaskMessage
 from vericlust_common.protocol.records import PoolState
-from vericlust_common.runtime import handlers
+from vericlust_common.protocol.payloads import CHUNK_BYTES
+from vericlust_common.protocol.result_chunks import ChunkAddress, pack_chunk
+from vericlust_common.runtime.handlers import run_task
+from vericlust_common.runtime.lease_store import LeaseStore
+from vericlust_common.runtime.outbox import Outbox
 from vericlust_owner.settings import OwnerSettings
-from vericlust_worker.cheating import Cheater
+from vericlust_worker.handler import handle_honestly
 
-GARBAGE = [b"", b"\xc1", b"\x91" * 100_000, msgpack.packb({"format": 1}), b"x" * 5_000_000]
+GARBAGE = [b"", b"\xc1", b"\x91" * 100_000, msgpack.packb({"format": 1}), b"x" * 3_000_000]
 
 
 class PlayedPool:
     """A pool whose every move the test makes itself."""
 
     def __init__(self, stack, name):
-        credential = Credential.load(stack.layout.pool(name), "pool")
-        self.redis, self.link = credential.connect(), credential.channel()
+        self.outbox = Outbox(Credential.load(stack.layout.pool(name), "pool"))
+        self.redis, self.channel = self.outbox.redis, self.outbox.channel
 
     def push(self, *messages):
-        self.redis.lpush(keyspace.outbox(self.link.login), *messages)
+        self.redis.lpush(keyspace.outbox(self.channel.login), *messages)
 
-    def take_order(self):
-        self.push(self.link.pack(Presence(worker="w", slots=1, kinds=["kmeans"])))
-        _, raw = eventually(lambda: self.redis.brpop([keyspace.queue(self.link.login)], 1))
+    def take_task(self):
+        self.push(self.channel.pack(Presence(worker="w", slots=1, kinds=["kmeans"])))
+        queues = [keyspace.queue(self.channel.login, worker) for worker in ("", "w")]
+        _, raw = eventually(lambda: self.redis.brpop(queues, 1))
         (packed,), _, _ = msgpack.unpackb(base64.b64decode(json.loads(raw)["body"]))
-        return self.link.unpack(packed, Order)
+        return self.channel.unpack(packed, TaskMessage)
 
-    def answer(self, order):
-        depot = Depot(self.redis, self.link, keyspace.outbound(self.link.login, order.ticket))
-        task = depot.receive(order.task)
-        return handlers.answer(
-            lambda order, task: Cheater().compute("kmeans", task), order, task, "w", depot.send
-        )
+    def compute(self, message):
+        """Send the result's large arrays, and return the message that would complete it."""
+        store, results = LeaseStore(self.outbox, message.lease, "w"), []
+
+        def send(result, payload):
+            store.save(payload)
+            results.append(result)
+
+        task = store.load(message.payload)
+        run_task(handle_honestly, message, task, worker="w", threads=1, send=send)
+        return results[-1]
 
 
 @pytest.fixture(scope="module")
@@ -60,31 +69,31 @@ def wait_until_read(stack, *lists):
     time.sleep(0.5)
 
 
-def test_only_the_pools_own_fresh_answer_moves_a_job(deployment):
+def test_only_the_pools_own_fresh_result_moves_a_job(deployment):
     stack, client = deployment
     pool, other = PlayedPool(stack, "a"), PlayedPool(stack, "b")
     first = client.submit(small_job(1))
-    old_answer = pool.link.pack(pool.answer(pool.take_order()))
-    pool.push(old_answer)
+    old_result = pool.channel.pack(pool.compute(pool.take_task()))
+    pool.push(old_result)
     assert client.result(first).accepted
     first_events = list(client.events(first))
 
     job = client.submit(small_job(2))
-    answer = pool.answer(pool.take_order())
+    result = pool.compute(pool.take_task())
     wrong = msgspec.structs.replace(
-        answer, result=msgspec.structs.replace(answer.result, params=b"")
+        result, payload=msgspec.structs.replace(result.payload, params=b"")
     )
-    forger = replace(pool.link, signing_key=signing.new_key())
+    forger = replace(pool.channel, signing_key=signing.new_key())
     before = client.status(job)
-    pool.push(*GARBAGE, old_answer, forger.pack(wrong), other.link.pack(wrong))
-    other.push(other.link.pack(wrong), pool.link.pack(wrong))
+    pool.push(*GARBAGE, old_result, forger.pack(wrong), other.channel.pack(wrong))
+    other.push(other.channel.pack(wrong), pool.channel.pack(wrong))
     wait_until_read(stack, "pool:a:outbox", "pool:b:outbox")
     assert client.status(job) == before
     assert list(client.events(first)) == first_events
     assert [each.state for each in client.pools()] == ["active", "active"]
     assert "message.dropped" in stack.services["owner"].log.read_text()
 
-    pool.push(pool.link.pack(answer), pool.link.pack(answer))
+    pool.push(pool.channel.pack(result), pool.channel.pack(result))
     assert history(client.wait(job)) == [("a", "accepted")]
 
 
@@ -106,21 +115,21 @@ def test_a_replayed_or_old_request_changes_nothing(deployment):
     assert client.pools()[1].state == "active"
 
 
-def test_an_open_order_does_not_let_a_pool_store_more_than_its_result(deployment):
+def test_an_open_lease_does_not_let_a_pool_store_more_than_its_result(deployment):
     stack, client = deployment
     pool, job = PlayedPool(stack, "a"), client.submit(small_job(4))
-    order = pool.take_order()
-    key = f"{keyspace.outbound('pool:a', order.ticket)}:hoard"
-    pool.redis.set(key, bytes(4_000_000))
-    eventually(lambda: not stack.credential.connect().exists(key))
-    pool.push(pool.link.pack(pool.answer(order)))
+    task = pool.take_task()
+    pool.push(pack_chunk(ChunkAddress(task.lease, "0" * 64, 0), bytes(CHUNK_BYTES)))
+    eventually(lambda: "larger than its task allows" in stack.services["owner"].log.read_text())
+    assert not stack.credential.connect().exists("pool:a:outbox")
+    pool.push(pool.channel.pack(pool.compute(task)))
     assert client.result(job).accepted
 
 
-def test_rubbish_in_its_queue_does_not_stop_a_station(deployment):
+def test_rubbish_in_its_queue_does_not_stop_a_verifier(deployment):
     stack, client = deployment
     stack.credential.connect().lpush("verifier:jobs", *GARBAGE[:4], b"{}", b"[]", b'{"body": 1}')
     pool = PlayedPool(stack, "a")
     job = client.submit(small_job(3))
-    pool.push(pool.link.pack(pool.answer(pool.take_order())))
+    pool.push(pool.channel.pack(pool.compute(pool.take_task())))
     assert client.result(job, timeout=90).accepted

@@ -13,8 +13,8 @@ FOREIGN = [
     *("pool:a.b:jobs", "pool:a.b:outbox", "pool:a.b:in:x", "pool:a.b:out:x"),
     *("client:operator:outbox", "client:operator:in:x", "client:operator:out:x", "events"),
 ]
-READS = [("GET",), ("EXISTS",), ("BRPOP", 1), ("LRANGE", 0, -1), ("DUMP",)]
-WRITES = [("SET", "x"), ("LPUSH", "x"), ("DEL",), ("APPEND", "x"), ("EXPIRE", 1)]
+READS = [("GET",), ("EXISTS",), ("BRPOP", 1), ("BLPOP", 1), ("LRANGE", 0, -1), ("DUMP",)]
+WRITES = [("SET", "x"), ("LPUSH", "x"), ("DEL",), ("APPEND", "x"), ("EXPIRE", 1), ("SADD", "x")]
 
 
 @pytest.fixture(scope="module")
@@ -35,9 +35,9 @@ def assert_denied(redis, key, commands):
 
 def test_a_pool_can_do_its_own_work(deployment):
     pool = log_in(deployment, "a")
-    assert pool.get("pool:a:in:x") is None
+    assert pool.blpop(["pool:a:in:x"], 0.01) is None
     assert pool.brpop(["pool:a:jobs"], 0.01) is None
-    assert pool.set("pool:a:out:x", "result")
+    assert not pool.sismember("pool:a:leases", "x")
     assert pool.lpush("pool:a:outbox", "message")
 
 
@@ -46,8 +46,8 @@ def test_a_pool_cannot_touch_what_belongs_to_others(deployment, key):
     assert_denied(log_in(deployment, "a"), key, READS + WRITES)
 
 
-@pytest.mark.parametrize("key", ["pool:a:in:x", "pool:a:jobs", "owner:alive"])
-def test_a_pool_cannot_write_its_own_inputs_or_orders(deployment, key):
+@pytest.mark.parametrize("key", ["pool:a:in:x", "pool:a:out:x", "pool:a:jobs", "pool:a:leases", "owner:alive"])
+def test_a_pool_can_write_no_key_but_its_outbox(deployment, key):
     assert_denied(log_in(deployment, "a"), key, WRITES)
 
 

@@ -87,7 +87,7 @@ def test_an_address_in_the_wrong_place_is_not_printed(words, capsys):
 def test_no_repr_shows_a_secret(layout, credential, show):
     owner = OwnerCredential.load(layout.root / "owner.toml")
     mistaken = replace(credential, redis=Endpoint(address=f"redis://:{SECRET}@host"))
-    settings = RuntimeSettings.of(credential, "w", [], print)
+    settings = RuntimeSettings.of(credential, "w", frozenset(), print, threads=1)
     text = show([owner, mistaken, settings, credential.connect(), credential.channel()])
     for secret in (SECRET, owner.password, credential.password, repr(credential.signing_key)):
         assert secret not in text

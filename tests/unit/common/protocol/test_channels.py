@@ -9,7 +9,7 @@ from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.protocol import signing
 from vericlust_common.protocol.credentials import Credential, Endpoint, owner_channel
 from vericlust_common.protocol.messages import (
-    Failure,
+    TaskFailure,
     Fetch,
     Request,
     RuntimeMessage,
@@ -63,8 +63,8 @@ def test_a_pool_cannot_send_what_only_clients_may():
         owner.unpack(pool.pack(Request(id="0" * 16, sent=0, body=Fetch(job="x"))), RuntimeMessage)
 
 
-def test_trusted_links_are_sealed():
-    failure = Failure(ticket="0" * 16, worker="w", error="a private word")
+def test_trusted_channels_are_sealed():
+    failure = TaskFailure(lease="0" * 16, worker="w", error="a private word")
     assert b"private" in both_ends("pool", "a")[0].pack(failure)
     verifier, owner = both_ends("verifier", "verifier")
     assert b"private" not in verifier.pack(failure)

@@ -225,7 +225,7 @@ def test_verdicts_that_a_ledger_of_format_1_holds_verify_in_a_new_receipt(inerti
 
 
 @pytest.mark.parametrize(
-    "terms", [{"private": "x"}, {"source": {"a": b"x"}}, {"source": {"a": "x" * 10**5}}, 7]
+    "params", [{"private": "x"}, {"source": {"a": b"x"}}, {"source": {"a": "x" * 10**5}}, 7]
 )
 def test_of_another_programs_attachment_a_receipt_holds_only_the_hash(params):
     old, attachment = Receipt.from_json(FORMAT_1.read_bytes()), Payload.of(params).manifest

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests.unit.verifier.helpers import Attempt, altered, cloud, column
 from vericlust_common.errors import InputError, MalformedError
-from vericlust_common.kinds import Context
+from vericlust_common.kinds import CheckContext
 from vericlust_common.kmeans.params import TaskParams
 from vericlust_common.kmeans.tickets import Ticket
 from vericlust_drills.experiments.grids import Data
@@ -75,10 +75,10 @@ def test_a_real_row_in_a_trap_cluster_is_not_released():
 
 def test_the_verifier_gets_only_labels_and_needs_the_attempts_secret():
     attempt = Attempt(cloud(), check="traps")
-    claim = owner.advance(attempt.send.state, attempt.compute()).claim
+    claim = attempt.exchange.claim(attempt.compute())
     assert list(claim.blobs) == ["labels"]
     with pytest.raises(MalformedError, match="ticket"):
-        verifier.check(claim, Context(b"x" * 32))
+        verifier.check(claim, CheckContext(b"x" * 32))
 
 
 def test_each_attempt_hides_its_traps_elsewhere():

@@ -61,7 +61,7 @@ def test_celerys_variables_do_not_override_the_credential(client, start_worker, 
     assert client.result(client.submit(small_job())).accepted
 
 
-def test_a_worker_takes_an_order_of_100_kilobytes_on_a_slow_link(
+def test_a_worker_takes_a_task_of_100_kilobytes_on_a_slow_link(
     deployment, client, start_worker, monkeypatch
 ):
     stack, admin, _ = deployment
@@ -72,7 +72,7 @@ def test_a_worker_takes_an_order_of_100_kilobytes_on_a_slow_link(
             worker = start_worker(wait=False)
         stack.wait_until_ready()
         admin.lpush("pool:a:jobs", queue_entry("pool:a:jobs", "large", bytes(100_000)))
-        eventually(lambda: "order.dropped" in worker.log.read_text())
+        eventually(lambda: "task.dropped" in worker.log.read_text())
         assert "Celery message" not in worker.log.read_text()  # It came whole, but is unsigned.
         assert history(client.wait(client.submit(small_job()))) == [("a", "accepted")]
         worker.terminate()
