@@ -2,12 +2,12 @@ import json
 import typing
 
 import pytest
-from vericlust_worker.mischief import Mischief
 
 from vericlust.cli import main
 from vericlust_common.protocol.events import Event
 from vericlust_drills.drills import catalog
 from vericlust_drills.drills.scenario import Batch, FaultAction, Pool, Scenario
+from vericlust_worker.fault_injection import Faults
 from vericlust_worker.kmeans import CHEATS
 
 POOL, JOBS = '[[pools]]\nname = "a"\n', "[[jobs]]\n"
@@ -18,7 +18,7 @@ FAULT = VALID + "[[faults]]\n"
 def test_the_shipped_scenarios_use_every_fault_and_every_k_means_cheat():
     scenarios = [each for each in catalog.shipped() if each.in_all]
     habits = {habit for each in scenarios for pool in each.pools for habit in pool.habits}
-    assert habits >= {*CHEATS, *Mischief().by_name()}
+    assert habits >= {*CHEATS, *Faults().by_name()}
     actions = {fault.do for each in scenarios for fault in each.faults}
     assert actions == set(typing.get_args(FaultAction))
 

@@ -75,7 +75,7 @@ def test_more_starts_find_a_lower_inertia():
     ],
 )
 def test_a_pipeline_takes_frames_and_pickles_without_secrets(estimator, frame, monkeypatch):
-    monkeypatch.setattr("vericlust.child._MOST_COPIED_BYTES", 0)  # A child would hide its keys.
+    monkeypatch.setattr("vericlust.running._MOST_COPIED_BYTES", 0)  # A child would hide its keys.
     keys, new_key = [], signing.new_key
     monkeypatch.setattr(signing, "new_key", lambda: keys.append(new_key()) or keys[-1])
     library = type(frame).__module__.partition(".")[0]
