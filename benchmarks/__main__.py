@@ -1,4 +1,4 @@
-"""Measure each section, print its rows, and write its table and plot."""
+"""Measure each section, print its rows against their targets, and write its table and plot."""
 
 import argparse
 from pathlib import Path
@@ -25,7 +25,8 @@ def main() -> None:
         rows += in_new_process(sections.run, section, options.data, options.out)
     missed = [row for row in rows if not row.met]
     targets = sum(row.target is not None for row in rows)
-    print(f"\n{targets - len(missed)} of {targets} targets met; see {options.out}/performance.md")
+    print(f"\nThe figures are in {options.out}/performance.md.")
+    print(f"{targets - len(missed)} of {targets} targets met.")
     for row in missed:
         print(sections.line(row))
 

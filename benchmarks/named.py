@@ -1,6 +1,7 @@
 """Fitting and checking on Letter, USPS and LiDAR."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import vericlust
@@ -12,9 +13,9 @@ from benchmarks.peers import SCIKIT_LEARN, Race
 from benchmarks.rows import Row
 from benchmarks.timing import best_seconds, show
 from vericlust.jobs import Job
-from vericlust_common.kinds import Context
+from vericlust_common.kinds import CheckContext, PlanContext
 from vericlust_common.kmeans.spec import KMeansSpec
-from vericlust_common.plans import Check
+from vericlust_common.plans import Check, Send, TaskOutput
 
 
 def measure(data: Path | None) -> Iterator[Row]:
@@ -63,13 +64,16 @@ def _share(race: Race, what: str, seconds: float, target: float) -> Row:
 
 def _exact_check_seconds(race: Race) -> float:
     """The verifier's time on the claim that the owner makes of an honest result."""
-    context, owner = Context(bytes(32)), vericlust_owner.kmeans
-    job = owner.admit(Job(KMeansSpec(k=race.k), race.rows, race.start).request())
-    sent = owner.plan(job, context)
-    step = owner.advance(sent.state, [vericlust_worker.kmeans.compute(sent.tasks[0])])
+    secret, owner = bytes(32), vericlust_owner.kmeans
+    job = owner.admit(Job(KMeansSpec(k=race.k), race.rows, race.start).request()).job
+    plan = owner.plan(job, PlanContext(secret))
+    send = next(plan)
+    assert isinstance(send, Send)
+    step = plan.send([TaskOutput(0, vericlust_worker.kmeans.compute(send.tasks[0]))])
     assert isinstance(step, Check)
-    assert vericlust_verifier.kmeans.check(step.claim, context).accepted
-    return best_seconds(lambda: vericlust_verifier.kmeans.check(step.claim, context), 3)
+    check = partial(vericlust_verifier.kmeans.check, step.claims[0], CheckContext(secret))
+    assert check().finding.accepted
+    return best_seconds(check, 3)
 
 
 def _savings(race: Race) -> Iterator[Row]:

@@ -124,7 +124,7 @@ def _rate_row(case: str, client: Client, worker: Service) -> Row:
         case=case,
         figure=100 * median(ours) / median(bare),
         unit="%",
-        target=25,
+        target=33,
         detail=f"{median(ours):.0f} jobs/s; Celery {median(bare):.0f}/s",
     )
 

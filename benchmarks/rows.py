@@ -10,6 +10,8 @@ from typing import Literal
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
+    """One measured figure. Its target shows in the benchmark's output, and not in the manual."""
+
     measure: str
     """What was measured, the same for each case: "Fit over the fastest peer, one thread"."""
     case: str
@@ -22,6 +24,10 @@ class Row:
     bound: Literal["at least", "at most"] = "at least"
     detail: str = ""
     """The raw measurements behind the figure: "7.4 ms; faiss 109 ms"."""
+
+    def format(self, value: float) -> str:
+        """The figure or the target as text, with the unit."""
+        return f"{value:,.0f}{self.unit}" if abs(value) >= 100 else f"{value:.3g}{self.unit}"
 
     @property
     def met(self) -> bool:

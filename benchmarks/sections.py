@@ -20,5 +20,9 @@ def run(section: str, data: Path | None, out: Path) -> list[Row]:
 
 
 def line(row: Row) -> str:
-    figure, target, outcome = page.cells(row)
+    """A row as the benchmark prints it, with its target and whether that is met."""
+    figure, target, outcome = row.format(row.figure), "", ""
+    if row.target is not None:
+        target = f"{'≥' if row.bound == 'at least' else '≤'} {row.format(row.target)}"
+        outcome = "met" if row.met else "MISSED"
     return f"{outcome:>8} {figure:>9} {target:<11} {row.measure}: {row.case} ({row.detail})"
