@@ -14,6 +14,8 @@ _STAND_INS = {"hepta": (212, 3, 7), "tetra": (400, 3, 4), "twodiamonds": (800, 2
 
 
 class Labelled(NamedTuple):
+    """A named data set, with each row's true cluster."""
+
     name: str
     rows: Array
     truth: Array

@@ -10,7 +10,7 @@ import pickle
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import IO, Any
 
@@ -35,9 +35,20 @@ class Pipe:
 class ChildProcess:
     """Calls `serve(pipe)` in a new process. `serve` must be importable by its name."""
 
-    def __init__(self, serve: Callable[[Pipe], None]) -> None:
+    def __init__(
+        self,
+        serve: Callable[[Pipe], None],
+        *,
+        environment: Mapping[str, str] | None = None,
+        quiet: bool = False,
+    ) -> None:
+        """`environment` is added to this process's own. `quiet` discards what the child prints."""
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL if quiet else None,
+            env={**os.environ, **(environment or {})},
         )
         assert self._process.stdout
         assert self._process.stdin

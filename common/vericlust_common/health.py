@@ -7,6 +7,8 @@ from vericlust_common.errors import InputError
 
 
 class HealthFile:
+    """The file that a service touches while it works. Without a path, it does nothing."""
+
     def __init__(self, path: Path | None) -> None:
         if path and not path.parent.is_dir():
             raise InputError(f"--health-file: {path.parent} is not a folder")
@@ -14,7 +16,7 @@ class HealthFile:
         self._failing = False
 
     def touch(self) -> None:
-        """A full disk makes the service look ill, and must not stop it."""
+        """Update the file's time. A full disk is only logged: it must not stop the service."""
         try:
             if self._path:
                 self._path.touch()

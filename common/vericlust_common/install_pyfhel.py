@@ -57,7 +57,7 @@ def wheel_folder() -> Path:
 
 
 def install() -> Path:
-    """Returns the wheel that it installed. Raises CalledProcessError or OSError."""
+    """Install Pyfhel, and return the wheel. Raises CalledProcessError or OSError."""
     folder = wheel_folder()
     folder.mkdir(parents=True, exist_ok=True)
     # Beside the cache, so that a finished wheel enters it by a rename.

@@ -1,3 +1,5 @@
+"""Runs the command line as `python -m vericlust`."""
+
 import sys
 
 from vericlust.cli import console

@@ -34,7 +34,7 @@ def as_rows(data: Any, name: str = "the data") -> Array:
 
 
 def in_columns_of(data: Any, centers: Any, name: str) -> Any:
-    """A frame of centers that uses the data's column names, in their order. Raises InputError."""
+    """Put a frame of centers' columns in the data's order, by name. Raises InputError."""
     _require_eager(centers, name)
     wanted, own = (list(getattr(frame, "columns", ())) for frame in (data, centers))
     absent = [column for column in wanted if column not in own]
@@ -81,7 +81,7 @@ def sample_positions(count: int, limit: int) -> Array:
 
 
 def require_numeric_columns(frame: Any, name: str = "the data") -> None:
-    """Beside numbers, polars would turn a date into a count of days without a word."""
+    """Refuse a frame with a date or the like, which polars would silently turn into a number."""
     _require_eager(frame, name)
     if not hasattr(frame, "columns"):
         return

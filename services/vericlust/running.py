@@ -25,7 +25,7 @@ def run(
     on_event: OnEvent | None = None,
     return_memory: bool = True,
 ) -> Outcome:
-    """Raises InputError or UnfinishedError.
+    """Run a job to its verdict. Raises InputError or UnfinishedError.
 
     `threads` and `return_memory` matter only in embedded mode. With the latter, an encrypted job
     runs in a child process.
@@ -53,8 +53,9 @@ def _run_here(
 def _run_in_child(
     job: Job, options: JobOptions, threads: int | None, on_event: OnEvent | None
 ) -> Outcome:
-    """Pyfhel frees nothing, so a notebook or a parameter search would grow by gigabytes.
+    """Run an embedded job in a child process, which returns its memory when it ends.
 
+    Pyfhel frees nothing, so a notebook or a parameter search would otherwise grow by gigabytes.
     This is no isolation: owner, worker and verifier still share the child.
     """
     job.request()  # What cannot be a job may not pickle either.

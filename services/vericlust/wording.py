@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 
 def listed(items: Sequence[str], limit: int = 8) -> str:
-    """As in "a, b and c", or "a, b and 40 more"."""
+    """Join words, as in "a, b and c", or "a, b and 40 more"."""
     shown = list(items) if len(items) <= limit else [*items[:limit], f"{len(items) - limit:,} more"]
     return " and ".join([", ".join(shown[:-1]), shown[-1]]) if len(shown) > 1 else "".join(shown)
 
 
 def counted(count: int, noun: str) -> str:
-    """As in "1 row", or "2,500 rows"."""
+    """Write a count with its noun, as in "1 row", or "2,500 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -28,5 +28,5 @@ def number(value: float | str, digits: int = 4) -> str:
 
 
 def sentence(text: str) -> str:
-    """With a capital and a full stop."""
+    """Give a text a capital and a full stop."""
     return text and text[0].upper() + text[1:] + ("" if text[-1] in ".?!" else ".")

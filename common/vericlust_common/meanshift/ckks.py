@@ -57,7 +57,10 @@ def load_pyfhel() -> Any:
 
 
 class Ciphertext:
-    """Hides Pyfhel's operators: they round scales silently, and its `1 - x` is `x - 1`."""
+    """An encrypted vector. It hides Pyfhel's operators.
+
+    They round scales silently, and Pyfhel's `1 - x` is `x - 1`.
+    """
 
     __slots__ = ("raw",)
 

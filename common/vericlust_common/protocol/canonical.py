@@ -66,7 +66,7 @@ def _integer(text: str) -> int | float:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Of two fields with one name, a reader might believe the one that was not signed."""
+    """Build an object, refusing a repeated field: a reader might believe the unsigned one."""
     fields = dict(pairs)
     if len(fields) < len(pairs):
         raise ValueError("it has two fields with the same name")

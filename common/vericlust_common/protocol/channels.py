@@ -34,7 +34,7 @@ class SignedChannel:
     """Trusted parties share one with the owner. A pool has none."""
 
     def pack(self, message: Message) -> bytes:
-        """Raises InputError for a message that the other end would refuse for its size."""
+        """Encode and sign a message. Raises InputError if the other end would refuse its size."""
         label = self._label(from_owner=self.at_owner)
         body = msgspec.msgpack.encode(message)
         if self.seal_key:
@@ -81,5 +81,5 @@ class ChunkCipher:
         return signing.seal_into(self._buffer, self._key, chunk, label) if self._key else chunk
 
     def unseal(self, chunk: Chunk, label: str) -> Chunk:
-        """Raises MalformedError."""
+        """Return a chunk's contents. Raises MalformedError."""
         return signing.unseal_into(self._buffer, self._key, chunk, label) if self._key else chunk

@@ -36,7 +36,7 @@ class _Secrets(msgspec.Struct, frozen=True, kw_only=True):
         return f"<{type(self).__name__} for {self.redis!r}>"
 
     def __rich_repr__(self) -> list[tuple[str, str]]:
-        """msgspec's own would show every field in a notebook or a rich traceback."""
+        """Hide the secrets, which msgspec's own would show in a notebook or a rich traceback."""
         return [("redis", repr(self.redis))]
 
     def save(self, path: Path) -> None:
@@ -44,7 +44,7 @@ class _Secrets(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Credential(_Secrets, frozen=True, kw_only=True):
-    """A pool's, the verifier's or a client's."""
+    """The login and keys of a pool, the verifier or a client."""
 
     role: Role
     name: Name
@@ -99,6 +99,8 @@ class Credential(_Secrets, frozen=True, kw_only=True):
 
 
 class OwnerCredential(_Secrets, frozen=True, kw_only=True):
+    """The owner's login and keys, and the parties that the deployment began with."""
+
     parties: list[Party]
     """The deployment's first members. Later ones are only in the ledger."""
 
@@ -107,7 +109,7 @@ class OwnerCredential(_Secrets, frozen=True, kw_only=True):
         return read_toml(path, cls, "an owner's credential")
 
     def connect(self) -> Redis:
-        """Its replies are the largest, so Redis would otherwise evict its connections first."""
+        """Connect to Redis, exempt from eviction, which would hit the owner's large replies first."""
         return self.redis.connect("owner", self.password, evictable=False)
 
 
@@ -122,7 +124,7 @@ def owner_channel(signing_key: bytes, party: Party) -> SignedChannel:
 
 
 def read_toml(path: Path, expected: type[T], description: str) -> T:
-    """Raises InputError."""
+    """Read a TOML file into the expected type. Raises InputError."""
     refuse_address(path)
     try:
         return msgspec.toml.decode(path.read_text("utf-8-sig"), type=expected)

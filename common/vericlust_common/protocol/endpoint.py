@@ -88,7 +88,7 @@ def refuse_address(path: str | Path) -> None:
 
 
 def _checked(address: str, source: str) -> str:
-    """The error never quotes the address, since any part of a wrong one may be a password."""
+    """Validate an address. An error never quotes it, since any part may be a password."""
     if fault := _fault(address):
         raise InputError(f"{source} {fault}; write redis://HOST:PORT or rediss://HOST:PORT")
     return address

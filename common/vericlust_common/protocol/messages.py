@@ -21,7 +21,7 @@ EVENTS_A_PAGE = 100
 
 
 def checked_name(name: str) -> str:
-    """Names become parts of Redis keys and access rules. Raises InputError."""
+    """Return a name if it is safe inside Redis keys and access rules. Raises InputError."""
     try:
         return str(msgspec.convert(name, Name))
     except msgspec.ValidationError:

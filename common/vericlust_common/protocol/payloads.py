@@ -113,7 +113,7 @@ class StreamedBlob(Blob):
         return self.ref.array(contents)
 
     def chunks(self) -> Iterator[Chunk]:
-        """Raises `mismatch` in place of the last chunk, so nobody gets all of a wrong blob."""
+        """Fetch the contents. A wrong blob raises `mismatch` in place of its last chunk."""
         digest, missing = hashlib.sha256(), self.ref.size
         for chunk in self._fetch():
             digest.update(chunk)
@@ -173,7 +173,7 @@ class Payload:
 
     @classmethod
     def of(cls, params: object, /, **blobs: Blob | Array | bytes | None) -> Payload:
-        """Pass a received Blob on as it is, so that it is not hashed or copied again."""
+        """Build a payload. Pass a received Blob as it is, to avoid hashing or copying it again."""
         return cls(
             msgspec.msgpack.encode(params),
             {
@@ -210,7 +210,7 @@ class Payload:
         return Payload(self.params, blobs)
 
     def params_as(self, expected: type[T]) -> T:
-        """Raises MalformedError."""
+        """Decode the params into this type. Raises MalformedError."""
         return decode(self.params, expected)
 
     def array(

@@ -81,7 +81,7 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     @classmethod
     def from_json(cls, text: bytes | str) -> Receipt:
-        """Raises InputError."""
+        """Parse a receipt, without checking its signatures. Raises InputError."""
         try:
             text = text.encode() if isinstance(text, str) else text
             version = msgspec.json.decode(text, type=_Versioned).format
@@ -221,7 +221,7 @@ def _source_in(attachment: Manifest) -> dict[str, Any] | UnsetType:
 
 
 def _rounded(attempt: Attempt) -> Attempt:
-    """Below 0.0001, Python's json writes an exponent where RFC 8785 has none."""
+    """Round durations to four decimals. Below that, Python's json and RFC 8785 differ."""
     return msgspec.structs.replace(
         attempt,
         compute_seconds=round(attempt.compute_seconds, 4),
@@ -230,7 +230,7 @@ def _rounded(attempt: Attempt) -> Attempt:
 
 
 def _with_known_attempt_fields(document: dict[str, Any]) -> dict[str, Any]:
-    """An Attempt refuses fields that it does not know, and a receipt must not."""
+    """Drop unknown fields from attempts, so that a later release's receipt can be read."""
     attempts = msgspec.convert(document.get("attempts"), list[dict[str, Any]])
     known = Attempt.__struct_fields__
     return document | {"attempts": [{n: each[n] for n in known if n in each} for each in attempts]}

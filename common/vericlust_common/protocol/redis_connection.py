@@ -105,7 +105,7 @@ def _tls_context(certificate: str | None) -> ssl.SSLContext:
 
 
 def _slices(pieces: Iterable[bytes | memoryview]) -> Iterator[memoryview]:
-    """A socket's timeout bounds the whole of one `sendall`, however well it is going."""
+    """Cut data into slices, since a socket's timeout bounds the whole of one `sendall`."""
     for piece in pieces:
         for start in range(0, len(piece), _SLICE_BYTES):
             yield memoryview(piece)[start : start + _SLICE_BYTES]

@@ -33,7 +33,7 @@ def pack_chunk(address: ChunkAddress, chunk: Chunk) -> bytes:
 
 
 def unpack_chunk(entry: bytes) -> tuple[ChunkAddress, memoryview]:
-    """Raises MalformedError."""
+    """Split an entry into its address and its chunk. Raises MalformedError."""
     if len(entry) <= _HEADER.size:
         raise MalformedError("the chunk is cut short")
     _, lease, sha256, position = _HEADER.unpack_from(entry)

@@ -35,7 +35,7 @@ def sign(signing_key: bytes, data: bytes) -> bytes:
 
 
 def verify(public: bytes, signature: bytes, data: bytes) -> None:
-    """Raises MalformedError."""
+    """Check a signature. Raises MalformedError."""
     try:
         _public_key(public).verify(signature, data)
     except (InvalidSignature, ValueError) as error:
@@ -48,12 +48,12 @@ def seal(key: bytes, data: bytes | memoryview, label: str) -> bytes:
 
 
 def unseal(key: bytes, sealed: bytes, label: str) -> bytes:
-    """Raises MalformedError."""
+    """Decrypt what `seal` made under the same key and label. Raises MalformedError."""
     return bytes(unseal_into(memoryview(bytearray(len(sealed))), key, sealed, label))
 
 
 def seal_into(buffer: memoryview, key: bytes, data: bytes | memoryview, label: str) -> memoryview:
-    """Return the part of `buffer` that was used. Fresh memory costs more than the cipher does."""
+    """Seal into `buffer`, and return the part used. Fresh memory costs more than the cipher."""
     sealed, nonce = buffer[: len(data) + SEAL_BYTES], os.urandom(_NONCE_BYTES)
     sealed[:_NONCE_BYTES] = nonce
     AESGCM(key).encrypt_into(nonce, data, label.encode(), sealed[_NONCE_BYTES:])
@@ -63,7 +63,7 @@ def seal_into(buffer: memoryview, key: bytes, data: bytes | memoryview, label: s
 def unseal_into(
     buffer: memoryview, key: bytes, sealed: bytes | memoryview, label: str
 ) -> memoryview:
-    """Raises MalformedError, also for data that `buffer` cannot hold."""
+    """Unseal into `buffer`. Raises MalformedError, also for data that it cannot hold."""
     view, data = memoryview(sealed), buffer[: max(0, len(sealed) - SEAL_BYTES)]
     try:
         AESGCM(key).decrypt_into(view[:_NONCE_BYTES], view[_NONCE_BYTES:], label.encode(), data)

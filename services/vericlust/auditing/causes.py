@@ -14,6 +14,8 @@ _PROBED_ROWS = 20_000
 
 
 class Cause(StrEnum):
+    """A common reason why another tool's result has not converged."""
+
     STOPPED_EARLY = "stopped early"
     SUBSAMPLE = "trained on a subsample"
     FLOAT32 = "float32 rounding"
@@ -35,6 +37,8 @@ EXPLANATIONS = {
 
 @dataclass(frozen=True)
 class Evidence:
+    """What the audit computed about a result, from which it guesses the cause."""
+
     objective: Objective
     labels: Array
     given: Array | None
@@ -115,7 +119,10 @@ class Evidence:
             return bool((self.given.astype(np.float32) == self.given).all())
 
     def _within_float32_error(self, astray: Array, gaps: Array) -> bool:
-        """Tools expand |x - c|^2, which rounds in proportion to |x|^2."""
+        """Whether float32 rounding could explain the wrong labels.
+
+        Tools expand |x - c|^2, whose rounding error grows with |x|^2.
+        """
         squares = np.square(self.objective.rows[astray], dtype=np.float64).sum(axis=1)
         return self._single() and bool((gaps <= 16 * SINGLE_EPSILON * squares).all())
 
@@ -127,7 +134,10 @@ class Evidence:
         )
 
     def _as_far_off_as_a_sample(self, offsets: Array) -> bool:
-        """Sampling puts every center off, where an early stop leaves many in place."""
+        """Whether the centers look trained on a sample of the rows.
+
+        Sampling puts every center off, whereas an early stop leaves many in place.
+        """
         counts = self._counts()
         squares = self.objective.distances(self.labels, self.recomputed) ** 2
         spreads = np.bincount(self.labels, squares, len(offsets))

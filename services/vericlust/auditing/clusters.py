@@ -16,6 +16,8 @@ MAX_CENTERS = 10_000
 
 
 class Clusters(NamedTuple):
+    """Another tool's clusters, numbered from 0, with their original names and any centers."""
+
     labels: Array
     """From 0, as int32."""
     names: list[str]
@@ -27,7 +29,7 @@ class Clusters(NamedTuple):
 
 
 def read_labels(labels: Any, rows: int) -> Clusters:
-    """Raises InputError."""
+    """Number the clusters of another tool's labels from 0. Raises InputError."""
     try:
         values = np.asarray(labels)
     except ValueError as error:
@@ -62,7 +64,10 @@ def read_labels(labels: Any, rows: int) -> Clusters:
 
 
 def read_centers(given: Any, data: Any, columns: int, note: str) -> Array:
-    """Raises InputError. `note` says which columns were left out of the data."""
+    """Validate another tool's centers. Raises InputError.
+
+    `note` says which columns were left out of the data.
+    """
     centers = as_rows(in_columns_of(data, given, "the centers"), "the centers")
     if centers.shape[1] != columns:
         raise InputError(

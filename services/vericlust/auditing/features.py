@@ -22,7 +22,7 @@ class Features(NamedTuple):
 
 
 def named_columns(frame: Any, names: Sequence[Any]) -> Any:
-    """Raises InputError."""
+    """Select the columns that the caller named. Raises InputError."""
     if isinstance(names, str) or not hasattr(frame, "columns"):
         raise InputError("columns must be a list of names, and the data a frame that has them")
     if absent := [name for name in names if name not in frame.columns]:
@@ -35,7 +35,10 @@ def named_columns(frame: Any, names: Sequence[Any]) -> Any:
 def take_features(
     data: Any, rows: Array, labels: Array, weights: Array | None, *, whole: bool
 ) -> Features:
-    """Leave out a frame's repeats of labels and weights, unless `whole`. Raises InputError."""
+    """Turn the caller's data into the rows to audit. Raises InputError.
+
+    Unless `whole`, a frame's columns that repeat the labels or weights are left out.
+    """
     repeats = dict.fromkeys(label_columns(rows, labels), "the labels")
     if whole or not hasattr(data, "columns"):
         note = "A column that was given as data repeats the labels, and so favors them."

@@ -20,7 +20,10 @@ _POOL = "audit"
 
 
 def audit_receipt(claim: Payload, audited: AuditVerdict, origin: Origin, started: float) -> Receipt:
-    """Signed with keys made for it alone, so it binds files to a verdict but vouches for nobody."""
+    """Build an audit's receipt, signed with keys that are made for it alone.
+
+    So it binds the files to the verdict, but vouches for nobody.
+    """
     ended, job = time.time(), keyspace.new_id()
     owner_key, verifier_key = signing.new_key(), signing.new_key()
     manifest = claim.manifest

@@ -35,6 +35,8 @@ from vericlust_verifier.kmeans.wording import LOCAL_OPTIMUM
 
 @dataclass(frozen=True, eq=False)
 class AuditVerdict:
+    """Whether an audited clustering has converged and, if not, which rows are wrong and why."""
+
     labels: Array
     """Each row's cluster as int32 from 0, an index into `cluster_names` and `centers`."""
     cluster_names: list[str]
@@ -167,7 +169,10 @@ def _judge(
 
 
 def _beyond_rounding(labelling: Labelling, stray: Array, given: Array) -> Array:
-    """Other tools sum plainly, often about the data's mean, and keep the data's precision."""
+    """Keep those of the `stray` centers that are off by more than rounding could explain.
+
+    Other tools sum plainly, often about the data's mean, and keep the data's precision.
+    """
     if not isinstance(labelling, Means) or not len(stray):
         return stray
     means = labelling.means

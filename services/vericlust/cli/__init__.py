@@ -64,7 +64,10 @@ def console() -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Return the exit status. Only a rejection gives 1, so a crash must not escape."""
+    """Run a command and return its exit status.
+
+    Only a rejection may give 1, so a crash is caught here and gives 3.
+    """
     try:
         return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except KeyboardInterrupt:

@@ -80,7 +80,10 @@ def audit(
 
 
 def _were_scaled(centers: Array, table: Table) -> bool:
-    """Whether they fit the scaled rows worse than one center would, but better as written."""
+    """Whether the centers seem to be in scaled units already.
+
+    Scaled again, they then fit worse than a single center would, and as written they fit better.
+    """
     if table.scaling is None:
         return False
     sample = table.rows[sample_positions(len(table.rows), _PROBED_ROWS)]

@@ -30,6 +30,8 @@ _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 class Inputs(NamedTuple):
+    """A table, with the labels and weights that were read for its rows."""
+
     table: Table
     labels: Array | None
     weights: Array | None
@@ -37,6 +39,8 @@ class Inputs(NamedTuple):
 
 @dataclass(frozen=True)
 class DataOptions:
+    """The data file, and the options that say how to read it."""
+
     data: Annotated[
         str,
         typer.Argument(
@@ -80,7 +84,10 @@ class DataOptions:
         return self.read_with().table
 
     def read_with(self, *, labels: str | None = None, weights: str | None = None) -> Inputs:
-        """Also read these files. A data column that repeats one is no feature, unless asked for."""
+        """Read the data with its labels and weights. Raises InputError.
+
+        A data column that repeats the labels or weights is left out, unless `--columns` names it.
+        """
         reading = self.reading()
         table = reading.read(self.data)
         given_labels = None if labels is None else read_labels(labels, table)
@@ -92,7 +99,7 @@ class DataOptions:
         return Inputs(reading.record(self.data, table), given_labels, given_weights)
 
     def reading(self) -> Reading:
-        """Raises InputError."""
+        """Collect the options with which to read the file. Raises InputError."""
         dialect = self._dialect()
         return Reading(
             columns=self._wanted_columns(),
@@ -107,7 +114,7 @@ class DataOptions:
         )
 
     def _wanted_columns(self) -> list[str] | None:
-        """A name with a comma in it is quoted, as in a CSV file."""
+        """Split `--columns` into names. A name with a comma in it is quoted, as in a CSV file."""
         if self.columns is None:
             return None
         rows = csv.reader(self.columns.splitlines(), skipinitialspace=True)

@@ -90,7 +90,7 @@ def _as_option(field: inspect.Parameter) -> inspect.Parameter:
 
 
 def print_json(value: object) -> None:
-    """One line of ASCII. `value` may hold msgspec structs and dataclasses."""
+    """Print `value` as one line of ASCII JSON. It may hold msgspec structs and dataclasses."""
     typer.echo(json.dumps(msgspec.json.decode(msgspec.json.encode(value))))
 
 
@@ -101,5 +101,5 @@ def tell(message: str) -> None:
 
 
 def printable(text: str) -> str:
-    """Names from files and words from pools must not steer the terminal."""
+    """Replace control characters, so that text from a file or a pool cannot steer the terminal."""
     return "".join(each if each.isprintable() or each == "\n" else " " for each in text)

@@ -16,18 +16,20 @@ _LISTED_SIZES = 8
 
 @dataclass(frozen=True)
 class OutputOptions:
+    """The options that say where a result is saved and how it is printed."""
+
     out: Out = None
     as_json: Json = False
 
     def require_writable(self, inputs: Iterable[str | None] = ()) -> None:
-        """Raises InputError."""
+        """Raise InputError if `--out` cannot be written, or would overwrite an input."""
         if self.out is not None:
             from vericlust.results.outputs import require_writable
 
             require_writable(self.out, inputs)
 
     def present(self, result: Result) -> None:
-        """Raises typer.Exit(1) unless the result is accepted."""
+        """Save and print a result. Raises typer.Exit(1) unless it is accepted."""
         if self.out is not None:
             from vericlust.results.outputs import write_outputs
 

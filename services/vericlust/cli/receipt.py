@@ -8,6 +8,7 @@ import typer
 
 from vericlust.cli.data import DataOptions
 from vericlust.cli.options import Json, OptionalDeployment, grouped, option, print_json, printable
+from vericlust.results.result import caveats_of
 from vericlust.results.verification import Verification, verify_receipt
 from vericlust.wording import counted, listed
 from vericlust_common.protocol.credentials import Credential
@@ -67,7 +68,7 @@ def receipt(
                 "compared": found.compared,
                 "established": found.established,
                 "not_covered": found.not_covered,
-                "caveats": found.caveats,
+                "caveats": caveats_of(found.receipt) if found.valid else [],
             }
         )
     elif found.problem:
@@ -84,7 +85,7 @@ def _describe(found: Verification) -> list[str]:
     lines = [f"Valid: job {document.job} was {document.verdict}, after {attempts}."]
     for finding in document.findings[-1:]:
         lines += [f"  {text}" for text in (finding.statement, finding.caveat) if text]
-    lines += [f"  {text}" for text in found.caveats]
+    lines += [f"  {text}" for text in caveats_of(document)]
     if found.compared:
         lines.append(f"Its hashes match {listed(found.compared)}.")
     lines += found.established + found.not_covered

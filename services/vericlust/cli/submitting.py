@@ -21,6 +21,8 @@ from vericlust_common.protocol.records import JobOptions
 
 @dataclass(frozen=True)
 class RunOptions:
+    """The options that say where a job runs, and how long and how often it is tried."""
+
     deployment: OptionalDeployment = None
     detach: Annotated[
         bool, option("Print the job's id and exit, without waiting.", "--detach", panel=RUNNING)
@@ -40,7 +42,7 @@ class RunOptions:
     ] = None
 
     def job_options(self) -> JobOptions:
-        """Raises InputError."""
+        """Collect and validate the options that the owner needs. Raises InputError."""
         return checked_options(
             JobOptions(
                 deadline=self.deadline,
@@ -50,7 +52,7 @@ class RunOptions:
         )
 
     def require_consistent(self, output: OutputOptions) -> None:
-        """Before the data is read, which may take a while. Raises InputError."""
+        """Raise InputError for options that conflict. Call it before reading, which can be slow."""
         self.job_options()
         if self.detach and self.deployment is None:
             raise InputError(
@@ -113,7 +115,7 @@ class RunOptions:
             typer.echo(job_id)
 
     def _tell_submitted(self, job_id: str) -> str:
-        """Return the arguments that name the job to other commands."""
+        """Announce the job, and return the arguments that name it to other commands."""
         which = shlex.join([job_id, "--deployment", str(self.deployment)])
         tell(f"Submitted. `vericlust result {which} --wait` fetches the result at any time.")
         return which

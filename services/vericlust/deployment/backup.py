@@ -13,7 +13,7 @@ from pathlib import Path
 from vericlust.deployment import archive, layout
 from vericlust.deployment.archive import LEDGER_MEMBER, ArchiveWriter, Copier, OnProgress
 from vericlust.wording import counted, listed
-from vericlust_common.errors import InputError, UnfinishedError
+from vericlust_common.errors import Advice, InputError, UnfinishedError
 from vericlust_common.protocol.credentials import OwnerCredential
 from vericlust_owner.ledger.inspection import DamagedLedgerError, Snapshot, snapshot
 from vericlust_owner.state import LEDGER, NO_SPACE, StateFolder, sync
@@ -51,7 +51,9 @@ def backup(
     root, file = credential.parent, Path(file).expanduser().resolve()
     folder = StateFolder(Path(state).expanduser() if state else root / layout.STATE)
     if not folder.ledger_file.exists():
-        raise InputError(f"there is no ledger in {folder.path}; name its folder with --state")
+        raise InputError(
+            f"there is no ledger in {folder.path}; name its folder with ", Advice("state")
+        )
     try:
         replacing = _holds_a_backup(file)
         with tempfile.TemporaryDirectory(".part", ".backup-", file.parent) as name:

@@ -11,7 +11,7 @@ from pathlib import Path
 from vericlust.deployment import archive, first_start, layout
 from vericlust.deployment.archive import ArchiveReader, Copier, OnProgress
 from vericlust.deployment.creation import compose_environment
-from vericlust_common.errors import InputError, UnfinishedError
+from vericlust_common.errors import Advice, InputError, UnfinishedError
 from vericlust_common.protocol.credentials import OwnerCredential, write_secret
 from vericlust_owner.ledger.inspection import DamagedLedgerError, snapshot
 from vericlust_owner.state import LEDGER, NO_SPACE, REPLACED, StateFolder, new_dated_folder, sync
@@ -131,10 +131,10 @@ def _read_credential(
 def _refuse_if_in_use(
     root: Path, folder: StateFolder, credential: OwnerCredential, configuration: dict[str, bytes]
 ) -> None:
-    advice = "restore to a new folder, or pass --force to move it aside"
+    advice = "restore to a new folder, or pass ", Advice("force", True), " to move it aside"
     with suppress(DamagedLedgerError), snapshot(folder.ledger_file) as ledger:
         ledger.check(thorough=True)
-        raise InputError(f"{folder.path} holds a good ledger; {advice}")
+        raise InputError(f"{folder.path} holds a good ledger; ", *advice)
     try:
         same = OwnerCredential.load(root / layout.OWNER).keys == credential.keys
     except InputError:
@@ -143,7 +143,7 @@ def _refuse_if_in_use(
             for name in archive.configuration_files(root)
         )
     if not same:
-        raise InputError(f"{root} holds another deployment's or program's settings; {advice}")
+        raise InputError(f"{root} holds another deployment's or program's settings; ", *advice)
 
 
 def _extract_state(backup: ArchiveReader, draft: Path, copier: Copier) -> int:

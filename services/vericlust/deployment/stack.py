@@ -132,9 +132,9 @@ class Stack:
 
     def __exit__(self, *_: object) -> None:
         try:
-            stations = [self.services[name] for name in self._pool_of]
+            runtimes = [self.services[name] for name in self._pool_of]
             others = [[self.services[name]] for name in (OWNER, REDIS) if name in self.services]
-            for group in (stations, *others):
+            for group in (runtimes, *others):
                 _stop(group)
         finally:
             for service in self.services.values():
@@ -213,7 +213,7 @@ def _vericlust(*arguments: str) -> list[str]:
 
 
 def _stop(services: Sequence[Service]) -> None:
-    """A station that is told twice hands its work back at once, instead of draining."""
+    """A worker that is told twice hands its work back at once, instead of draining."""
     deadline = time.monotonic() + _STOP_SECONDS
     for service in services:
         service.signal_all(signal.SIGCONT)

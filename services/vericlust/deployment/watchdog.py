@@ -46,7 +46,7 @@ def _serve() -> None:
     for line in sys.stdin:  # The pipe closes however the parent ends.
         verb, group = line.split()
         (groups.add if verb == "watch" else groups.discard)(int(group))
-    # SIGTERM comes first, so that stations hand their work back and free their semaphores.
+    # SIGTERM comes first, so that workers hand their work back and free their semaphores.
     for number in (signal.SIGCONT, *[signal.SIGTERM] * _ROUNDS, signal.SIGKILL):
         if groups := {group for group in groups if _signal(group, number)}:
             time.sleep(_ROUND_SECONDS)

@@ -35,7 +35,7 @@ def fold(name: str) -> str:
 
 
 def is_number(cell: str) -> bool:
-    """With either decimal mark."""
+    """Whether a cell is a number, with either decimal mark."""
     return bool(_with_point(cell) or _with_comma(cell))
 
 

@@ -28,6 +28,8 @@ _UNIT = re.compile(r"[%$€£¥₹]|(?<=\d) ?[^\W\d]{1,3}$|(?<=\d) ?°[CF]?$")
 
 
 class Numbers(NamedTuple):
+    """The numeric columns of a sheet as an array, and the columns that were left out."""
+
     rows: Array
     """NaN where a value is missing."""
     columns: list[str]
@@ -36,7 +38,7 @@ class Numbers(NamedTuple):
 
 
 def take_numbers(sheet: Sheet, wanted: Sequence[str] | None, *, skip: str | None = None) -> Numbers:
-    """The `wanted` columns or else the numeric ones, but for `skip` and ids. Raises InputError."""
+    """Convert the `wanted` columns, or all numeric ones but `skip` and ids. Raises InputError."""
     if sheet.frame.is_empty():
         raise InputError("it has no rows")
     left_out = {}
@@ -87,7 +89,10 @@ def find_columns(sheet: Sheet, wanted: Sequence[str]) -> list[str]:
 
 
 def why_not_numeric(column: pl.Series) -> str | None:
-    """None for a column of numbers, even with a few stray words in it. Raises InputError."""
+    """Say why a column is not numeric, or return None. Raises InputError.
+
+    A few stray words do not keep a column of numbers from counting as numeric.
+    """
     if column.null_count() == len(column):
         return "empty"
     dtype = column.dtype.inner if isinstance(column.dtype, pl.List | pl.Array) else column.dtype
@@ -115,7 +120,7 @@ def why_not_numeric(column: pl.Series) -> str | None:
 
 
 def as_text(column: pl.Series) -> pl.Series:
-    """Without surrounding spaces, and null where a value is missing."""
+    """Return a column as text without surrounding spaces, and null where a value is missing."""
     text = _stripped(column)
     return text.set(text.str.to_lowercase().is_in(MISSING).fill_null(False), None)
 
@@ -127,7 +132,7 @@ def _stripped(column: pl.Series) -> pl.Series:
 
 
 def to_numbers(sheet: Sheet, name: str) -> pl.Series:
-    """Raises InputError, naming the first cell that is neither a number nor missing."""
+    """Convert a column. Raises InputError, naming the first cell that is no number nor missing."""
     column = sheet.frame[name]
     if column.dtype in (pl.Boolean, pl.Decimal):
         return column.cast(pl.Float64)
@@ -157,7 +162,7 @@ def to_numbers(sheet: Sheet, name: str) -> pl.Series:
 
 
 def is_row_id(column: pl.Series) -> bool:
-    """Whole numbers that count the rows, or that hardly repeat and are called an id."""
+    """Whether these whole numbers count the rows, or hardly repeat and are called an id."""
     if not column.dtype.is_numeric():
         return False
     if _is_id_name(column.name):

@@ -33,7 +33,10 @@ _LIKE_ZLIB = (b"x^", b"x\x01", b"x\xda")
 
 
 def read_delimited(source: Path | bytes, dialect: Dialect, keep_text: str | None) -> Sheet:
-    """The column `keep_text` stays as it was typed, leading zeros and all. Raises InputError."""
+    """Read a text file into a sheet. Raises InputError.
+
+    The column `keep_text` stays as it was typed, leading zeros and all.
+    """
     if isinstance(source, bytes):  # Held whole, while polars copies its text.
         require_memory(4 * len(source), "its text")
     with _open_text(source, dialect.encoding) as stream:
@@ -116,7 +119,7 @@ def _head(stream: io.TextIOWrapper) -> list[str]:
 
 
 def _count_rows(source: Path | bytes, start: int) -> int:
-    """The lines below `start`. Raises InputError for a huge row, which polars copies many times."""
+    """Count the lines below `start`. Raises InputError for a huge row, which polars would copy."""
     count, unbroken, quoted = 0, 0, False
     with open_bytes(source) as stream:
         for _ in range(start):
@@ -145,7 +148,7 @@ def _has_point(source: Path | bytes, after: int) -> bool:
 
 
 def _is_single_spaced(source: Path | bytes) -> bool:
-    """As `numpy.savetxt` writes it, so that polars can read it as it is."""
+    """Whether single spaces part the cells, as from `numpy.savetxt`, so polars can read them."""
     with open_bytes(source) as stream:
         last = b"\n"
         while chunk := stream.read(2**18):
@@ -164,7 +167,7 @@ def _split(lines: Iterable[str], separator: str) -> "Reader":
 
 
 def _find_separator(lines: Sequence[str], decimal: Mark | None) -> str:
-    """The one that finds most numbers in lines that it cuts into equally many cells."""
+    """Pick the separator that yields the most numbers, in lines of equally many cells."""
     filled = [line for line in lines if line.strip(_SEPARATORS + " \n")]
     last_lines = filled[len(filled) // 2 :][-20:]  # Below any title and header.
     # Only tabs can mark an empty cell, and the line "a,b" shows that commas are no decimal marks.
@@ -217,7 +220,7 @@ def _plainly_numeric(body: Sequence[Row], layout: TableLayout, keep_text: str | 
 
 
 def _find_broken_line(source: Path | bytes, separator: str, layout: TableLayout) -> str:
-    """polars does not say where a file breaks."""
+    """Look for the line at which a file cannot be parsed, since polars does not say."""
     with _open_text(source) as stream:
         quoted = [0]
         reader = _split(islice(_lines(stream), layout.start, None), separator)

@@ -31,6 +31,8 @@ class Dialect:
 
 @dataclass(frozen=True)
 class TableLayout:
+    """Where the table starts in a file, how wide it is, and its column names if it has any."""
+
     names: Row | None
     start: int
     """The position of the first row of data."""
@@ -86,7 +88,10 @@ def find_layout(head: Sequence[Row], dialect: Dialect) -> TableLayout:
 
 
 def _fullest(rows: dict[int, Row], width: int) -> int:
-    """Of two adjacent rows as full, the first: the second is then data with a stray word."""
+    """Pick the row with the most filled cells.
+
+    Of two adjacent rows that are as full, the first wins: the second is data with a stray word.
+    """
     fullness = {at: (len(row) == width, len(set(row) - {""})) for at, row in rows.items()}
     best = max(reversed(rows), key=fullness.__getitem__)
     while width > 1 and fullness.get(best - 1) == fullness[best]:
@@ -112,7 +117,7 @@ def _filled(row: Row) -> int:
 
 
 def _numeric_columns(rows: Sequence[Row], width: int) -> list[int]:
-    """Judged by the lower half of the rows, which a title and a header are unlikely to reach."""
+    """Find the numeric columns from the lower half of the rows, below any title or header."""
     lower = [row for row in rows[len(rows) // 2 :][-20:] if len(row) == width]
     return [
         position

@@ -4,25 +4,24 @@ polars and fastexcel abort the process when an allocation fails. So a table's si
 before it is read or, where only reading can tell it, it is read in a child process with a cap.
 """
 
-import os
-import pickle
 import resource
-import subprocess
-import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
 
-from vericlust_common.errors import InputError
+from vericlust_common.child_process import ChildProcess, Pipe
+from vericlust_common.errors import InputError, UnfinishedError
 
 T = TypeVar("T")
 CELL_BYTES = 24
 """What a cell takes at the peak of reading: as parsed, as converted, and in the rows."""
 _CHILD_BYTES = 2**30  # The child's libraries and threads, and any table of modest size.
 _MOST_GROWTH = 1000  # Deflate packs no tighter than this.
+# Each thread's stack counts against the cap.
+_CHILD_ENVIRONMENT = {"POLARS_MAX_THREADS": "2", "OPENBLAS_NUM_THREADS": "1", "RUST_BACKTRACE": "0"}
 
 
 def usable_bytes() -> int:
@@ -36,7 +35,7 @@ def usable_bytes() -> int:
 
 
 def require_memory(size: int, what: str) -> None:
-    """Raises InputError, saying that `what` needs more than there is."""
+    """Raise InputError, naming `what`, if `size` bytes are more than can be used."""
     if size > (usable := usable_bytes()):
         raise InputError(
             f"{what} would need {size / 1e6:,.0f} MB of memory or more, and {usable / 1e6:,.0f} MB "
@@ -55,29 +54,20 @@ def read_in_child(read: Callable[..., T], source: Path | bytes, *arguments: Any,
     """Return `read(source, *arguments)`, from a process of its own. Raises InputError."""
     size = len(source) if isinstance(source, bytes) else source.stat().st_size
     cap = _CHILD_BYTES + min(_MOST_GROWTH * size, usable_bytes() * 2 // 3)
-    child = subprocess.run(
-        [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"],
-        input=pickle.dumps((cap, read, (source, *arguments))),
-        capture_output=True,
-        # Each thread's stack counts against the cap.
-        env=os.environ
-        | {"POLARS_MAX_THREADS": "2", "OPENBLAS_NUM_THREADS": "1", "RUST_BACKTRACE": "0"},
-    )
-    if child.returncode:
-        raise InputError(f"it is damaged, or needs over {cap / 1e6:,.0f} MB of memory; {hint}")
-    reply: T | InputError = pickle.loads(child.stdout)
-    if isinstance(reply, InputError):
-        raise reply
+    with closing(ChildProcess(_serve, environment=_CHILD_ENVIRONMENT, quiet=True)) as child:
+        child.send((cap, read, (source, *arguments)))
+        try:
+            reply: T = child.receive()
+        except UnfinishedError as error:
+            raise InputError(
+                f"it is damaged, or needs over {cap / 1e6:,.0f} MB of memory; {hint}"
+            ) from error
     return reply
 
 
-def _serve() -> None:
-    cap, read, arguments = pickle.load(sys.stdin.buffer)
+def _serve(pipe: Pipe) -> None:
+    cap, read, arguments = pipe.receive()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(ValueError):  # A lower cap is in force already.
         resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
-    try:
-        reply = read(*arguments)
-    except InputError as error:
-        reply = error
-    pickle.dump(reply, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
+    pipe.send(read(*arguments))

@@ -15,7 +15,7 @@ _YEARS = range(1900, 2101)
 def are_names(
     cells: Sequence[str], below: Sequence[Sequence[str]], corner: str | None
 ) -> bool | None:
-    """Names form a series that the rows `below` do not. None if the cells may be either.
+    """Whether these numbers are column names, or None if they may be either names or data.
 
     `corner` is the row's first cell, if it stands above a column without gaps. pandas and R leave
     it blank above their row names.
@@ -32,7 +32,7 @@ def are_names(
 def _are_series(
     numbers: list[int], rows: Sequence[Sequence[str]], corner: str | None
 ) -> bool | None:
-    """Years, or whole numbers that count the columns."""
+    """Whether these are years, or whole numbers that count the columns."""
     years = (
         _are_years(numbers)
         and _in_order(numbers)
@@ -60,7 +60,7 @@ def _are_series(
 
 
 def _may_be_scale(first: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
-    """Wavelengths, times or doses: numbers in order, where the rows are not or lie far away."""
+    """Whether these may be wavelengths, times or doses: in order, and unlike the rows below."""
     values = _values(first)
     if len(values) < max(3, len(first)) or not _in_order(values):
         return False
@@ -79,7 +79,7 @@ def _in_order(values: Sequence[float]) -> bool:
 
 
 def _values(cells: Sequence[str]) -> list[float]:
-    """Those that are numbers without a thousands separator, under either decimal mark."""
+    """Parse the cells that are numbers without a thousands separator, under either decimal mark."""
     return [float(cell.replace(",", ".")) for cell in cells if cell and is_plain_number(cell)]
 
 

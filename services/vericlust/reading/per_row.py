@@ -21,7 +21,7 @@ _WEIGHT_NAMES = ("weight", "weights")
 
 
 def take_labels(sheet: Sheet, table: Table) -> Array:
-    """Raises InputError."""
+    """Take one label for each of the table's rows. Raises InputError."""
     name = _choose_column(sheet, _LABEL_NAMES)
     if why_not_numeric(sheet.frame[name]) is None:
         numbers = _aligned(to_numbers(sheet, name).fill_nan(None), table, sheet, "label")
@@ -46,13 +46,16 @@ def take_labels(sheet: Sheet, table: Table) -> Array:
 
 
 def take_weights(sheet: Sheet, table: Table) -> Array:
-    """Raises InputError."""
+    """Take one weight for each of the table's rows. Raises InputError."""
     numbers = to_numbers(sheet, _choose_column(sheet, _WEIGHT_NAMES)).fill_nan(None)
     return _aligned(numbers, table, sheet, "weight").to_numpy().astype(np.float64)
 
 
 def repeats_of_labels(table: Table, labels: Array) -> list[str]:
-    """As a feature, a column of the labels would bear out any labels, however it numbers them."""
+    """Find the data columns that repeat the labels, however they number the clusters.
+
+    As a feature, such a column would make any labels look right.
+    """
     found = set(label_columns(table.rows, labels))
     for at, name in enumerate(table.columns):
         own = _as_in_file(table, at)
@@ -67,7 +70,10 @@ def repeats_of_labels(table: Table, labels: Array) -> list[str]:
 
 
 def repeats_of_weights(table: Table, weights: Array) -> list[str]:
-    """Weights that are all the same can be told from a constant column only by its name."""
+    """Find the data columns that repeat the weights.
+
+    Weights that are all the same can be told from a constant column only by its name.
+    """
     found, vary = [], weights.min() < weights.max()
     for at, name in enumerate(table.columns):
         mean, spread = (part[at] for part in table.scaling) if table.scaling else (0, 1)
@@ -113,7 +119,7 @@ def _choose_column(sheet: Sheet, known: Sequence[str]) -> str:
 
 
 def _aligned(values: pl.Series, table: Table, sheet: Sheet, noun: str) -> pl.Series:
-    """There may be a value for each row of the data file, or for each row that was kept."""
+    """Match values to the table's rows, given one for each row of the file or for each kept row."""
     positions = table.positions
     expected = (table.rows_in_file, len(positions))
     one_more = len(values) not in expected and len(values) - 1 in expected

@@ -27,6 +27,8 @@ _SPARK_VECTOR = ["type", "size", "indices", "values"]
 
 @dataclass(frozen=True)
 class Sheet:
+    """The cells of a file as a frame, with what was learned while reading them."""
+
     frame: pl.DataFrame
     named: bool
     """False when the names are made up, because the file has none."""
@@ -46,7 +48,7 @@ class Sheet:
 
     @classmethod
     def of_cells(cls, cells: pl.DataFrame, layout: TableLayout, decimal: Mark) -> Sheet:
-        """From the rows below the header of a text file or spreadsheet, empty ones included."""
+        """Build a sheet from the rows below a file's header, empty ones included."""
         cells.columns = unique_names(layout.names or [], cells.width)
         blank = pl.all_horizontal(
             pl.col(pl.Float64).is_null(), pl.col(pl.String).fill_null("").str.strip_chars() == ""
@@ -156,7 +158,7 @@ def _with_spark_vector(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def read_workbook(source: Path | bytes, part: str | None, dialect: Dialect) -> Sheet:
-    """The sheet named `part`, or else the one that holds most numbers."""
+    """Read the sheet named `part`, or else the one that holds most numbers."""
     import fastexcel
 
     try:
@@ -185,6 +187,6 @@ def read_workbook(source: Path | bytes, part: str | None, dialect: Dialect) -> S
 
 
 def _with_all_digits(text: pl.Series, exact: pl.Series) -> pl.Series:
-    """fastexcel rounds the numbers that it turns into text."""
+    """Restore the digits that fastexcel rounds away when it turns numbers into text."""
     rounded = (text.cast(pl.Float64, strict=False) != exact).fill_null(False)
     return exact.cast(pl.String).zip_with(rounded, text)

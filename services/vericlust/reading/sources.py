@@ -33,7 +33,7 @@ _TOO_LARGE = f"it unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB; unpack it
 
 @contextmanager
 def blaming(path: str | Path) -> Iterator[None]:
-    """Whatever is wrong with the file becomes an InputError that begins with its name."""
+    """Turn whatever is wrong with a file into an InputError that begins with its name."""
     name = "standard input" if str(path) == _STANDARD_INPUT else path
     try:
         yield

@@ -43,6 +43,8 @@ class Scaling(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
+    """The rows to cluster, with their column names and ids and all that was done to them."""
+
     rows: Array
     """Finite float32 or float64, scaled if `scaling` is set."""
     columns: list[str]
@@ -114,7 +116,7 @@ def read_table(
 def _read_numbers(
     path: str | Path, columns: Sequence[str] | None, id_column: str | None, dialect: Dialect
 ) -> tuple[Table, Callable[[int], str]]:
-    """Also returns how to name a row in a message."""
+    """Read a file's numeric columns, and say how to name one of its rows in a message."""
     contents = load(path, dialect, keep_text=id_column)
     whole = columns is None and id_column is None
     if whole and isinstance(contents, np.ndarray) and not contents.dtype.names:
@@ -180,7 +182,10 @@ def _columns_with(gaps: Array, table: Table) -> str:
 
 
 def _filled_with_medians(table: Table, gaps: Array) -> Table:
-    """A row without any number is a footnote or a line of units, and would be wholly made up."""
+    """Fill each gap with its column's median, and drop the rows that have no number at all.
+
+    Such a row is a footnote or a line of units, and would be wholly made up.
+    """
     blank = np.asarray(gaps.all(axis=1))
     if gaps.shape[1] > 1 and blank.any():
         note = f"Dropped {counted(int(blank.sum()), 'row')} without any number."

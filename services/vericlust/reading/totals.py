@@ -38,7 +38,10 @@ def summed_total(rows: Array) -> int | None:
 
 
 def _no_coincidence(totals: Array, params: Array) -> bool:
-    """A few small numbers, or some of both signs, often add up to the next one by chance."""
+    """Whether a matching sum is unlikely to be chance.
+
+    A few small numbers, or some of both signs, often add up to the next one.
+    """
     counts = np.count_nonzero(params, axis=0)
     largest = np.abs(totals) > np.abs(params).max(axis=0, initial=0)
     fractions = totals % 1 != 0

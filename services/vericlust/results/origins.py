@@ -12,10 +12,10 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from vericlust.results import sources
 from vericlust.arrays import column_names, sample_positions
 from vericlust.jobs import Outcome
 from vericlust.reading import Scaling, Table
+from vericlust.results import sources
 from vericlust.results.sources import Reading, ReadTable, Source
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.payloads import Array, Payload, decode
@@ -33,6 +33,8 @@ class _Params(msgspec.Struct, frozen=True):
 
 
 class Description(msgspec.Struct, frozen=True, kw_only=True):
+    """What a job's input is called, which columns were used, and its rows' ids."""
+
     name: str
     columns: list[str]
     left_out: dict[str, str] = {}
@@ -44,6 +46,8 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Origin:
+    """Where a job's rows came from, and a sample of them. It travels as the job's attachment."""
+
     description: Description
     kept: Array | None = None
     """For each row of the file, whether it is a row of the job. None if all are."""
@@ -57,7 +61,7 @@ class Origin:
 
     @classmethod
     def of(cls, name: str, table: Table, *, show_rows: bool, also: Array | None = None) -> Origin:
-        """`also` are rows that must be in the sample."""
+        """Describe a table, and sample its rows. `also` are rows that must be in the sample."""
         description = Description(
             name=name.encode(errors="replace").decode(),
             columns=table.columns,
@@ -100,7 +104,10 @@ class Origin:
 
     @classmethod
     def attached_to(cls, outcome: Outcome) -> Origin:
-        """A job that a program submitted has no origin, and gets a bare one. Raises InputError."""
+        """Read the origin from a job's attachment. Raises InputError.
+
+        A job that a program submitted has none, and gets a bare one.
+        """
         payload = outcome.attachment
         params = _Params() if payload is None else _params_of(payload)
         if payload is None or params.what != _MARK:
@@ -126,7 +133,7 @@ class Origin:
         return points if self.scaling is None else self.scaling.undo(points)
 
     def name_rows(self, rows: Array) -> list[str]:
-        """As in "row 17", or "row 17 (C10018)" with an id column."""
+        """Name rows for a message, as in "row 17", or "row 17 (C10018)" with an id column."""
         ids = self.description.ids
         return [
             f"row {at}" + (f" ({ids[at]})" if ids else "") for at in self.in_file(rows).tolist()
@@ -134,7 +141,7 @@ class Origin:
 
 
 def _params_of(payload: Payload) -> _Params:
-    """An attachment may be some other program's."""
+    """Decode an attachment's params, bearing in mind that another program may have made it."""
     try:
         return payload.params_as(_Params)
     except InputError:

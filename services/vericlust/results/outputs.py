@@ -11,13 +11,13 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from vericlust.results.origins import Origin
 from vericlust.reading import Scaling
+from vericlust.results.origins import Origin
 from vericlust.results.reports.job import job_report
 from vericlust.results.result import Moves, Result
 from vericlust.results.sources import as_cells
-from vericlust_common.protocol import canonical
 from vericlust_common.errors import InputError, UnfinishedError
+from vericlust_common.protocol import canonical
 from vericlust_common.protocol.payloads import Array
 
 SCALING_FORMAT = 1
@@ -28,7 +28,7 @@ _FILES = (*COVERED_FILES, "report.html", _RECEIPT)
 
 
 class _ScalingFile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Undoing the scaling rounds the centers, so those that the receipt hashes are kept here."""
+    """The scaling, and the centers as the receipt hashes them. Unscaling would round those."""
 
     format: int = SCALING_FORMAT
     mean: list[float]
@@ -37,7 +37,7 @@ class _ScalingFile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
 
 
 def require_writable(folder: Path, inputs: Iterable[str | None] = ()) -> None:
-    """Find out before a job runs, and without creating anything. Raises InputError."""
+    """Raise InputError if the results cannot be written to the folder. Creates nothing."""
     existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     if not existing.is_dir():
         raise InputError(f"--out: {existing} is not a folder")
@@ -52,7 +52,7 @@ def require_writable(folder: Path, inputs: Iterable[str | None] = ()) -> None:
 
 
 def write_outputs(folder: Path, result: Result) -> list[str]:
-    """Replace the folder's outputs, all together, and name them. Raises UnfinishedError."""
+    """Replace all the folder's outputs at once, and return their names. Raises UnfinishedError."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".vericlust-") as name:
@@ -64,7 +64,7 @@ def write_outputs(folder: Path, result: Result) -> list[str]:
 
 
 def released_arrays(folder: Path) -> dict[str, Array]:
-    """`labels`, `centers` and any `outliers`, bit for bit as released. Raises InputError."""
+    """Read `labels`, `centers` and any `outliers` back, bit for bit. Raises InputError."""
     read = partial(pl.read_csv, infer_schema=False, glob=False)
     try:
         table = read(folder.absolute() / "labels.csv")
@@ -171,7 +171,7 @@ def _move_files(staging: Path, folder: Path) -> None:
 
 
 def _labels_table(result: Result, labels: Array) -> pl.DataFrame:
-    """A dropped row keeps its place, with an empty cluster."""
+    """Build labels.csv. A row that was dropped keeps its place, with an empty cluster."""
     origin = result.origin
     places = origin.in_file(np.arange(len(labels)))
     rows = np.arange(len(labels) if origin.kept is None else len(origin.kept))

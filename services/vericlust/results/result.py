@@ -10,6 +10,7 @@ import numpy as np
 from vericlust.jobs import Outcome
 from vericlust.results.origins import Origin
 from vericlust.wording import counted
+from vericlust_common.errors import Advice
 from vericlust_common.protocol.payloads import Array
 from vericlust_common.protocol.receipts import Receipt
 
@@ -18,15 +19,17 @@ NO_ISOLATION = (
 )
 
 
-def caveats_of(receipt: Receipt) -> list[str]:
-    """What the receipt's summary says against relying on an accepted result."""
+def caveats_of(receipt: Receipt, *, for_python: bool = False) -> list[str]:
+    """List what the receipt's summary says against relying on an accepted result."""
     summary = receipt.summary
     caveats = list(summary.get("warnings", []))
     if summary.get("converged") is False:
         caveats.append("The run reached its iteration limit before it converged.")
     if summary.get("settled") is False:
-        advice = "" if summary.get("mode") == "assisted" else "; try --assisted"
-        caveats.append(f"Further steps would still change the clusters{advice}.")
+        advice = Advice("assisted", True)
+        remedy = f"; try {advice if for_python else advice.as_option}"
+        remedy = "" if summary.get("mode") == "assisted" else remedy
+        caveats.append(f"Further steps would still change the clusters{remedy}.")
     return caveats
 
 
@@ -39,6 +42,8 @@ class Moves(NamedTuple):
 
 @dataclass(frozen=True)
 class Result:
+    """A receipt, with the labels and centers that it covers and the origin of its rows."""
+
     receipt: Receipt
     origin: Origin
     labels: Array | None = None

@@ -58,7 +58,10 @@ def retest(
 
 
 def _parameters(receipt: Receipt, rows: Array, labels: Array, centers: Array) -> _Parameters:
-    """Anyone can sign a receipt with keys of their own, and the kernels check no bounds."""
+    """Read and validate the receipt's parameters.
+
+    Anyone can sign a receipt with keys of their own, and the kernels check no bounds.
+    """
     fit = labels.shape == rows.shape[:1] and centers.shape[1:] == rows.shape[1:]
     fit = fit and bool((np.abs(centers) <= LARGEST_VALUE).all())
     if not (fit and len(labels) and 0 <= labels.min() <= labels.max() < len(centers)):

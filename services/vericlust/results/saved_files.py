@@ -33,7 +33,10 @@ class SavedFiles:
 
 
 def compare_files(receipt: Receipt, source: Source | None, folder: Path) -> SavedFiles:
-    """A receipt may stand alone, but not beside a part of its files. Raises InputError."""
+    """Compare the result files beside a receipt with it. Raises InputError.
+
+    The folder must hold all of them, or none.
+    """
     present = [name for name in COVERED_FILES if (folder / name).exists()]
     expected = _expected(receipt, source)
     # Without a source, nothing says whether these two belong here.
@@ -108,6 +111,6 @@ def _compare_centers(folder: Path, source: Source) -> None:
 
 
 def _read_cells(file: Path) -> tuple[list[str], pl.DataFrame]:
-    """The header as it is written, where polars would rename a repeated name, and the rest."""
+    """Read a CSV file's header and its cells apart, since polars would rename a repeated name."""
     table = pl.read_csv(file.absolute(), has_header=False, infer_schema=False, glob=False)
     return [cell or "" for cell in table.row(0)], table[1:]

@@ -16,8 +16,7 @@ from vericlust.arrays import column_names
 from vericlust.reading import Dialect, Missing, Scale, Scaling, Table, read_table
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.protocol.payloads import Array
-from vericlust_common.protocol.receipts import MAX_SOURCE_BYTES
-from vericlust_common.protocol.receipts import Receipt
+from vericlust_common.protocol.receipts import MAX_SOURCE_BYTES, Receipt
 
 _FORMULA = re.compile(r"\s*[-=+@]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
@@ -87,7 +86,7 @@ class Source(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @classmethod
     def of(cls, receipt: Receipt) -> Source | None:
-        """None if the receipt does not say, as in format 1. Raises MalformedError."""
+        """Read a receipt's source. None if it has none, as in format 1. Raises MalformedError."""
         if "rows" not in receipt.inputs:
             raise MalformedError("it names no rows")
         if receipt.source is not msgspec.UNSET and "columns_sha256" in receipt.source:
@@ -104,7 +103,7 @@ class Source(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def as_cells(texts: Sequence[str]) -> list[str]:
-    """An apostrophe keeps a spreadsheet from running a cell as a formula."""
+    """Prefix an apostrophe to each text that a spreadsheet would run as a formula."""
     formula, number = _FORMULA.match, _NUMBER.fullmatch
     return [f"'{text}" if formula(text) and not number(text) else text for text in texts]
 

@@ -8,19 +8,17 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from vericlust.results import sources
 from vericlust.arrays import as_rows
 from vericlust.deployment import layout
 from vericlust.reading import Table, read_weights, without_companions
+from vericlust.results import sources
 from vericlust.results.result import caveats_of
 from vericlust.results.saved_files import SavedFiles, compare_files
 from vericlust.results.sources import Reading, Source
 from vericlust.wording import listed
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.protocol.payloads import Array, Blob
-from vericlust_common.protocol.receipts import PublicKeys
-from vericlust_common.protocol.receipts import Receipt
-from vericlust_common.protocol.receipts import Vouched
+from vericlust_common.protocol.receipts import PublicKeys, Receipt, Vouched
 
 MAX_RECEIPT_BYTES = 16 * 2**20
 
@@ -52,7 +50,7 @@ class Verification:
     @property
     def caveats(self) -> list[str]:
         """What a valid receipt itself says against relying on its result."""
-        return caveats_of(self.receipt) if self.valid else []
+        return caveats_of(self.receipt, for_python=True) if self.valid else []
 
     def __bool__(self) -> bool:
         return self.accepted

@@ -31,6 +31,8 @@ _UNDERFLOW = 1e-150
 
 
 class Misplaced(NamedTuple):
+    """The rows that the test found in the wrong cluster, and where they belong."""
+
     rows: NDArray[np.intp]
     """The rows that have a nearer center than their own, ascending."""
     nearest: NDArray[np.intp]

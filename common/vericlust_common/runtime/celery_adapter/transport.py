@@ -11,7 +11,7 @@ class _Channel(redis.Channel):  # type: ignore[misc]
     connection_class_ssl = TlsConnection
 
     def _brpop_start(self, timeout: float | None = None) -> None:
-        """A busy station does not poll, so its connection can have been idle for long."""
+        """A busy worker does not poll, so its connection can have been idle for long."""
         if self.client.connection.is_stale:
             self.client.connection.disconnect()  # kombu connects again at its next turn.
         else:

@@ -17,6 +17,8 @@ _MAX_CENTERS = 1000
 
 
 class Mark(NamedTuple):
+    """A row or a center at its place on the plot."""
+
     x: float
     y: float
     cluster: int | None
@@ -25,6 +27,8 @@ class Mark(NamedTuple):
 
 
 class Axis(NamedTuple):
+    """An axis's title and ticks."""
+
     title: str
     ticks: list[tuple[float, str]]
     """Where on the plot, and the text."""
@@ -32,6 +36,8 @@ class Axis(NamedTuple):
 
 @dataclass(frozen=True)
 class Scatter:
+    """Everything that the template needs to draw the plot."""
+
     rows: list[Mark]
     centers: list[Mark]
     across: Axis
@@ -40,7 +46,7 @@ class Scatter:
 
 
 def scatter(result: Result) -> Scatter | None:
-    """None when there is neither a row nor a center to show."""
+    """Lay out the plot, or return None if there is neither a row nor a center to show."""
     origin = result.origin
     nothing = np.empty((0, len(origin.description.columns)))
     sample = nothing if origin.sample is None else origin.sample
