@@ -43,10 +43,14 @@ class LeaseStore(BlobStore):
         mismatch = TransitError("an array does not match its hash")
         return StreamedBlob(ref, partial(self._download, ref), mismatch)
 
-    @patiently
-    def _push(self, entry: bytes) -> None:
+    def require_lease(self) -> None:
+        """Raises LeaseEndedError or RedisError."""
         if not self._outbox.holds(self._lease):
             raise LeaseEndedError("the owner withdrew the task")
+
+    @patiently
+    def _push(self, entry: bytes) -> None:
+        self.require_lease()
         self._outbox.redis.lpush(self._outbox.key, entry)
 
     def _download(self, ref: BlobRef) -> Iterator[Chunk]:

@@ -85,6 +85,9 @@ class Runner:
                 self._running = None
             self._push(result)
 
+        if message.payload.large_refs:
+            # Waiting for the arrays of a withdrawn or repeated task would cost this process.
+            patiently(store.require_lease)()
         task = store.load(message.payload)
         run_task(
             self._handler, message, task, worker=name, threads=self._settings.threads, send=send
