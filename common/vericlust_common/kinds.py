@@ -7,7 +7,7 @@ A kind's functions know neither the ledger nor Redis. Another package can add a 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pkgutil import resolve_name
 from typing import Any, NamedTuple, Protocol
@@ -37,6 +37,8 @@ class PlanContext:
     secret: bytes
     """32 bytes, unique to the attempt. The verifier has them too, and no pool does."""
     checkpoint: Payload | None = None
+    caught: dict[int, str] = field(default_factory=dict)
+    """The pool of each of the job's attempts that has been rejected so far, by its number."""
     worker_slots: int = 1
     verifier_slots: int = 1
     """The owner updates both counts before each step."""

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 
 from vericlust_common.protocol.findings import Finding
 from vericlust_common.protocol.payloads import Payload
+from vericlust_common.protocol.records import Progress
+from vericlust_common.protocol.verdicts import Verdict
 
 
 class TaskOutput(NamedTuple):
@@ -31,6 +33,8 @@ class CheckOutput(NamedTuple):
 
     finding: Finding
     payload: Payload = Payload(b"")
+    verdict: Verdict | None = None
+    """The finding as the verifier signed it. Only a plan gets this."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ class Check:
     cache_keys: Sequence[str] = ()
     cached_blobs: Collection[str] = ()
     in_receipt: bool = True
-    """False for the many checks of a long job, which one last verdict sums up."""
+    """If False, only a rejection goes into the receipt, and the verdicts that `Done` names."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,7 @@ class Checkpoint:
     """Store checked progress. Any later plan for this job finds it in its context."""
 
     state: Payload
+    progress: Progress | None = None
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,8 @@ class Done:
     """Release this result. It is refused unless a check has accepted since the last output."""
 
     result: Payload
+    verdicts: Sequence[Verdict] = ()
+    """Verdicts for the receipt, from checks that were not put `in_receipt`."""
 
 
 Step = Send | Receive | Check | Reject | Checkpoint

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -25,7 +26,7 @@ def shard_name(index: int, count: int) -> str:
 
 def named_shards(blobs: Mapping[str, T]) -> dict[str, T]:
     """The shards among a payload's blobs or a receipt's inputs, in order."""
-    names = [name for name in blobs if name == "rows" or name.removeprefix("rows_").isdecimal()]
+    names = [name for name in blobs if name == "rows" or re.fullmatch(r"rows_\d+", name)]
     return {name: blobs[name] for name in sorted(names, key=lambda name: (len(name), name))}
 
 

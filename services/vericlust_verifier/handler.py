@@ -23,9 +23,9 @@ class Verifier:
         secret = attempt_secret(self.seal_key, message.job, message.attempt)
         check = find_kind(message.kind).verifier.check
         try:
-            finding, output = check(claim, CheckContext(secret, context.threads))
+            finding, output, _ = check(claim, CheckContext(secret, context.threads))
         except MalformedError as error:
-            finding, output = CheckOutput(Finding.malformed(error))
+            finding, output, _ = CheckOutput(Finding.malformed(error))
         verdict = Verdict(
             job=message.job,
             kind=message.kind,

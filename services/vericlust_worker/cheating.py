@@ -15,7 +15,7 @@ from vericlust_common.errors import InputError
 from vericlust_common.kinds import TaskContext, all_kinds, find_kind
 from vericlust_common.protocol.messages import TaskMessage
 from vericlust_common.protocol.payloads import Payload
-from vericlust_worker.fault_injection import Faults
+from vericlust_worker.fault_injection import HARMLESS, Faults
 
 Cheat = Callable[..., Payload]
 
@@ -26,6 +26,8 @@ class _Choice:
     kind: str | None = None
     """None for a cheat that serves every kind."""
     wraps_honest: bool = False
+    streams: bool = False
+    """It leaves the result alone, so the honest computation may report as it goes."""
 
 
 class Cheater:
@@ -55,7 +57,9 @@ class Cheater:
             return compute(task, context)
         choice = choices[self._rng.integers(len(choices))]
         # A cheat may change any part of the result, so nothing is reported before it returns.
-        honest = partial(compute, task, replace(context, report=None))
+        honest = partial(
+            compute, task, context if choice.streams else replace(context, report=None)
+        )
         return choice.cheat(task, honest if choice.wraps_honest else self._rng)
 
 
@@ -63,7 +67,7 @@ def _parse(text: str, faults: Faults) -> _Choice:
     name, _, options = text.rpartition(":") if "=" in text else (text, "", "")
     found = _find(name or text, faults)
     bound = partial(found.cheat, **_parse_options(name, found.cheat, options))
-    return _Choice(bound, found.kind, found.wraps_honest)
+    return _Choice(bound, found.kind, found.wraps_honest, found.streams)
 
 
 def _find(name: str, faults: Faults) -> _Choice:
@@ -76,7 +80,10 @@ def _find(name: str, faults: Faults) -> _Choice:
                 "write name:option=value, or module:function for a module on PYTHONPATH"
             ) from error
         return _Choice(cheat)
-    known = {key: _Choice(cheat, wraps_honest=True) for key, cheat in faults.by_name().items()}
+    known = {
+        key: _Choice(cheat, wraps_honest=True, streams=key in HARMLESS)
+        for key, cheat in faults.by_name().items()
+    }
     for kind in all_kinds().values():
         if name.lower() not in known:
             known |= {key: _Choice(cheat, kind.name) for key, cheat in kind.worker.CHEATS.items()}

@@ -13,6 +13,8 @@ import numpy as np
 from vericlust_common.protocol.payloads import Blob, Payload
 
 Honest = Callable[[], Payload]
+HARMLESS = ("slow", "hang", "crash")
+"""The faults that never alter a result."""
 _Amount = Annotated[float, msgspec.Meta(ge=0, le=10**6)]
 
 

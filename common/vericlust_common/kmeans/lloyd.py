@@ -6,7 +6,7 @@ kernels differ only in the distances that they can skip, so the result is the sa
 for every kernel, thread count and order of the rows.
 """
 
-import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -20,6 +20,7 @@ from .kernels.arrays import Doubles, Rows, as_centers, as_rows, as_weights
 from .kernels.hamerly import Hamerly, State, Workspace
 from .kernels.neighbors import Neighbors
 from .kernels.threads import RowThreadPool, split_rows
+from .paths import Moves, PassCounter, Path, moves_between
 
 KernelName = Literal["hamerly", "neighbors", "elkan"]
 KERNELS: dict[KernelName, type[Hamerly]] = {
@@ -31,14 +32,16 @@ KERNELS: dict[KernelName, type[Hamerly]] = {
 
 @dataclass(frozen=True)
 class Run:
+    """How a run ended."""
+
     labels: NDArray[np.int32]
     centers: Doubles
-    """The means of `labels`."""
+    """The means of `labels` or, if the run was capped, those of the labels one pass earlier."""
     iterations: int
-    """Assignment passes, counting a last one that changed nothing."""
+    """Assignment passes, counting a last one that changed nothing, but none past `max_iter`."""
     converged: bool
-    history: Doubles | None
-    """The centers after each iteration, if asked for."""
+    path: Path | None = None
+    """The passes that have not been reported yet."""
 
 
 def fit(
@@ -48,12 +51,15 @@ def fit(
     weights: Rows | None = None,
     max_iter: int | None = None,
     threads: int = 1,
-    history: bool = False,
     kernel: KernelName | None = None,
+    resumes: tuple[PassCounter, NDArray[np.int32]] | None = None,
+    on_pass: Callable[[Moves, bool], None] | None = None,
 ) -> Run:
     """Iterate from `start` until no label changes, on input that passed `validation`.
 
-    Should rounding ever lead back to earlier centers, the run ends there and counts as converged.
+    `resumes` gives the count and the labels of a run that has reached the centers `start`. Those
+    labels only say what counts as a move. `on_pass` gets each pass's moves, and whether it is the
+    last.
     """
     rows = as_rows(rows)
     centers, weights = as_centers(start, rows), as_weights(weights, rows)
@@ -61,24 +67,29 @@ def fit(
         raise InputError("The data has no rows.")
     if max_iter is not None and max_iter < 1:
         raise InputError(f"max_iter must be at least 1, not {max_iter}.")
+    counter, earlier = (
+        (resumes[0].copy(), resumes[1]) if resumes else (PassCounter(max_iter=max_iter), None)
+    )
     # Each thread has sums of its own, which should stay small beside its rows.
     spans = split_rows(rows.shape, min(threads, len(rows) // (8 * len(centers))))
-    trail, cycle = [], CycleWatch()
     with RowThreadPool(len(spans)) as pool:
         state = _prepare(rows, centers, weights, spans, pool)
+        labels = state.labels.view(np.int32)
         method = KERNELS[kernel or choose_kernel(rows.shape, len(centers))](state, len(spans))
         workspaces = [_workspace(share, span, method) for share, span in enumerate(spans)]
-        for iterations in itertools.count(1):
-            changed = sum(pool.map(method.sweep, workspaces))
-            sums.take_means(state.sums, state.targets)
-            if history:
-                trail.append(centers.copy())
-            converged = not changed or cycle.closes(iterations, centers)
-            if converged or iterations == max_iter:
-                break
+        while True:
+            counts = pool.map(method.sweep, workspaces)
+            logs = [each.log[:count] for each, count in zip(workspaces, counts, strict=True)]
+            if earlier is not None:
+                logs, earlier = [moves_between(earlier, labels)], None
+            if not counter.at_cap:
+                sums.take_means(state.sums, state.targets)
+            counter.count(sum(map(len, logs)), centers)
+            if on_pass:
+                on_pass(np.concatenate(logs), counter.ended)
+            if counter.ended:
+                return Run(labels, centers, counter.iterations, counter.converged)
             method.follow_centers()
-    labels = state.labels.view(np.int32)
-    return Run(labels, centers, iterations, converged, np.stack(trail) if history else None)
 
 
 def assign(rows: Rows, centers: Rows, threads: int = 1) -> NDArray[np.int32]:
@@ -129,19 +140,6 @@ def _prepare(
 def _workspace(share: int, span: slice, method: Hamerly) -> Workspace:
     stretch = min(method.stretch, span.stop - span.start)
     queue, routes = np.empty(stretch, np.uint32), np.empty((stretch, 3), np.uint32)
+    log = np.empty((span.stop - span.start, 2), np.uint32)
     panel = screening.make_panel(method.state.targets)
-    return Workspace(share, span.start, span.stop, queue, routes, panel)
-
-
-class CycleWatch:
-    """Brent's cycle detection: compare with the centers of the last power-of-two iteration."""
-
-    def __init__(self) -> None:
-        self._mark = 32
-        self._centers = b""
-
-    def closes(self, iteration: int, centers: Doubles) -> bool:
-        if iteration == 2 * self._mark:
-            self._mark, self._centers = iteration, centers.tobytes()
-        # Centers that repeat at once are no cycle: the next pass changes nothing.
-        return iteration > max(self._mark + 1, 64) and centers.tobytes() == self._centers
+    return Workspace(share, span.start, span.stop, queue, routes, log, panel)

@@ -16,6 +16,7 @@ from vericlust_common.kmeans.params import ResultParams, run_blob
 from vericlust_common.kmeans.spec import Algorithm
 from vericlust_common.kmeans.validation import LARGEST_VALUE
 from vericlust_common.protocol.payloads import Array, Payload
+from vericlust_common.shards import Shards
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,8 @@ class Objective:
 
     @classmethod
     def of(cls, payload: Payload, algorithm: Algorithm, threads: int = 1) -> Objective:
-        """Read the blobs `rows` and, if it is there, `weights`."""
-        weights = None
-        if "weights" in payload.blobs:
-            weights = np.asarray(payload.array("weights"), np.float64)
-        return cls(as_rows(payload.array("rows")), weights, algorithm, threads)
+        """Read the rows and, if they are there, the weights."""
+        return cls(as_rows(Shards.of(payload).whole()), read_weights(payload), algorithm, threads)
 
     def restricted_to(self, picks: Array) -> Objective:
         weights = None if self.weights is None else self.weights[picks]
@@ -71,29 +69,28 @@ class Objective:
         distances = self.distances(labels, centers)
         return float(distances.sum() if self.weights is None else distances @ self.weights)
 
-    def fit(self, start: Array, max_iter: int | None = None, history: bool = False) -> Run:
-        """Alternate the two steps until no label changes. Only k-means keeps a history."""
+    def fit(self, start: Array, max_iter: int | None = None) -> Run:
+        """Alternate the two steps until no label changes. A capped run ends by assigning."""
         if self.algorithm == "kmeans":
             return lloyd.fit(
-                self.rows,
-                start,
-                weights=self.weights,
-                max_iter=max_iter,
-                threads=self.threads,
-                history=history,
+                self.rows, start, weights=self.weights, max_iter=max_iter, threads=self.threads
             )
         centers, previous, seen = np.array(start, np.float64), b"", set()
-        for iteration in itertools.count(1):
+        for passes in itertools.count(1):
             labels = self.assign(centers)
             digest = hashlib.sha256(labels.data).digest()
-            converged = digest == previous
-            if not converged:
+            converged, capped = digest == previous, passes - 1 == max_iter
+            if not (converged or capped):
                 centers = self.update(labels, centers)
             # Rounding can lead tied rows in a circle, which ends the run unconverged.
-            if digest in seen or iteration == max_iter:
+            if digest in seen or capped:
                 break
             seen.add(previous := digest)
-        return Run(labels, centers, iteration, converged, None)
+        return Run(labels, centers, min(passes, max_iter or passes), converged)
+
+
+def read_weights(payload: Payload) -> Array | None:
+    return np.asarray(payload.array("weights"), np.float64) if "weights" in payload.blobs else None
 
 
 def read_starts(job: Payload) -> Array:
@@ -102,23 +99,21 @@ def read_starts(job: Payload) -> Array:
     return start.reshape(-1, *start.shape[-2:])
 
 
+def read_labels(payload: Payload, rows: int, k: int, name: str = "labels") -> Array:
+    """A pool's labels, made safe to index with. Raises MalformedError."""
+    labels = payload.array(name, "int32", (rows,))
+    if labels.view(np.uint32).max() >= k:
+        raise MalformedError(f"its labels do not all lie between 0 and {k - 1}")
+    return labels
+
+
 def read_run(
     payload: Payload, params: ResultParams, shape: tuple[int, int, int], index: int = 0
 ) -> Run:
     """A pool's result for this many (rows, clusters, columns). Raises MalformedError."""
     rows, k, columns = shape
-    labels = payload.array(run_blob("labels", index), "int32", (rows,))
-    if labels.view(np.uint32).max() >= k:
-        raise MalformedError(f"its labels do not all lie between 0 and {k - 1}")
-    centers = _read_centers(payload, run_blob("centers", index), (k, columns))
-    history = None
-    if (name := run_blob("history", index)) in payload.blobs:
-        history = _read_centers(payload, name, (params.iterations, k, columns))
-    return Run(labels, centers, params.iterations, params.converged, history)
-
-
-def _read_centers(payload: Payload, name: str, shape: tuple[int, ...]) -> Array:
-    centers = payload.array(name, "float64", shape)
+    labels = read_labels(payload, rows, k, run_blob("labels", index))
+    centers = payload.array(name := run_blob("centers", index), "float64", (k, columns))
     if not -LARGEST_VALUE <= centers.min() <= centers.max() <= LARGEST_VALUE:
         raise MalformedError(f"{name!r} holds NaN, infinity or a value too large for any data")
-    return centers
+    return Run(labels, centers, params.iterations, params.converged)

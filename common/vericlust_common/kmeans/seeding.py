@@ -13,7 +13,7 @@ from .kernels import kmeans_plus_plus
 from .kernels.arrays import Doubles, Rows, round_up
 from .kernels.kmeans_plus_plus import BLOCK
 from .kernels.screening import typical_row
-from .validation import blocks, check_k
+from .validation import Table, blocks, check_k
 
 _BUDGET = 100_000_000
 """Cells compared in all. Past it the sample shrinks to its least, and then the trials do."""
@@ -22,18 +22,18 @@ _LEAST_ROWS = 2_000
 _LEAST_ROWS_PER_CENTER = 8
 
 
-def require_distinct_rows(rows: Rows, k: int, weights: Rows | None = None) -> None:
+def require_distinct_rows(rows: Table, k: int, weights: Rows | None = None) -> None:
     """Raise InputError unless there are k distinct rows with positive weight."""
     check_k(k)
     if k > len(rows):
         raise InputError(f"k is {k:,}, but the data has only {len(rows):,} {_rows(len(rows))}.")
     # Nearly always the first few rows settle it, and by their first column alone.
-    if weights is not None or len(set(rows[: 2 * k, 0].tolist())) < k:
+    if weights is not None or len(set(rows[: 2 * k][:, 0].tolist())) < k:
         _complete(np.empty((0, rows.shape[1])), k, rows, weights)
 
 
 def choose_start(
-    rows: Rows,
+    rows: Table,
     k: int,
     seed: int,
     weights: Rows | None = None,
@@ -99,7 +99,7 @@ def _lay_out(sample: Doubles, masses: Doubles) -> kmeans_plus_plus.Sample:
     )
 
 
-def _complete(centers: Doubles, k: int, rows: Rows, weights: Rows | None) -> Doubles:
+def _complete(centers: Doubles, k: int, rows: Table, weights: Rows | None) -> Doubles:
     """Add distinct rows that the sample missed, or that float32 could not tell apart."""
     found = _distinct(centers)
     for first, block in blocks(rows):

@@ -29,13 +29,16 @@ class KMeansSpec(
     seed: Seed = 0
     n_init: Annotated[int, Help("Run from so many starts, and keep the best.")] = 1
     max_iter: Annotated[int | None, Help("Stop after so many iterations, converged or not.")] = None
+    shards: Annotated[
+        int | None, Help("Divide each iteration into so many tasks; 1 keeps the job on one worker.")
+    ] = None
     check: Annotated[CheckName, _checking("How to check the result.")] = "exact"
     method: Annotated[Method, _checking("How the check looks for a nearer center.")] = "auto"
     alpha: Annotated[
-        float | None, _checking("sample, traps, steps: the chance to catch a cheat.")
+        float | None, _checking("The chance with which a sample is to catch a cheat.")
     ] = None
     beta: Annotated[
-        float | None, _checking("sample, traps, steps: a cheat has at most this share right.")
+        float | None, _checking("The share of rows that such a cheat has right, at most.")
     ] = None
     """If alpha or beta is None, the check's own default applies."""
     theta: Annotated[int | None, _checking("traps: the iterations to force.")] = None
@@ -47,14 +50,15 @@ class KMeansSpec(
     iterations_per_hour: Annotated[float | None, _checking("For --budget.")] = None
 
 
-class KMeansSummary(msgspec.Struct, frozen=True, kw_only=True):
+class KMeansSummary(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The params of a released result."""
 
     inertia: float
     """The sum that the algorithm minimizes: of squared, L1 or Euclidean distances."""
     iterations: int
-    """As the pool reports it, unless the check was `replay` or `steps`."""
+    """As the pool reports it, if the check was `sample` or `traps`."""
     converged: bool
-    """Established by the check, except that `sample` and `traps` can take the pool's word."""
+    """Established by `exact` and `replay`. The other checks can take the pool's word."""
     occupied: int
     """How many of the k clusters hold a row."""
+    warnings: list[str] = []

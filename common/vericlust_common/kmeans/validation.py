@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from vericlust_common.chunks import row_chunks
 from vericlust_common.errors import InputError
+from vericlust_common.shards import Shards
 
 from . import grid
 
@@ -26,22 +27,33 @@ _NEGLIGIBLE = 2.0**-40
 """The share of the typical distance between rows that summing may round away."""
 
 Matrix = NDArray[Any]
+Table = Matrix | Shards
 Names = Sequence[str] | None
 
 
-def blocks(rows: Matrix) -> Iterator[tuple[int, Matrix]]:
+def blocks(rows: Table) -> Iterator[tuple[int, Matrix]]:
     """Each block of rows, small enough for the cache, with the index of its first."""
-    return ((chunk.start, np.asarray(rows[chunk])) for chunk in row_chunks(*rows.shape))
+    parts = zip(rows.edges, rows.arrays, strict=False) if isinstance(rows, Shards) else [(0, rows)]
+    for first, part in parts:
+        for chunk in row_chunks(*part.shape):
+            yield first + chunk.start, np.asarray(part[chunk])
 
 
-def check_rows(rows: Matrix, weights: Matrix | None = None, *, columns: Names = None) -> None:
-    """Raise InputError unless the rows can be clustered. `columns` names them in messages."""
-    _check_grid(rows, check_values(rows, columns), columns)
+def check_rows(
+    rows: Table, weights: Matrix | None = None, *, columns: Names = None
+) -> NDArray[np.float64]:
+    """Raise InputError unless the rows can be clustered. `columns` names them in messages.
+
+    Returns each column's largest magnitude, which fixes the grid of its exact sums.
+    """
+    tops = check_values(rows, columns)
+    _check_grid(rows, tops, columns)
     if weights is not None:
-        _check_weights(weights, len(rows))
+        check_weights(weights, len(rows))
+    return tops
 
 
-def check_values(rows: Matrix, columns: Names = None) -> NDArray[np.float64]:
+def check_values(rows: Table, columns: Names = None) -> NDArray[np.float64]:
     """Raise InputError unless distances can be taken. Returns each column's largest magnitude."""
     _check_shape(rows)
     low, high = _column_ranges(rows)
@@ -61,7 +73,7 @@ def check_k(k: int) -> None:
         raise InputError(f"k must be between 1 and {MAX_CLUSTERS:,}, not {k:,}.")
 
 
-def check_start(start: Matrix, k: int, rows: Matrix) -> None:
+def check_start(start: Matrix, k: int, rows: Table) -> None:
     """Raise InputError unless `start` holds k usable centers for these rows."""
     check_k(k)
     if start.shape != (k, rows.shape[1]):
@@ -74,13 +86,13 @@ def check_start(start: Matrix, k: int, rows: Matrix) -> None:
         raise _unusable_cell(start, "the start", None)
 
 
-def _check_numeric(values: Matrix, name: str) -> None:
+def _check_numeric(values: Table, name: str) -> None:
     if values.dtype.kind not in "fiub":
         raise InputError(f"{name} must hold real numbers, not {values.dtype}.")
 
 
-def _check_shape(rows: Matrix) -> None:
-    if rows.ndim != 2:
+def _check_shape(rows: Table) -> None:
+    if len(rows.shape) != 2:
         raise InputError(f"The data must have rows and columns, but its shape is {rows.shape}.")
     _check_numeric(rows, "The data")
     for count, name, limit in zip(
@@ -92,7 +104,7 @@ def _check_shape(rows: Matrix) -> None:
             raise InputError(f"The data has {count:,} {name}; the limit is {limit:,}.")
 
 
-def _column_ranges(rows: Matrix) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _column_ranges(rows: Table) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Each column's least and greatest value, or NaN if it holds one."""
     width = rows.shape[1]
     fold = max(512 // width, 1)  # NumPy is slow down short rows, so lay several side by side.
@@ -110,7 +122,7 @@ def _unusable(values: Matrix) -> NDArray[np.bool_]:
     return ~(np.abs(values, dtype=np.float64) <= LARGEST_VALUE)
 
 
-def _find(rows: Matrix, test: Callable[[Matrix], NDArray[np.bool_]]) -> tuple[int, int] | None:
+def _find(rows: Table, test: Callable[[Matrix], NDArray[np.bool_]]) -> tuple[int, int] | None:
     """The first cell that passes `test`."""
     for first, block in blocks(rows):
         if len(cells := np.argwhere(test(block.astype(np.float64)))):
@@ -118,15 +130,20 @@ def _find(rows: Matrix, test: Callable[[Matrix], NDArray[np.bool_]]) -> tuple[in
     return None
 
 
+def _value(rows: Table, cell: tuple[int, int]) -> float:
+    row, column = cell
+    return float(rows[row : row + 1][0, column])
+
+
 def _name(cell: tuple[int, int], columns: Names) -> str:
     row, column = cell
     return f"Row {row}, column {columns[column]!r}" if columns else f"Row {row}, column {column}"
 
 
-def _unusable_cell(values: Matrix, owner: str, columns: Names) -> InputError:
+def _unusable_cell(values: Table, owner: str, columns: Names) -> InputError:
     cell = _find(values, _unusable)
     assert cell is not None
-    value = float(values[cell])
+    value = _value(values, cell)
     if np.isnan(value):
         problem = "NaN, a missing value. Drop the row or fill the cell"
     elif np.isinf(value):
@@ -136,7 +153,7 @@ def _unusable_cell(values: Matrix, owner: str, columns: Names) -> InputError:
     return InputError(f"{_name(cell, columns)} of {owner} (counting from 0) is {problem}.")
 
 
-def _typical_distance(rows: Matrix, tops: NDArray[np.float64]) -> float:
+def _typical_distance(rows: Table, tops: NDArray[np.float64]) -> float:
     """How far apart sampled rows usually are, leaving out each column's extreme value."""
     sample = np.array(rows[:: len(rows) // 128 + 1], np.float64)
     ordinary = np.abs(sample) < tops
@@ -145,7 +162,7 @@ def _typical_distance(rows: Matrix, tops: NDArray[np.float64]) -> float:
     return float(apart[(len(apart) - 1) // 2]) if len(apart) else 0.0
 
 
-def _check_grid(rows: Matrix, tops: NDArray[np.float64], columns: Names) -> None:
+def _check_grid(rows: Table, tops: NDArray[np.float64], columns: Names) -> None:
     """Refuse a value so large that summing its column would round the ordinary ones away."""
     steps = grid.steps(tops, len(rows))[-1]
     coarse = steps > _NEGLIGIBLE * _typical_distance(rows, tops)
@@ -155,17 +172,17 @@ def _check_grid(rows: Matrix, tops: NDArray[np.float64], columns: Names) -> None
     if rounded is None:
         return
     column = rounded[1]
-    extreme = _find(rows[:, column : column + 1], lambda block: np.abs(block) == tops[column])
+    extreme = _find(rows, lambda block: np.abs(block[:, column : column + 1]) == tops[column])
     assert extreme is not None
     cell = extreme[0], column
     raise InputError(
-        f"{_name(cell, columns)} of the data (counting from 0) is {float(rows[cell]):.3g}, so far "
-        f"beyond values such as {float(rows[rounded]):.3g} that they would be lost to rounding. "
+        f"{_name(cell, columns)} of the data (counting from 0) is {_value(rows, cell):.3g}, so far "
+        f"beyond values such as {_value(rows, rounded):.3g} that they would be lost to rounding. "
         "If it stands for a missing value, drop or fill such cells."
     )
 
 
-def _check_weights(weights: Matrix, count: int) -> None:
+def check_weights(weights: Matrix, count: int) -> None:
     if weights.shape != (count,):
         raise InputError(
             f"There must be one weight for each of the {count:,} rows, "

@@ -79,3 +79,7 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     pool: str = ""
     worker: str = ""
     detail: str = ""
+    iteration: int = 0
+    moving: float | None = None
+    seconds_left: float | None = None
+    """These three are the `Progress` that a `job.progress` event reports."""

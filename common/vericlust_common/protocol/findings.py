@@ -10,7 +10,7 @@ Figures = dict[str, int | float | str]
 MAX_STATEMENT_CHARACTERS = 1000
 
 
-class Scope(msgspec.Struct, frozen=True, kw_only=True):
+class Scope(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What of a job an accepting check saw. A receipt is valid only if it says the same."""
 
     parameters: dict[str, Any] | None = None
@@ -18,6 +18,10 @@ class Scope(msgspec.Struct, frozen=True, kw_only=True):
     """The checked arrays that the client sent. Any other input must have been checked too."""
     released: dict[str, str] = {}
     """For each array to release, the checked array that it is. Empty if others are released."""
+    part: tuple[int, int] | None = None
+    """If verifiers shared the rows: which of how many parts this check saw, counting from 0."""
+    interim: bool = False
+    """The check saw a job that was still under way, so it vouches for no result."""
 
     def __post_init__(self) -> None:
         msgspec.structs.force_setattr(self, "parameters", canonical.representable(self.parameters))

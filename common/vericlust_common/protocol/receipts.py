@@ -73,8 +73,12 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def findings(self) -> list[Finding]:
-        """What the verifier found in the last attempt."""
-        return [verdict.finding for verdict in self._last_verdicts]
+        """What the verifier found of the released result or, without one, in the last attempt.
+
+        If several verifiers shared the rows, the first speaks for all.
+        """
+        verdicts = self._deciding_verdicts
+        return [each.finding for each in verdicts if not each.scope.part or not each.scope.part[0]]
 
     def to_json(self) -> bytes:
         return msgspec.json.format(self._text) + b"\n"
@@ -111,6 +115,7 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         document = canonical.loads(self._text, exact_integers=old)
         _require_signature(self, trusted, document, format_1_text if old else _signed_form)  # 2
         attempts = {(self.job, attempt.number, attempt.pool) for attempt in self.attempts}
+        attempts.add((self.job, 0, ""))  # The work of several pools, checked together.
         for verdict, fields in zip(self.verdicts, document["verdicts"], strict=True):  # 3
             _require_signature(verdict, trusted, fields, format_1_text if old else signed_form)
             same_kind = verdict.kind in (UNSET, self.kind)
@@ -120,14 +125,19 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             if self.released:
                 raise MalformedError("it releases a result that was not accepted")
             return Vouched()
-        if not self.findings or not all(finding.accepted for finding in self.findings):
+        verdicts = self._deciding_verdicts
+        if not verdicts or not all(
+            each.finding.accepted and not each.scope.interim for each in verdicts
+        ):
             raise MalformedError("the verifier did not accept the released result")
-        each = [self._compare_with(verdict) for verdict in self._last_verdicts]  # 5
+        each = [
+            self._compare_with(verdict, _checked_with(verdict, verdicts)) for verdict in verdicts
+        ]  # 5
         return Vouched(*map(any, zip(*each, strict=True)))
 
-    def _compare_with(self, verdict: Verdict) -> Vouched:
+    def _compare_with(self, verdict: Verdict, checked: dict[str, BlobRef]) -> Vouched:
         """What is compared depends on the verdict alone, which the owner cannot sign."""
-        scope, checked, figures = verdict.scope, verdict.checked, verdict.finding.figures
+        scope, figures = verdict.scope, verdict.finding.figures
         if scope.parameters is not None and scope.parameters != self.parameters:
             raise MalformedError("the verifier checked a job with other parameters")
         if scope.inputs:
@@ -143,9 +153,11 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         return Vouched(scope.parameters is not None, bool(scope.inputs), bool(scope.released))
 
     @property
-    def _last_verdicts(self) -> list[Verdict]:
-        last = [attempt.number for attempt in self.attempts[-1:]]
-        return [verdict for verdict in self.verdicts if verdict.attempt in last]
+    def _deciding_verdicts(self) -> list[Verdict]:
+        """Those that vouch for released arrays, from whichever attempt, or else the last's."""
+        vouching = [each for each in self.verdicts if each.finding.accepted and each.scope.released]
+        last = [0, *(attempt.number for attempt in self.attempts[-1:])]
+        return vouching or [verdict for verdict in self.verdicts if verdict.attempt in last]
 
     @cached_property
     def _text(self) -> bytes:
@@ -199,6 +211,22 @@ def sign_receipt(
     fields = {n: each for n, each in msgspec.structs.asdict(receipt).items() if each is not UNSET}
     text, signed = canonical.encode(without(fields, "signature"))
     return with_signature(text, signing.sign(signing_key, _RECEIPT_PREFIX + signed))
+
+
+def _checked_with(verdict: Verdict, verdicts: Sequence[Verdict]) -> dict[str, BlobRef]:
+    """The arrays that a verdict saw and, if it is on a part of the rows, those of the other parts.
+
+    Raises MalformedError if a part is missing.
+    """
+    if verdict.scope.part is None:
+        return verdict.checked
+    count = verdict.scope.part[1]
+    if len(verdicts) != count or any(
+        each.scope.part != (at, count) for at, each in enumerate(verdicts)
+    ):
+        raise MalformedError("it lacks the verdict on a part of the rows")
+    shared = {name: each.checked.get(name) for each in verdicts for name in each.scope.inputs}
+    return {name: ref for name, ref in shared.items() if ref} | verdict.checked
 
 
 class _Versioned(msgspec.Struct):

@@ -69,6 +69,16 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     check_seconds: float = 0.0
 
 
+class Progress(msgspec.Struct, frozen=True):
+    """How far a running job's checked work has come."""
+
+    iteration: int
+    moving: float
+    """The share of rows that changed cluster in that iteration."""
+    seconds_left: float | None = None
+    """A rough estimate, if there is one."""
+
+
 class JobStatus(msgspec.Struct, frozen=True, kw_only=True):
     """A job as `vericlust status` shows it."""
 
@@ -81,6 +91,7 @@ class JobStatus(msgspec.Struct, frozen=True, kw_only=True):
     submitted: float
     ended: float | None
     attempts: list[Attempt]
+    progress: Progress | None = None
 
 
 class PoolStatus(msgspec.Struct, frozen=True, kw_only=True):

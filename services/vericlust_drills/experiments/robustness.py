@@ -59,7 +59,7 @@ def _samples_of_flips(
         except Rejection:
             caught += 1
     wrong = case.labelling.misplaced(run.centers, None, "auto").rows
-    return caught, sample_size(spec), len(wrong) / len(labels)
+    return caught, sample_size(spec.alpha, spec.beta), len(wrong) / len(labels)
 
 
 def _flips_under_traps(

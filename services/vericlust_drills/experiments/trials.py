@@ -18,7 +18,7 @@ from vericlust_common.protocol.payloads import Payload
 from vericlust_drills.experiments.samples import Sample
 from vericlust_owner import kmeans as owner
 from vericlust_owner.kmeans.exchange import Exchange
-from vericlust_verifier.kmeans.claims import examine_claim
+from vericlust_verifier.kmeans import check
 
 T = TypeVar("T")
 Record = dict[str, Any]
@@ -50,7 +50,7 @@ class Trial:
 
     def verify(self, claim: Payload, rng: Generator) -> Finding:
         """Raises MalformedError."""
-        return examine_claim(claim, CheckContext(self.secret), rng)
+        return check(claim, CheckContext(self.secret), rng).finding
 
     def settle(self, results: list[Payload], rng: Generator) -> Payload | None:
         """What the owner releases, or None if the results are rejected."""

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from vericlust_common import logs
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
@@ -20,7 +20,7 @@ from vericlust_common.protocol.events import Action, Event
 from vericlust_common.protocol.findings import Finding
 from vericlust_common.protocol.messages import TaskResult
 from vericlust_common.protocol.payloads import Payload, WirePayload
-from vericlust_common.protocol.records import Attempt, JobState
+from vericlust_common.protocol.records import Attempt, AttemptState, JobState, Progress
 from vericlust_common.protocol.verdicts import Verdict
 from vericlust_common.storage import DamagedFileError
 from vericlust_owner.execution.planners import LocalPlanner, Planner
@@ -91,7 +91,7 @@ class TaskExecutor:
         checked = None
         if payload and login == keyspace.VERIFIER:
             verdict, params = payload.params_as(tuple[Verdict, bytes])
-            checked = verdict, CheckOutput(verdict.finding, Payload(params, payload.blobs))
+            checked = verdict, CheckOutput(verdict.finding, Payload(params, payload.blobs), verdict)
         self.handle(stimuli.ResultReceived(login, result, payload, checked))
 
     def handle(self, stimulus: Stimulus, origin: _Work | None = None) -> None:
@@ -138,8 +138,8 @@ class TaskExecutor:
             case stimuli.JobPrepared() if origin and origin.prepared:
                 self._ledger.set_inputs(origin.job, origin.prepared)
                 del self._work[origin.job]
-            case stimuli.StepPlanned(job, Checkpoint(state)):
-                self._record_checkpoint(job, state.wire)
+            case stimuli.StepPlanned(job, Checkpoint(state, progress)):
+                self._record_checkpoint(job, state.wire, progress)
         for decision in self.scheduler.handle(stimulus):
             self._carry_out(decision)
 
@@ -164,6 +164,10 @@ class TaskExecutor:
                 self._cancel_work(decision.job)
                 self.recorder.record(decision)
                 self.files.tidy(decision.job)
+            case decisions.SaveAttempt(job, Attempt(state=AttemptState.REJECTED) as attempt):
+                self.recorder.record(decision)
+                if job in self._work:
+                    self._work[job].context.caught[attempt.number] = attempt.pool
             case _:
                 self.recorder.record(decision)
 
@@ -187,6 +191,11 @@ class TaskExecutor:
         job, kind = decision.job, decision.kind
         inputs, checkpoint = self._ledger.inputs(job), self._ledger.checkpoint(job)
         context = PlanContext(attempt_secret(self.seal_key, job, decision.attempt))
+        if checkpoint:
+            rejected = (
+                each for each in self._ledger.attempts(job) if each.state is AttemptState.REJECTED
+            )
+            context.caught = {each.number: each.pool for each in rejected}
         work = self._work[job] = _Work(job, kind, inputs.quick, context, self.new_planner(kind))
 
         def start() -> Step | Done:
@@ -224,7 +233,9 @@ class TaskExecutor:
         match step:
             case Done():
                 _require_summary(step.result)
-                return stimuli.PlanFinished(job, self.files.of_job(job).save(step.result))
+                return stimuli.PlanFinished(
+                    job, self.files.of_job(job).save(step.result), step.verdicts
+                )
             case Checkpoint():
                 self.files.of_checkpoint(job, step.state.wire).save(step.state)
             case Send(payloads) | Check(payloads):
@@ -238,9 +249,13 @@ class TaskExecutor:
         else:
             self.background.in_background(action, partial(self.handle, origin=work))
 
-    def _record_checkpoint(self, job: str, checkpoint: WirePayload) -> None:
+    def _record_checkpoint(
+        self, job: str, checkpoint: WirePayload, progress: Progress | None
+    ) -> None:
         previous = self._ledger.checkpoint(job)
-        self._ledger.put_checkpoint(job, checkpoint)
+        self._ledger.put_checkpoint(job, checkpoint, progress)
+        if progress:
+            self.recorder.record(Event(action=Action.JOB_PROGRESS, job=job, **asdict(progress)))
         if previous and previous != checkpoint:
             self.files.delete_checkpoint(job, previous)
 

@@ -1,6 +1,6 @@
 """The owner's part in a k-means job."""
 
-from vericlust_owner.kmeans.admission import admit, prepare
-from vericlust_owner.kmeans.exchange import plan
+from vericlust_owner.kmeans.admission import admit, admit_dataset, prepare
+from vericlust_owner.kmeans.planning import plan
 
-__all__ = ["admit", "plan", "prepare"]
+__all__ = ["admit", "admit_dataset", "plan", "prepare"]

@@ -1,24 +1,30 @@
-"""One attempt: a task for each start, one claim for all their results, and the best released."""
+"""A job whose check looks only at finished runs: one claim on them all, and the best released."""
 
 import os
 from collections.abc import Mapping, Sequence
 
 from vericlust_common.errors import MalformedError
 from vericlust_common.kinds import PlanContext
-from vericlust_common.kmeans.params import ClaimParams, ResultParams, TaskParams, run_blob
+from vericlust_common.kmeans.params import ResultClaim, ResultParams, TaskParams, run_blob
+from vericlust_common.kmeans.paths import Path
 from vericlust_common.kmeans.problem import Objective, read_starts
 from vericlust_common.kmeans.spec import KMeansSpec, KMeansSummary
 from vericlust_common.kmeans.tickets import SEALED_BYTES
-from vericlust_common.plans import Check, Done, Plan, Send
+from vericlust_common.plans import Check, Done, Plan, Receive, TaskOutput
 from vericlust_common.protocol.findings import Finding
-from vericlust_common.protocol.payloads import Blob, Payload
+from vericlust_common.protocol.payloads import Array, Blob, Payload
+from vericlust_common.shards import Shards
+from vericlust_owner.kmeans.tasks import RESULT_BLOBS, run_send
 from vericlust_owner.kmeans.traps import Traps
 
 
 def plan(job: Payload, context: PlanContext) -> Plan:
     """Raises InputError if traps cannot be laid in this data, and MalformedError."""
     exchange = Exchange(job, context.secret)
-    results = [output.payload for output in (yield exchange.send)]
+    outputs = yield exchange.send
+    while not exchange.take_in(outputs):
+        outputs = yield Receive()
+    results = exchange.results
     (checked,) = yield Check([exchange.claim(results)])
     return Done(exchange.release(results, checked.finding))
 
@@ -32,38 +38,51 @@ class Exchange:
         self._traps = traps = Traps.design(spec, job, secret) if spec.check == "traps" else None
         self._ticket = traps.ticket.seal(secret) if traps else os.urandom(SEALED_BYTES)
         given = traps.laid_in(job) if traps else job
-        params = TaskParams(
-            algorithm=spec.algorithm,
-            max_iter=spec.max_iter,
-            history=spec.check == "steps",
-            ticket=self._ticket,
-        )
-        starts = read_starts(given)
-        if spec.n_init == 1:
-            tasks = [Payload.of(params, **given.blobs)]
-        else:
-            tasks = [Payload.of(params, **{**given.blobs, "start": start}) for start in starts]
-        center_sets = 1 + (spec.max_iter or 0) * params.history
-        result_bytes = 4 * given.blobs["rows"].ref.shape[0] + center_sets * starts[0].nbytes
-        self.send = Send(tasks, result_bytes)
+        params = TaskParams(algorithm=spec.algorithm, max_iter=spec.max_iter, ticket=self._ticket)
+        rows = Shards.of(given)
+        starts = [given.blobs["start"]] if spec.n_init == 1 else list(read_starts(given))
+        weights = given.blobs.get("weights")
+        tasks = [Payload.of(params, **rows.blobs, weights=weights, start=each) for each in starts]
+        self.send = run_send(tasks, rows, spec)
+        self._results: dict[int, Payload] = {}
+        self._earlier_labels: Array | None = None
+        """Under traps: the labels before the last pass, whose means a capped run's centers are."""
+
+    @property
+    def results(self) -> list[Payload]:
+        return [self._results[task] for task in sorted(self._results)]
+
+    def take_in(self, outputs: Sequence[TaskOutput]) -> bool:
+        """Keep the final results, and return whether all have come. Raises MalformedError."""
+        for output in outputs:
+            if output.final:
+                self._results[output.task] = output.payload
+            if self._traps and self._spec.max_iter and "moves" in output.payload.blobs:
+                rows, k = self._traps.ticket.rows, self._traps.ticket.clusters
+                path = Path.read(output.payload, rows, k)
+                passes = len(path) - output.final
+                self._earlier_labels = path.applied_to(self._earlier_labels, rows, passes)
+        return len(self._results) == len(self.send.tasks)
 
     def claim(self, results: Sequence[Payload]) -> Payload:
         """Raises MalformedError."""
         blobs = {} if self._traps else dict(self._job.blobs)
         names = ["labels"] if self._traps else ["labels", "centers"]
-        if self._spec.check == "steps":
-            names.append("history")
         for index, result in enumerate(results):
+            if extra := result.blobs.keys() - RESULT_BLOBS:
+                raise MalformedError(f"it has an array {min(extra)!r}, which was not asked for")
             blobs |= {run_blob(name, index): blob for name, blob in _take(result, names).items()}
         reported = [result.params_as(ResultParams) for result in results]
         if any(each.ticket != self._ticket for each in reported):
             raise MalformedError("it carries the ticket of another job")
-        return Payload.of(ClaimParams(spec=self._spec, results=reported), **blobs)
+        return Payload.of(ResultClaim(spec=self._spec, results=reported), **blobs)
 
     def release(self, results: Sequence[Payload], finding: Finding) -> Payload:
         """The result for the client, given an accepting finding. Raises MalformedError."""
         if self._traps:
-            return self._traps.strip(Objective.of(self._job, self._spec.algorithm), results[0])
+            return self._traps.strip(
+                Objective.of(self._job, self._spec.algorithm), results[0], self._earlier_labels
+            )
         figures = finding.figures
         summary = KMeansSummary(
             inertia=float(figures["inertia"]),

@@ -10,6 +10,7 @@ from vericlust_common.kmeans.params import MAX_ITERATIONS, sample_size
 from vericlust_common.kmeans.spec import Algorithm, CheckName, KMeansSpec, Method
 
 MAX_STARTS = 100
+MAX_TASKS = 512
 MAX_MEDOID_ROWS = 50_000
 MAX_THETA = 10_000
 MAX_TRAPS = 1_000_000
@@ -18,12 +19,11 @@ DEFAULT_THETA = 20
 _DEFAULT_ALPHA_BETA: dict[CheckName, tuple[float, float]] = {
     "sample": (0.99, 0.999),  # 4,603 rows: a run that stopped late leaves few rows wrong
     "traps": (0.99, 0.95),  # 90 rows: the chain catches early stops, whatever its length
-    "steps": (0.9, 0.5),  # 4 steps
 }
 _BUDGET_FIELDS = ("budget", "hourly_price", "iterations_per_hour")
 _CHECKS_THAT_USE: dict[str, tuple[CheckName, ...]] = {
-    "alpha": tuple(_DEFAULT_ALPHA_BETA),
-    "beta": tuple(_DEFAULT_ALPHA_BETA),
+    "alpha": ("exact", "steps", "sample", "traps"),
+    "beta": ("exact", "steps", "sample", "traps"),
     **dict.fromkeys(("theta", *_BUDGET_FIELDS), ("traps",)),
 }
 
@@ -35,10 +35,20 @@ def with_defaults(spec: KMeansSpec) -> KMeansSpec:
     _require_count("n_init", spec.n_init, MAX_STARTS)
     if spec.max_iter is not None:
         _require_count("max_iter", spec.max_iter, MAX_ITERATIONS)
+    if spec.shards is not None:
+        _require_count("shards", spec.shards, MAX_TASKS)
+    for name, share in ("alpha", spec.alpha), ("beta", spec.beta):
+        if share is not None and not 0 < share < 1:
+            raise InputError(f"{name} must lie strictly between 0 and 1, not {share}")
     _refuse_unsound_combinations(spec)
     if spec.check in _DEFAULT_ALPHA_BETA:
         spec = _with_alpha_and_beta(spec)
     return _with_theta(spec) if spec.check == "traps" else spec
+
+
+def follows_path(spec: KMeansSpec) -> bool:
+    """Whether the job's check follows its path, so that it can resume and be sharded."""
+    return spec.algorithm == "kmeans" and spec.check in ("exact", "steps")
 
 
 def require_sound_method(algorithm: Algorithm, method: Method) -> None:
@@ -77,18 +87,20 @@ def _refuse_unsound_combinations(spec: KMeansSpec) -> None:
         raise InputError(
             "traps cannot tell one start's result from another's; use n_init=1, or another check"
         )
-    if spec.check == "steps" and spec.max_iter is None:
-        raise InputError("the steps check is for capped jobs; give max_iter, or use exact")
+    if (spec.shards or 1) > 1 and not follows_path(spec):
+        raise InputError(
+            "only k-means with the exact or the steps check can be divided into shards; "
+            "any other job is one task on one worker"
+        )
+    if spec.algorithm != "kmeans" and (spec.alpha, spec.beta) != (None, None):
+        raise InputError(
+            f"the check of {spec.algorithm} has no sample, so it takes no alpha or beta"
+        )
 
 
 def _with_alpha_and_beta(spec: KMeansSpec) -> KMeansSpec:
-    filled = {}
-    for name, default in zip(("alpha", "beta"), _DEFAULT_ALPHA_BETA[spec.check], strict=True):
-        given = getattr(spec, name)
-        if given is not None and not 0 < given < 1:
-            raise InputError(f"{name} must lie strictly between 0 and 1, not {given}")
-        filled[name] = default if given is None else given
-    return msgspec.structs.replace(spec, **filled)
+    alpha, beta = _DEFAULT_ALPHA_BETA[spec.check]
+    return msgspec.structs.replace(spec, alpha=spec.alpha or alpha, beta=spec.beta or beta)
 
 
 def _with_theta(spec: KMeansSpec) -> KMeansSpec:
@@ -105,9 +117,9 @@ def _with_theta(spec: KMeansSpec) -> KMeansSpec:
             f"max_iter ({spec.max_iter}) is below theta ({theta}), "
             "so an honest pool could not finish the traps"
         )
-    if sample_size(spec) > MAX_TRAPS:
+    if (traps := sample_size(spec.alpha, spec.beta)) > MAX_TRAPS:
         raise InputError(
-            f"this alpha and beta need {sample_size(spec):,} traps, and the limit is "
+            f"this alpha and beta need {traps:,} traps, and the limit is "
             f"{MAX_TRAPS:,}; lower beta, or use the exact check"
         )
     return msgspec.structs.replace(spec, theta=theta)

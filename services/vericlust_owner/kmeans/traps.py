@@ -21,6 +21,7 @@ from vericlust_common.kmeans.tickets import Ticket
 from vericlust_common.kmeans.validation import LARGEST_VALUE
 from vericlust_common.protocol import signing
 from vericlust_common.protocol.payloads import Array, Payload
+from vericlust_common.shards import Shards
 from vericlust_owner.kmeans.chain import Chain, chain
 
 _DISTANCE = 2.1
@@ -46,8 +47,8 @@ class Traps:
         """Raises InputError if float64 cannot hold a working chain beside this data."""
         assert spec.theta is not None
         rng = np.random.default_rng(list(signing.derive_key(secret, "traps")))
-        links = chain(spec.theta, sample_size(spec))
-        real = job.array("rows")
+        links = chain(spec.theta, sample_size(spec.alpha, spec.beta))
+        real = Shards.of(job).whole()
         box = np.array([real.min(axis=0), real.max(axis=0)], np.float64)
         middle, half_span = _place(np.vstack([box, job.array("start")]), links, rng)
         rows = middle + np.outer(links.positions, half_span)
@@ -74,24 +75,30 @@ class Traps:
             weights = job.array("weights")
             weights = _slip_in(weights, positions, weights.max())
         start = _slip_in(job.array("start"), self._clusters, self.centers)
-        rows = _slip_in(job.array("rows"), positions, self.rows)
+        rows = _slip_in(Shards.of(job).whole(), positions, self.rows)
         return Payload.of(None, rows=rows, start=start, weights=weights)
 
     @property
     def _clusters(self) -> Array:
         return np.array([self.ticket.upper_cluster, self.ticket.lower_cluster])
 
-    def strip(self, objective: Objective, result: Payload) -> Payload:
-        """The result for the real rows. Raises MalformedError."""
+    def strip(self, objective: Objective, result: Payload, earlier: Array | None) -> Payload:
+        """The result for the real rows. Raises MalformedError.
+
+        `earlier` are the labels before the last pass, if the job has a cap.
+        """
         shape = self.ticket.rows, self.ticket.clusters, objective.rows.shape[1]
         run = read_run(result, result.params_as(ResultParams), shape)
         real_clusters = np.delete(np.arange(self.ticket.clusters), self._clusters)
         renumbered = np.full(self.ticket.clusters, -1, np.int32)
         renumbered[real_clusters] = np.arange(len(real_clusters))
-        labels = renumbered[np.delete(run.labels, self.ticket.positions())]
-        if labels.min() < 0:
+        labels, averaged = (
+            renumbered[np.delete(each, self.ticket.positions())]
+            for each in (run.labels, run.labels if run.converged or earlier is None else earlier)
+        )
+        if min(labels.min(), averaged.min()) < 0:
             raise MalformedError("it puts real rows into the clusters of the traps")
-        means = cluster_means(objective.rows, labels, len(real_clusters), objective.weights)
+        means = cluster_means(objective.rows, averaged, len(real_clusters), objective.weights)
         # A center that is its mean within rounding stays, to equal a run's without traps.
         returned = run.centers[real_clusters]
         stray = np.linalg.norm(returned - means.centers, axis=1) > means.tolerances
@@ -100,7 +107,7 @@ class Traps:
             inertia=objective.inertia(labels, centers),
             iterations=run.iterations,
             converged=run.converged,
-            occupied=int(np.count_nonzero(means.counts)),
+            occupied=int(np.count_nonzero(np.bincount(labels))),
         )
         return Payload.of(summary, labels=labels, centers=centers)
 

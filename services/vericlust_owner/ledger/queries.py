@@ -10,7 +10,14 @@ from msgspec.msgpack import decode, encode
 from vericlust_common.protocol.events import Event
 from vericlust_common.protocol.messages import Party
 from vericlust_common.protocol.payloads import WirePayload
-from vericlust_common.protocol.records import Attempt, AttemptState, JobState, JobStatus, PoolState
+from vericlust_common.protocol.records import (
+    Attempt,
+    AttemptState,
+    JobState,
+    JobStatus,
+    PoolState,
+    Progress,
+)
 from vericlust_common.protocol.verdicts import Verdict
 from vericlust_owner.ledger.database import Database
 from vericlust_owner.ledger.entries import (
@@ -121,11 +128,13 @@ class Ledger:
         """Replace an open job's inputs. A job that has ended is left without any."""
         self._db.write("UPDATE inputs SET inputs = ? WHERE job = ?", encode_private(inputs), job)
 
-    def put_checkpoint(self, job: str, checkpoint: WirePayload) -> None:
+    def put_checkpoint(
+        self, job: str, checkpoint: WirePayload, progress: Progress | None = None
+    ) -> None:
         """Replace an open job's checkpoint. A job that has ended is left without one."""
         self._db.write(
-            "REPLACE INTO checkpoints SELECT id, ? FROM jobs WHERE id = ? AND ended IS NULL",
-            *(encode_private(checkpoint), job),
+            "REPLACE INTO checkpoints SELECT id, ?, ? FROM jobs WHERE id = ? AND ended IS NULL",
+            *(encode_private(checkpoint), encode(progress), job),
         )
 
     def checkpoint(self, job: str) -> WirePayload | None:
@@ -208,7 +217,13 @@ class Ledger:
             submitted=submission.time,
             ended=entry.ended,
             attempts=self.attempts(submission.job),
+            progress=None if entry.ended else self._progress(submission.job),
         )
+
+    def _progress(self, job: str) -> Progress | None:
+        stored = self._db.read_one("SELECT progress FROM checkpoints WHERE job = ?", job)
+        progress: Progress | None = stored and decode(stored, type=Progress | None)
+        return progress
 
     # Attempts
 

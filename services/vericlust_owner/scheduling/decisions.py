@@ -116,7 +116,7 @@ class EndJob:
     """The reason again in pieces, if it names parameters of the job."""
     result: WirePayload | None = None
     verdicts: Sequence[Verdict] = ()
-    """Those on the work of several pools together. The others are saved with their attempts."""
+    """Those for the receipt that were not saved with an attempt."""
 
 
 LedgerDecision = Event | SaveAttempt | CountAttempt | QuarantinePool | SaveJobState | EndJob

@@ -22,7 +22,7 @@ class Lease:
     task: Task
     pool: Pool
     seconds_allowed: float
-    """The longest that it may go without a result or a part of one."""
+    """The longest that it may go without a result or a checkpoint."""
     addressee: str = ""
     """The worker on whose own queue it was put, if any."""
     worker: str = ""
@@ -30,6 +30,8 @@ class Lease:
     heartbeats: int = -1
     progressed: float = 0.0
     """When it was sent, or last returned a part."""
+    checkpointed: float = 0.0
+    """When it was sent, or its run last had a checkpoint. Unchecked parts buy no time."""
     heard: float = 0.0
     """When it was last seen in its queue, or its worker last gave a sign of life."""
     excused: bool = False
@@ -58,7 +60,7 @@ class LeaseTable:
         return list(self._by_run.get(run, ()))
 
     def open(self, lease: Lease) -> None:
-        lease.progressed = lease.heard = self.now
+        lease.progressed = lease.checkpointed = lease.heard = self.now
         self._by_id[lease.id] = lease
         self._by_run.setdefault(lease.task.run, []).append(lease)
         lease.task.leases += 1
@@ -105,7 +107,7 @@ class LeaseTable:
                 yield lease, loss
 
     def _expiry(self, lease: Lease, queued: bool) -> TaskLoss | None:
-        if self.now - lease.progressed > lease.seconds_allowed:
+        if self.now - lease.checkpointed > lease.seconds_allowed:
             reason = f"no answer within {lease.seconds_allowed:g} s (the setting task_seconds)"
             return TaskLoss(AttemptState.LOST, reason, retry=False)
         if queued:

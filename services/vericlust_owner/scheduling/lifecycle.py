@@ -1,9 +1,12 @@
 """How attempts, runs and jobs begin and end, and what that means for their pools."""
 
+from collections.abc import Sequence
+
 from vericlust_common.errors import Parts
 from vericlust_common.protocol.events import Action
 from vericlust_common.protocol.payloads import WirePayload
 from vericlust_common.protocol.records import Attempt, AttemptState, JobState
+from vericlust_common.protocol.verdicts import Verdict
 from vericlust_owner.scheduling import decisions
 from vericlust_owner.scheduling.fleet import Pool
 from vericlust_owner.scheduling.jobs import Job, OpenAttempt, Phase, Run, Task
@@ -59,11 +62,9 @@ def end_run(
     reject_stranded_jobs(state)
 
 
-def accept_run(state: State, run: Run, result: WirePayload) -> None:
+def accept_run(state: State, run: Run, result: WirePayload, verdicts: Sequence[Verdict]) -> None:
     _close_run(state, run, AttemptState.ACCEPTED, "", pool_at_fault=True)
-    end = decisions.EndJob(
-        run.job.id, JobState.ACCEPTED, result=result, verdicts=run.spread_verdicts
-    )
+    end = decisions.EndJob(run.job.id, JobState.ACCEPTED, result=result, verdicts=verdicts)
     _forget(state, run.job, end)
 
 

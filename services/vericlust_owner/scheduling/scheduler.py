@@ -63,7 +63,9 @@ class Scheduler:
             case stimuli.JobAdded(job=job) if job not in state.jobs:
                 self._add_job(stimulus)
             case stimuli.PlanFinished():
-                steps.finish(state, self._planning(stimulus.job), stimulus.result)
+                steps.finish(
+                    state, self._planning(stimulus.job), stimulus.result, stimulus.verdicts
+                )
             case stimuli.PlanFailed():
                 self._on_plan_failed(stimulus)
             case stimuli.JobPrepared():

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from vericlust_common.plans import Check, Checkpoint, Receive, Reject, Send, Step, TaskOutput
 from vericlust_common.protocol.payloads import Payload, WirePayload
 from vericlust_common.protocol.records import AttemptState
+from vericlust_common.protocol.verdicts import Verdict
 from vericlust_owner.scheduling import decisions, dispatch, lifecycle
 from vericlust_owner.scheduling.jobs import Phase, Run, Task
 from vericlust_owner.scheduling.state import State
@@ -46,15 +47,17 @@ def take_step(state: State, run: Run, step: Step) -> None:
                 _advance(state, run, None)
         case Checkpoint():
             run.progressed, job.losses, job.returns = True, 0, 0
+            for lease in state.leases.of(run):
+                lease.checkpointed = state.leases.now
             _advance(state, run, None)
 
 
-def finish(state: State, run: Run, result: WirePayload) -> None:
+def finish(state: State, run: Run, result: WirePayload, verdicts: Sequence[Verdict]) -> None:
     """Release a result. This is the only way to an accepted job."""
     if not run.checked:
         lifecycle.end_run(state, run, AttemptState.LOST, NOT_CHECKED, pool_at_fault=False)
         return
-    lifecycle.accept_run(state, run, result)
+    lifecycle.accept_run(state, run, result, [*run.spread_verdicts, *verdicts])
 
 
 def deliver_outputs(state: State, run: Run, *, early: bool = False) -> None:
@@ -83,8 +86,10 @@ def deliver_findings(state: State, run: Run) -> None:
         return
     rejections = [output.finding for output in outputs if not output.finding.accepted]
     run.checked = not rejections
-    if not run.spread and (run.in_receipt or rejections):
-        run.attempt.verdicts += run.verdicts
+    if not run.spread:
+        run.attempt.verdicts += [
+            each for each in run.verdicts if run.in_receipt or not each.finding.accepted
+        ]
     elif run.in_receipt and run.checked:
         run.spread_verdicts += run.verdicts
     if rejections and not run.spread:

@@ -62,6 +62,7 @@ class PlanFinished:
 
     job: str
     result: WirePayload
+    verdicts: Sequence[Verdict] = ()
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,16 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import msgspec
 import numpy as np
 
 from vericlust_common.kmeans.lloyd import Run
+from vericlust_common.kmeans.params import run_blob
 from vericlust_common.kmeans.problem import Objective
 from vericlust_common.kmeans.spec import KMeansSpec
-from vericlust_common.protocol.findings import Figures
-from vericlust_common.protocol.payloads import Array
+from vericlust_common.protocol.findings import Figures, Scope
+from vericlust_common.protocol.payloads import Array, Payload
+from vericlust_common.shards import named_shards
 from vericlust_verifier.kmeans.labellings import CENTER_NAMES, Labelling, examine
 
 
@@ -21,8 +24,22 @@ class Rejection(Exception):
         self.figures: Figures = figures
 
 
+def result_scope(
+    spec: KMeansSpec, claim: Payload, *, run: int = 0, part: tuple[int, int] | None = None
+) -> Scope:
+    """What a finding that accepts the labels and centers of one of a claim's runs vouches for."""
+    return Scope(
+        parameters=msgspec.to_builtins(spec),
+        inputs=[*named_shards(claim.blobs), *claim.blobs.keys() & {"weights"}],
+        released={name: run_blob(name, run) for name in ("labels", "centers")},
+        part=part,
+    )
+
+
 @dataclass(frozen=True)
 class Established:
+    """What a check that passed can say for the receipt."""
+
     run: Run
     """The result, with the iteration count and convergence that the check found."""
     statement: str

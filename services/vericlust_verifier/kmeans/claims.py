@@ -1,56 +1,59 @@
-"""Runs the chosen check on each start's result, and words one finding on them all."""
+"""Hands each claim to its check. For finished runs, words one finding on them all."""
 
 from collections.abc import Callable
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from vericlust_common.kinds import CheckContext
-from vericlust_common.kmeans.params import ClaimParams, run_blob
+from vericlust_common.kmeans.params import Claim, PathClaim, ResultClaim, RoundClaim
 from vericlust_common.kmeans.problem import Objective, read_run, read_starts
 from vericlust_common.plans import CheckOutput
 from vericlust_common.protocol.findings import Figures, Finding, Scope
 from vericlust_common.protocol.payloads import Payload
-from vericlust_verifier.kmeans import exact, guards, replay, sample, steps, traps
-from vericlust_verifier.kmeans.cases import Case, Established, Rejection
+from vericlust_verifier.kmeans import exact, guards, paths, replay, rounds, sample, traps
+from vericlust_verifier.kmeans.cases import Case, Established, Rejection, result_scope
 
 _CHECKS: dict[str, Callable[[Case], Established]] = {
     "exact": exact.check,
     "replay": replay.check,
     "sample": sample.check,
-    "steps": steps.check,
 }
 
 
-def check(claim: Payload, context: CheckContext) -> CheckOutput:
-    return CheckOutput(examine_claim(claim, context))
-
-
-def examine_claim(
+def check(
     claim: Payload, context: CheckContext, rng: np.random.Generator | None = None
-) -> Finding:
+) -> CheckOutput:
     """Raises MalformedError.
 
     Only experiments pass `rng`. Otherwise the operating system seeds it, now that the result is in.
     """
-    params = claim.params_as(ClaimParams)
+    either: Any = Claim
+    params: Claim = claim.params_as(either)
+    spec, threads, rng = params.spec, context.threads, rng or np.random.default_rng()
     try:
-        if params.spec.check == "traps":
-            # This check sees neither the rows nor the result without its traps.
-            scope = Scope(parameters=msgspec.to_builtins(params.spec))
-            return msgspec.structs.replace(traps.check(claim, params, context.secret), scope=scope)
-        return _check_runs(claim, params, context.threads, rng or np.random.default_rng())
+        if isinstance(params, PathClaim):
+            return paths.check(claim, params, threads, rng)
+        if isinstance(params, RoundClaim):
+            return rounds.check(claim, params, threads, rng)
+        if spec.check != "traps":
+            return CheckOutput(_check_runs(claim, params, threads, rng))
+        # This check sees neither the rows nor the result without its traps.
+        finding, scope = (
+            traps.check(claim, params, context.secret),
+            Scope(parameters=msgspec.to_builtins(spec)),
+        )
+        return CheckOutput(msgspec.structs.replace(finding, scope=scope))
     except Rejection as rejection:
-        return Finding(
-            accepted=False,
-            check=params.spec.check,
-            statement=str(rejection),
-            figures=rejection.figures,
+        statement, figures = str(rejection), rejection.figures
+        return CheckOutput(
+            Finding(accepted=False, check=spec.check, statement=statement, figures=figures)
         )
 
 
 def _check_runs(
-    claim: Payload, params: ClaimParams, threads: int, rng: np.random.Generator
+    claim: Payload, params: ResultClaim, threads: int, rng: np.random.Generator
 ) -> Finding:
     spec = params.spec
     objective = Objective.of(claim, spec.algorithm, threads)
@@ -81,11 +84,7 @@ def _check_runs(
         statement=preface + best.statement,
         caveat=best.caveat,
         figures=best.figures | figures,
-        scope=Scope(
-            parameters=msgspec.to_builtins(spec),
-            inputs=[name for name in ("rows", "weights") if name in claim.blobs],
-            released={name: run_blob(name, index) for name in ("labels", "centers")},
-        ),
+        scope=result_scope(spec, claim, run=index),
     )
 
 

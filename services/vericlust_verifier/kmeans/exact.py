@@ -1,4 +1,4 @@
-"""The default check: the fixed-point test on every row, and the guards."""
+"""The fixed-point test on every row, and the guards: `exact` for a run that has no path."""
 
 from vericlust_verifier.kmeans import guards, replay
 from vericlust_verifier.kmeans.cases import Case, Established

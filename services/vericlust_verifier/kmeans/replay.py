@@ -10,14 +10,11 @@ def check(case: Case) -> Established:
     # The replay shares its shortcuts with the worker, and the fixed-point test does not.
     if case.run.converged:
         case.require_fixed_point()
-    else:
-        case.require_fitting_centers()
     return _compare(case, "")
 
 
 def decide_unconverged(case: Case) -> Established:
     """Only a replay can tell a run that reached max_iter from one that merely says so."""
-    case.require_fitting_centers()
     return decide(case, "the pool says that it did not converge")
 
 

@@ -10,7 +10,7 @@ def check(case: Case) -> Established:
     spec, total = case.spec, len(case.run.labels)
     assert spec.alpha is not None
     assert spec.beta is not None
-    if not case.run.converged or sample_size(spec) >= total:
+    if not case.run.converged or sample_size(spec.alpha, spec.beta) >= total:
         return exact.check(case)
     checked = require_sample(case)
     case.require_fitting_centers()
@@ -30,6 +30,6 @@ def check(case: Case) -> Established:
 
 def require_sample(case: Case) -> int:
     """Test a fresh sample of rows, and return its size."""
-    picks = case.draw(len(case.run.labels), sample_size(case.spec))
+    picks = case.draw(len(case.run.labels), sample_size(case.spec.alpha, case.spec.beta))
     case.require_nearest_centers(picks)
     return len(picks)

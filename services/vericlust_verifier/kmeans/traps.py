@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from vericlust_common.kmeans.params import ClaimParams
+from vericlust_common.kmeans.params import ResultClaim
 from vericlust_common.kmeans.tickets import Ticket
 from vericlust_common.protocol.findings import Finding
 from vericlust_common.protocol.payloads import Payload
 from vericlust_verifier.kmeans.cases import Rejection
 
 
-def check(claim: Payload, params: ClaimParams, secret: bytes) -> Finding:
+def check(claim: Payload, params: ResultClaim, secret: bytes) -> Finding:
     """Raises Rejection or MalformedError."""
     ticket = Ticket.unseal(secret, params.results[0].ticket)
     labels = claim.array("labels", "int32", (ticket.rows,))

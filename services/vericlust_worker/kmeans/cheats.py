@@ -36,7 +36,7 @@ def stop_early(
         iterations = max(1, int(share * opened.run().iterations))
     iterations = min(iterations, opened.terms.max_iter or iterations)
     objective, start = opened.objective, opened.start
-    run = objective.fit(start, iterations, opened.terms.history)
+    run = objective.fit(start, iterations)
     if after == "assign":
         stale = objective.fit(start, iterations - 1).centers if iterations > 1 else start
         run = replace(run, centers=stale)
@@ -113,16 +113,15 @@ def fake_steps(task: Payload, rng: Generator, *, share: _Share = 0.5) -> Payload
     opened = Task.open(task)
     objective, total = opened.objective, opened.run().iterations
     faked = rng.permutation(total - 1)[: math.ceil(share * (total - 1))]
-    centers, history = opened.start, []
+    centers = opened.start
     for step in range(total):
         if step in faked:
             centers = centers + 1e-4 * centers.std(axis=0) * rng.standard_normal(centers.shape)
         else:
             labels = objective.assign(centers)
             centers = objective.update(labels, centers)
-        history.append(centers)
     converged = total != opened.terms.max_iter
-    return _pass_off(opened, Run(labels, centers, total, converged, np.stack(history)))
+    return _pass_off(opened, Run(labels, centers, total, converged))
 
 
 def _claimed(task: Task, labels: Array, centers: Array, iterations: int) -> Run:
@@ -136,13 +135,7 @@ def _with_labels(task: Task, run: Run, labels: Array) -> Payload:
 
 
 def _pass_off(task: Task, run: Run) -> Payload:
-    """Answer with a history, if one is wanted, that has the claimed length and ending."""
-    history = None
-    if task.terms.history:
-        history = np.repeat(run.centers[None], run.iterations, axis=0)
-        if run.history is not None:
-            history[: len(run.history) - 1] = run.history[:-1]
-    return task.answer(replace(run, history=history))
+    return task.answer(run)
 
 
 CHEATS: dict[str, Callable[..., Payload]] = {

@@ -164,7 +164,7 @@ def _rescan(
 
 @kernel
 def _sweep(state: State, workspace: Workspace, bounds: Bounds) -> int:
-    changed = 0
+    changed = np.int64(0)
     for first in range(workspace.begin, workspace.end, len(workspace.queue)):
         unsettled, moved = 0, np.int64(0)
         queued = workspace.queue[: queue_expired(state, workspace, first)]
@@ -187,5 +187,5 @@ def _sweep(state: State, workspace: Workspace, bounds: Bounds) -> int:
                 workspace.queue[unsettled] = row
                 unsettled += 1
         moved = _rescan(state, workspace, bounds, moved, workspace.queue[:unsettled])
-        changed += apply_moves(state, workspace, moved)
-    return changed
+        changed = apply_moves(state, workspace, moved, changed)
+    return int(changed)

@@ -46,6 +46,8 @@ class Workspace(NamedTuple):
     """Rows in doubt. The workspace is swept in stretches of this length."""
     routes: Indices
     """The (row, source, target) of those that changed cluster."""
+    log: Indices
+    """The (row, target) of all that changed cluster in the last sweep."""
     panel: Panel
 
 
@@ -96,9 +98,13 @@ def relabel(
 
 
 @inlined
-def apply_moves(state: State, workspace: Workspace, moved: Integer) -> Integer:
+def apply_moves(state: State, workspace: Workspace, moved: Integer, logged: Integer) -> Integer:
+    """Add a stretch's moves to the sums and the log, and return the log's new length."""
+    for slot in range(moved):
+        workspace.log[logged + slot, 0] = workspace.routes[slot, 0]
+        workspace.log[logged + slot, 1] = workspace.routes[slot, 2]
     transfer(state.sums, workspace.share, state.rows, state.weights, workspace.routes[:moved])
-    return moved
+    return logged + moved
 
 
 @inlined
@@ -114,15 +120,15 @@ def screen_rows(state: State, workspace: Workspace, queued: Indices, candidates:
 
 @kernel
 def _sweep(state: State, workspace: Workspace) -> int:
-    panel, changed = workspace.panel, 0
+    panel, changed = workspace.panel, np.int64(0)
     for first in range(workspace.begin, workspace.end, len(workspace.queue)):
         queued, moved = workspace.queue[: queue_expired(state, workspace, first)], np.int64(0)
         for done in range(0, len(queued), PANEL):
             for lane in range(screen_rows(state, workspace, queued[done:], state.targets.everyone)):
                 verdict = panel.nearest[lane], panel.results[GAP, lane]
                 moved = relabel(state, workspace, moved, panel.rows[lane], verdict)
-        changed += apply_moves(state, workspace, moved)
-    return changed
+        changed = apply_moves(state, workspace, moved, changed)
+    return int(changed)
 
 
 @kernel

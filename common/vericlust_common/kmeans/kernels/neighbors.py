@@ -137,7 +137,7 @@ def _sweep(
                     queued[unlisted] = row
                     unlisted += 1
         moved = _rescan(state, workspace, near, moved, (queued[:unlisted], state.targets.everyone))
-        changed += apply_moves(state, workspace, moved)
+        changed = apply_moves(state, workspace, moved, changed)
     return changed
 
 

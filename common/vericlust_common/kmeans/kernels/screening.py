@@ -158,7 +158,7 @@ def _remeasure(panel: Panel, tied: int, rows: Rows, targets: Targets, candidates
         within = tied & ~simd.less_bits(limits, simd.load(panel.scores, (slot, 0), PANEL))
         while within:
             lane, within = simd.lowest_bit(within), within & (within - 1)
-            square = _quick_square(rows, panel.rows[lane], targets.exact, candidates[slot])
+            square = quick_square(rows, panel.rows[lane], targets.exact, candidates[slot])
             panel.nearest[lane] = candidates[slot] if square < least[lane] else panel.nearest[lane]
             second[lane] = min(second[lane], max(square, least[lane]))
             least[lane] = min(least[lane], square)
@@ -180,7 +180,8 @@ def _remeasure(panel: Panel, tied: int, rows: Rows, targets: Targets, candidates
 
 
 @inlined
-def _quick_square(rows: Rows, row: Integer, centers: Doubles, center: Integer) -> Any:
+def quick_square(rows: Rows, row: Integer, centers: Doubles, center: Integer) -> Any:
+    """`squared_distance`, summed in another order: within a 2**-32th of it, and much faster."""
     squares = simd.splat(0.0, DOUBLES)
     for column in range(0, rows.shape[1], DOUBLES):
         values = simd.as_double(simd.load_row(rows, (row, column), DOUBLES, 0))
@@ -190,7 +191,9 @@ def _quick_square(rows: Rows, row: Integer, centers: Doubles, center: Integer) -
 
 
 @kernel
-def _label_rows(rows: Rows, targets: Targets, panel: Panel, narrow: Singles, out: Indices) -> None:
+def _label_rows(
+    rows: Rows, targets: Targets, panel: Panel, narrow: Singles, out: Indices, gaps: Singles
+) -> None:
     for lane in range(PANEL):
         panel.rows[lane] = lane
     for first in range(0, len(rows), PANEL):
@@ -200,17 +203,31 @@ def _label_rows(rows: Rows, targets: Targets, panel: Panel, narrow: Singles, out
         break_ties(panel, len(batch), batch, targets, targets.everyone)
         for lane in range(len(batch)):
             out[np.uint64(first + lane)] = panel.nearest[lane]
+            gaps[np.uint64(first + lane)] = panel.results[GAP, lane]
 
 
-def nearest_centers(rows: Rows, centers: Doubles, threads: int) -> Indices:
-    """Each row's nearest center by `squared_distance`, the lowest of several that tie."""
+def targets_around(centers: Doubles) -> Targets:
+    """Targets in a frame that suits the centers, for rows that have not been measured."""
     origin = typical_row(centers)
-    targets = make_targets(centers, origin, float(np.abs(centers - origin).max()) or 1.0)
-    labels = np.empty(len(rows), np.uint32)
+    reach = max((centers.max(axis=0) - origin).max(), (origin - centers.min(axis=0)).max())
+    return make_targets(centers, origin, float(reach) or 1.0)
+
+
+def label_rows(rows: Rows, targets: Targets, threads: int) -> tuple[Indices, Singles]:
+    """Each row's nearest center by `squared_distance`, the lowest of several that tie.
+
+    Also returns each row's GAP, in the targets' scaled units.
+    """
+    labels, gaps = np.empty(len(rows), np.uint32), np.empty(len(rows), np.float32)
 
     def label(span: slice) -> None:
         narrow = make_narrow(PANEL, rows.shape[1])
-        _label_rows(rows[span], targets, make_panel(targets), narrow, labels[span])
+        _label_rows(rows[span], targets, make_panel(targets), narrow, labels[span], gaps[span])
 
     map_rows(label, rows.shape, threads)
-    return labels
+    return labels, gaps
+
+
+def nearest_centers(rows: Rows, centers: Doubles, threads: int) -> Indices:
+    """The labels of `label_rows`, for centers that are used once."""
+    return label_rows(rows, targets_around(centers), threads)[0]

@@ -64,7 +64,7 @@ def widen_box(rows: Rows, box: Doubles) -> None:
 
 
 @helper
-def transfer(sums: Sums, share: int, rows: Rows, weights: Doubles, routes: Indices) -> None:
+def transfer(sums: Sums, share: Integer, rows: Rows, weights: Doubles, routes: Indices) -> None:
     """Apply each (row, source, target) of `routes`. A source past the last cluster is none."""
     shifts, limbs = sums.shifts, sums.limbs[share]
     lead = 1 + 128 // shifts.shape[1]

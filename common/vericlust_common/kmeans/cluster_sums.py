@@ -1,0 +1,41 @@
+"""Exact sums of each cluster's rows, which can be kept in parts on several machines."""
+
+import numpy as np
+
+from vericlust_common.protocol.payloads import Array
+
+from .kernels import screening, sums
+from .kernels.arrays import Doubles
+
+
+class ClusterSums:
+    """Sums on the grid of a whole table, and the centers that follow from them.
+
+    They never round, so the centers are those of `lloyd.fit` however the rows are divided.
+    """
+
+    def __init__(self, centers: Array, tops: Doubles, weights: Doubles, rows: int) -> None:
+        """`tops` are the largest magnitudes of the table's columns. `weights` are all its rows'."""
+        self.centers: Doubles = np.array(centers, np.float64, order="C")
+        """Changed in place by `take_means`."""
+        self.targets = screening.targets_around(self.centers)
+        self.sums = sums.make_sums(tops, weights, (1, len(centers), rows))
+
+    def take_means(self) -> None:
+        sums.take_means(self.sums, self.targets)
+
+    def export(self) -> tuple[Array, Array]:
+        """The clusters that rows have joined or left, and their sums, in a form for any machine."""
+        clusters = np.flatnonzero(self.sums.touched[0])
+        limbs = self.sums.limbs[0, :, :, : self.centers.shape[1] + 1]
+        depth = limbs.shape[1]
+        while depth > 1 and not limbs[:, depth - 1].any():  # float32 rows seldom need the last.
+            depth -= 1
+        return clusters, limbs[clusters, :depth]
+
+    def add(self, clusters: Array, limbs: Array) -> None:
+        """Add what another's `export` gave."""
+        width, own = self.centers.shape[1], self.sums.limbs[0, :, : limbs.shape[1]]
+        own[clusters, :, :width] += limbs[:, :, :width]
+        own[clusters, :, width:] += limbs[:, :, width:]  # Every padding column sums the weights.
+        self.sums.touched[0, clusters] = True
