@@ -1,174 +1,144 @@
-import math
-from queue import SimpleQueue
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from vericlust_owner.flooding import Allowance
-from vericlust_owner.tickets import Ticket, Tickets
 
+from tests.unit.owner.scheduling.support import RIGHT, World, batch
 from vericlust_common.errors import MalformedError
-from vericlust_common.protocol import keyspace
-from vericlust_common.protocol.messages import Answer, Heartbeat, Order, Presence, WorkerLeaving
-from vericlust_common.protocol.payloads import WirePayload
-
-POOL = "pool:a"
-PRESENCE = Presence(worker="w", slots=1, kinds=["kmeans"])
+from vericlust_common.protocol.messages import Heartbeat, TaskResult
+from vericlust_owner.scheduling import stimuli
+from vericlust_owner.scheduling.fleet import MAX_WORKERS
 
 
-@pytest.fixture
-def tickets():
-    return Tickets(lease_seconds=8, on_started=lambda ticket: None)
+def with_a_task(pools="a", **policy):
+    world = World(pools, **policy)
+    return world, world.submit(), world.tasks[0]
 
 
-def issue(tickets, login=POOL, seconds_allowed=math.inf):
-    order = Order(
-        ticket=keyspace.new_id(),
-        job="1" * 16,
-        attempt=1,
-        pool="a",
-        kind="kmeans",
-        task=WirePayload(b"", {}),
-    )
-    ticket = Ticket(
-        login=login,
-        order=order,
-        mailbox=SimpleQueue(),
-        seconds_allowed=seconds_allowed,
-        result_bytes=0,
-    )
-    tickets.add(ticket)
-    return ticket
-
-
-def beat(ticket, count):
-    return Heartbeat(ticket=ticket.order.ticket, worker="w", count=count)
-
-
-def answer(ticket, **changes):
-    order = ticket.order
-    fields = {"job": order.job, "attempt": order.attempt, "task_sha256": order.task.sha256}
-    return Answer(
-        ticket=order.ticket,
-        worker="w",
-        result=WirePayload(b"", {}),
-        seconds=0,
-        **(fields | changes),
-    )
-
-
-def outcome(ticket):
-    return None if ticket.mailbox.empty() else ticket.mailbox.get()[1]
-
-
-@given(st.lists(st.integers(0, 12), max_size=20))
+@given(st.lists(st.integers(0, 12), max_size=8))
 def test_a_lease_expires_exactly_when_a_silence_outlasts_it(silences):
-    tickets = Tickets(8, lambda ticket: None)
-    ticket = issue(tickets)
-    for count, seconds in enumerate(silences):
-        tickets.receive(POOL, beat(ticket, count))
-        tickets.advance(seconds, [])
+    world, job, task = with_a_task()
+    world.silent.add(task.lease)
+    for seconds in silences:
+        world.take(task)
+        world.wait(seconds)
+        assert world.history(job)[0] == ("a lost" if seconds > 8 else "a running")
         if seconds > 8:
-            assert outcome(ticket).state == "lost"
             break
-        assert outcome(ticket) is None
 
 
-def test_an_order_waits_behind_brief_ones_that_send_no_heartbeat(tickets):
-    waiting = issue(tickets)
+def test_a_task_waits_behind_brief_ones_that_send_no_heartbeat():
+    world, job, _ = with_a_task(slots=2)
     for _ in range(10):
-        tickets.receive(POOL, PRESENCE)
-        tickets.receive(POOL, answer(brief := issue(tickets)))
-        tickets.advance(5, [waiting.order.ticket])
-    assert (brief.worker, brief.has_beaten, outcome(waiting)) == ("w", False, None)
+        world.submit()
+        world.answer(world.tasks[-1])
+        world.wait(5)
+    assert world.history(job) == ["a running"]
 
 
-def test_heartbeats_do_not_outlast_the_deadline(tickets):
-    ticket = issue(tickets, seconds_allowed=20)
-    for count in range(5):
-        tickets.receive(POOL, beat(ticket, count))
-        tickets.advance(5, [])
-    assert "no answer within 20 s" in outcome(ticket).reason
+def test_heartbeats_do_not_outlast_the_time_for_a_task_which_doubles_after_a_loss():
+    world, job, _ = with_a_task(task_seconds=20)
+    for seconds in (20, 40):
+        world.take(world.tasks[0])
+        world.wait(seconds + 1)
+        assert f"no answer within {seconds} s" in world.attempts(job)[-2].reason
 
 
-def test_a_replayed_heartbeat_renews_nothing(tickets):
-    ticket = issue(tickets)
-    tickets.receive(POOL, beat(ticket, 0))
-    tickets.advance(5, [])
+def test_a_replayed_heartbeat_renews_nothing():
+    world, job, task = with_a_task()
+    world.silent.add(task.lease)
+    world.take(task)
+    world.wait(5)
     with pytest.raises(MalformedError, match="stale"):
-        tickets.receive(POOL, beat(ticket, 0))
-    tickets.advance(5, [])
-    assert outcome(ticket).state == "lost"
+        world.say(Heartbeat(lease=task.lease, worker="a1", count=0))
+    world.wait(5)
+    assert world.history(job)[0] == "a lost"
 
 
-def test_an_order_waits_behind_a_long_one_until_it_leaves_the_queue(tickets):
-    running, waiting = issue(tickets), issue(tickets)
-    for count in range(100):
-        tickets.receive(POOL, PRESENCE)
-        tickets.receive(POOL, beat(running, count))
-        tickets.advance(5, [waiting.order.ticket])
-    assert outcome(waiting) is None
-    tickets.advance(9, [])
-    assert outcome(waiting).state == "returned"
+def test_a_task_waits_behind_a_long_one_until_it_leaves_the_queue():
+    world, _, running = with_a_task(slots=2)
+    job = world.submit()
+    world.take(running)
+    world.wait(100)
+    assert world.history(job) == ["a running"]
+    world.taken[world.tasks[1].lease] = "nobody"
+    world.wait(9)
+    assert world.history(job)[0] == "a returned"
 
 
-def test_an_order_is_taken_back_from_a_pool_that_only_says_it_has_workers(tickets):
-    ticket = issue(tickets)
-    for _ in range(4):
-        assert outcome(ticket) is None
-        tickets.receive(POOL, PRESENCE)
-        tickets.advance(5, [ticket.order.ticket])
-    assert outcome(ticket).state == "returned"
+def test_a_task_is_taken_back_from_a_pool_that_only_says_it_has_workers():
+    world, job, _ = with_a_task("ab")
+    world.wait(17)
+    assert world.history(job) == ["a returned", "b running"]
 
 
-def test_a_check_waits_for_a_verifier_however_long(tickets):
-    ticket = issue(tickets, keyspace.VERIFIER)
-    tickets.advance(10**6, [ticket.order.ticket])
-    assert outcome(ticket) is None
+def test_a_check_waits_for_a_verifier_however_long():
+    world, _, task = with_a_task(task_seconds=10)
+    world.leave("v1")
+    world.answer(task)
+    waiting = world.checks
+    world.wait(1000)
+    assert world.checks == waiting != []
 
 
-def test_a_farewell_hands_back_the_orders_of_that_worker_only(tickets):
-    mine, namesakes = issue(tickets), issue(tickets, "pool:b")
-    tickets.receive(POOL, beat(mine, 0))
-    tickets.receive("pool:b", beat(namesakes, 0))
-    tickets.receive(POOL, WorkerLeaving(worker="w"))
-    assert outcome(mine).state == "returned"
-    assert outcome(namesakes) is None
+def test_a_worker_that_leaves_hands_back_its_own_tasks_only():
+    world = World("ab")
+    jobs = world.submit(), world.submit()
+    for task in world.tasks:
+        namesake = Heartbeat(lease=task.lease, worker="a1", count=0)
+        world.handle(stimuli.MessageReceived(task.login, namesake))
+    world.leave("a1")
+    assert [world.history(job) for job in jobs] == [["a returned"], ["b running"]]
 
 
-def test_a_loss_during_an_outage_is_not_held_against_the_pool(tickets):
-    ticket = issue(tickets)
-    tickets.receive(POOL, beat(ticket, 0))
-    tickets.excuse_all()
-    tickets.advance(9, [])
-    assert outcome(ticket).state == "interrupted"
+def test_leases_stand_still_in_an_outage_and_a_loss_is_then_not_held_against_the_pool():
+    world, job, task = with_a_task()
+    world.take(task)
+    world.silent.add(task.lease)
+    world.handle(stimuli.Paused())
+    world.wait(100)
+    assert world.history(job) == ["a running"]
+    world.handle(stimuli.Resumed())
+    world.wait(9)
+    assert world.history(job) == ["a interrupted", "a running"]
 
 
-@pytest.mark.parametrize(
-    ("login", "changes"),
-    [
-        ("pool:b", {}),
-        (POOL, {"job": "2" * 16}),
-        (POOL, {"attempt": 2}),
-        (POOL, {"task_sha256": "0" * 64}),
-    ],
-)
-def test_an_answer_counts_only_for_its_own_order_and_only_once(tickets, login, changes):
-    ticket = issue(tickets)
+def test_an_owner_that_was_frozen_does_not_take_that_for_its_workers_silence():
+    world, job, task = with_a_task()
+    world.take(task)
+    world.now += 1000
+    world.handle(stimuli.Tick())
+    assert world.history(job) == ["a running"]
+
+
+@pytest.mark.parametrize(("login", "worker"), [("pool:b", "a1"), ("pool:a", "a2")])
+def test_a_result_counts_only_from_the_holder_of_its_lease_and_only_once(login, worker):
+    world, _, task = with_a_task("ab")
+    world.take(task)
+    result = TaskResult(lease=task.lease, worker=worker, payload=RIGHT.wire, seconds=0)
     with pytest.raises(MalformedError):
-        tickets.receive(login, answer(ticket, **changes))
-    assert outcome(ticket) is None
-    tickets.receive(POOL, answer(ticket))
-    with pytest.raises(MalformedError):
-        tickets.receive(POOL, answer(ticket))
-    assert outcome(ticket) == answer(ticket)
-    assert outcome(ticket) is None
+        world.handle(stimuli.ResultReceived(login, result, RIGHT))
+    assert world.checks == []
+    world.answer(task)
+    with pytest.raises(MalformedError, match="not open"):
+        world.answer(task)
+    assert len(world.checks) == 1
 
 
-def test_an_allowance_bears_its_rate_for_ever_but_not_a_burst():
-    now = 0
-    allowance = Allowance(burst=10, per_second=2, clock=lambda: now)
-    for now in range(1000):  # noqa: B007
-        assert not allowance.exceeded("a", 2)
-    assert allowance.exceeded("a", 9)
-    assert not allowance.exceeded("b", 9)
+def test_one_task_of_several_is_sent_three_times_before_the_attempt_is_lost():
+    world = World(slots=2)
+    job = world.submit(batch(2))
+    world.answer(world.tasks[0])
+    for _ in range(3):
+        assert world.history(job) == ["a running"]
+        (task,) = world.tasks
+        assert task.payload.params == b"1"
+        world.fail(task)
+    assert world.history(job)[0] == "a lost"
+
+
+def test_a_pool_cannot_make_up_workers_without_end():
+    world = World("")
+    for number in range(MAX_WORKERS):
+        world.join(f"a{number}", kinds=[f"kind{number}-{each}" for each in range(64)])
+    with pytest.raises(MalformedError, match="at most"):
+        world.join("a-last")
