@@ -3,12 +3,14 @@
 import html
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from sklearn.datasets import load_iris
 
 from vericlust import EncryptedMeanShift
+from vericlust.results.result import caveats_of
 
 PETALS = load_iris().data[:, 2:]
 HIDDEN_BY_NOISE = np.random.default_rng(0).normal(size=(60, 30))
@@ -44,3 +46,9 @@ def test_the_estimators_receipt_says_that_the_rows_were_projected():
     assert EncryptedMeanShift(components=1).fit(rows).receipt_.summary["warnings"] == [
         "This job clusters only the first principal component of the 3 columns."
     ]
+
+
+def test_a_caveat_names_an_option_as_its_reader_would_write_it():
+    receipt = SimpleNamespace(summary={"settled": False, "mode": "one-shot"})
+    assert caveats_of(receipt)[0].endswith("; try --assisted.")
+    assert caveats_of(receipt, for_python=True)[0].endswith("; try assisted=True.")
