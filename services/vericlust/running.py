@@ -23,18 +23,22 @@ def run(
     options: JobOptions | None = None,
     threads: int | None = None,
     on_event: OnEvent | None = None,
+    on_submitted: Callable[[str], None] | None = None,
     return_memory: bool = True,
 ) -> Outcome:
     """Run a job to its verdict. Raises InputError or UnfinishedError.
 
     `threads` and `return_memory` matter only in embedded mode. With the latter, an encrypted job
-    runs in a child process.
+    runs in a child process. `on_submitted` gets the job's id as soon as a deployment has the job.
     """
     if deployment is not None:
         from vericlust.client import Client
 
         with Client(deployment) as client:
-            return client.result(client.submit(job, options, on_event), on_event=on_event)
+            job_id = client.submit(job, options, on_event)
+            if on_submitted:
+                on_submitted(job_id)
+            return client.result(job_id, on_event=on_event)
     if return_memory and find_kind(job.kind).isolated:
         job = replace(job, rows=as_rows(job.rows))
         if job.rows.nbytes <= _MOST_COPIED_BYTES:

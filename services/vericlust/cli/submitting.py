@@ -15,7 +15,6 @@ from vericlust.results.result import NO_ISOLATION, Result
 from vericlust.results.sources import Source
 from vericlust.running import run
 from vericlust_common.errors import InputError
-from vericlust_common.protocol.events import Action, Event
 from vericlust_common.protocol.records import JobOptions
 
 
@@ -81,12 +80,6 @@ class RunOptions:
 
     def _run(self, job: Job) -> Outcome:
         submitted: list[str] = []
-
-        def on_event(event: Event) -> None:
-            if event.action is Action.JOB_SUBMITTED and self.deployment:
-                submitted.append(self._tell_submitted(event.job))
-            show(event)
-
         try:
             with progress() as show:
                 return run(
@@ -94,7 +87,8 @@ class RunOptions:
                     self.deployment,
                     options=self.job_options(),
                     threads=self.threads,
-                    on_event=on_event,
+                    on_event=show,
+                    on_submitted=lambda job_id: submitted.append(self._tell_submitted(job_id)),
                     return_memory=False,  # This process is about to end anyway.
                 )
         except KeyboardInterrupt:
