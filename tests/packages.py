@@ -1,0 +1,9 @@
+"""Job kinds from packages that are not really installed."""
+
+
+def install(folder, name, kind):
+    """Make the folder look as if a package that adds this kind were installed in it."""
+    (info := folder / f"{name}-1.dist-info").mkdir()
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(f"[vericlust.kinds]\n{name} = {kind}\n")
+    return str(folder)
