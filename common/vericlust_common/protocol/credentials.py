@@ -109,7 +109,7 @@ class OwnerCredential(_Secrets, frozen=True, kw_only=True):
         return read_toml(path, cls, "an owner's credential")
 
     def connect(self) -> Redis:
-        """Connect, exempt from Redis's eviction, which would hit the owner's large replies first."""
+        """Connect, exempt from eviction, which would hit the owner's large replies first."""
         return self.redis.connect("owner", self.password, evictable=False)
 
 
