@@ -1,5 +1,9 @@
 """Job kinds from packages that are not really installed."""
 
+from types import SimpleNamespace
+
+from vericlust_common.protocol.payloads import Payload
+
 
 def install(folder, name, kind):
     """Make the folder look as if a package that adds this kind were installed in it."""
@@ -7,3 +11,9 @@ def install(folder, name, kind):
     (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
     (info / "entry_points.txt").write_text(f"[vericlust.kinds]\n{name} = {kind}\n")
     return str(folder)
+
+
+def job(numbers, kind="sort"):
+    """A job of the toy kind, in the form that `Client.submit` takes."""
+    request = Payload.of({"kind": kind}, numbers=numbers)
+    return SimpleNamespace(request=lambda: request, attachment=None)

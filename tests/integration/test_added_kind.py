@@ -1,16 +1,14 @@
 """A job kind from another package runs through a real deployment."""
 
 import os
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from tests.integration.support import history, running_stack, small_job
-from tests.packages import install
+from tests.packages import install, job
 from tests.paths import ROOT
 from vericlust import InputError
-from vericlust_common.protocol.payloads import Payload
 from vericlust_common.protocol.records import PoolState
 
 NUMBERS = np.random.default_rng(0).permutation(400_000)  # More than one chunk.
@@ -33,11 +31,6 @@ def client(tmp_path_factory):
             stack.start_worker("honest", "--slots", "1")
             stack.wait_until_ready()
             yield client
-
-
-def job(numbers, kind="sort"):
-    request = Payload.of({"kind": kind}, numbers=numbers)
-    return SimpleNamespace(request=lambda: request, attachment=None)
 
 
 def test_a_cheat_is_caught_and_the_honest_result_has_a_valid_receipt(client):

@@ -1,6 +1,7 @@
 """Runs tasks inside one slot's process, one at a time, and sends their heartbeats."""
 
 import os
+import signal
 import threading
 import time
 from contextlib import suppress
@@ -90,7 +91,13 @@ class Runner:
             patiently(store.require_lease)()
         task = store.load(message.payload)
         run_task(
-            self._handler, message, task, worker=name, threads=self._settings.threads, send=send
+            self._handler,
+            message,
+            task,
+            worker=name,
+            threads=self._settings.threads,
+            send=send,
+            draining=_draining,
         )
 
     @patiently
@@ -115,3 +122,8 @@ class Runner:
             logs.warning("task.withdrawn", job=message.job)
             os._exit(WITHDRAWN_STATUS)
         running.next_heartbeat = time.monotonic() + message.heartbeat_seconds
+
+
+def _draining() -> bool:
+    """A slot's process blocks the signal to stop, so one that was sent stays pending."""
+    return signal.SIGTERM in signal.sigpending()

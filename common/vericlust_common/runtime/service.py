@@ -96,6 +96,7 @@ class Runtime:
     def _drain_when_told(self) -> None:
         self._draining.wait()
         logs.info("station.draining", grace_seconds=self._capacity.grace_seconds)
+        self._consumer.signal_slots(signal.SIGTERM)  # They work on, but their tasks can see it.
         with suppress(RedisError):
             self._outbox.push(self._presence(slots=0))
         deadline = time.monotonic() + self._capacity.grace_seconds
