@@ -30,7 +30,7 @@ def _copy_stragglers_tasks(state: State, run: Run) -> None:
         return
     usual = median(run.task_seconds) if run.task_seconds else state.policy.stall_seconds
     for lease in _silent_for(state, run, max(_STRAGGLER_SECONDS, _STRAGGLER_FACTOR * usual)):
-        if not lease.overdue and lease.task not in run.unsent and _another_is_idle(state, lease):
+        if not lease.overdue and _another_is_idle(state, lease):
             lease.overdue = True
             _avoid_worker(state, lease)
             run.unsent.append(lease.task)

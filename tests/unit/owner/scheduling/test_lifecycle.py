@@ -201,6 +201,7 @@ def test_an_impossible_step_fails_its_job_and_blames_no_pool(plan):
     job = world.submit(plan)
     world.finish_all()
     assert "the owner failed: the job's kind" in world.ending(job).reason
+    assert "not checked" not in world.ending(job).reason
     assert world.decided(decisions.CountAttempt) == []
 
 
