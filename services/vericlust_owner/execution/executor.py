@@ -187,7 +187,12 @@ class TaskExecutor:
         job, kind = decision.job, decision.kind
         inputs, checkpoint = self._ledger.inputs(job), self._ledger.checkpoint(job)
         context = PlanContext(attempt_secret(self.seal_key, job, decision.attempt))
-        work = self._work[job] = _Work(job, kind, inputs.quick, context, self.new_planner(kind))
+        work = self._work[job] = _Work(job, kind, inputs.quick, context)
+        try:
+            work.planner = self.new_planner(kind)
+        except OSError as error:  # The machine has no room for another process.
+            self.handle(stimuli.PlanFailed(job, _reason(job, error), malformed=False), work)
+            return
 
         def start() -> Step | Done:
             if checkpoint:

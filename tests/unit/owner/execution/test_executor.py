@@ -130,3 +130,11 @@ def test_a_result_that_suits_no_receipt_fails_its_job_and_not_the_owner(
 
     monkeypatch.setattr(toy_kind, "plan", plan)
     assert "cannot go into a receipt" in owner.finish(owner.submit()).ending.reason
+
+
+def test_a_plans_process_that_cannot_start_fails_its_job_and_not_the_owner(owner):
+    def no_process(kind):
+        raise OSError("Cannot allocate memory")
+
+    owner.executor.new_planner = no_process
+    assert "Cannot allocate memory" in owner.finish(owner.submit()).ending.reason
