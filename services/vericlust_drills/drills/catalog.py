@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.credentials import read_toml
-from vericlust_drills.drills.scenario import FaultAction, EventName, Scenario
+from vericlust_drills.drills.scenario import EventName, FaultAction, Scenario
 
 FOLDER = Path(__file__).with_name("scenarios")
 _CHOICES = {"do": FaultAction, "on": EventName, "until": EventName, "action": EventName}

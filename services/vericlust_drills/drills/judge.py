@@ -20,7 +20,11 @@ def judge(record: Record) -> list[Expectation]:
         _none_wrong(record),
         _none_blamed(record),
         _none_died(record),
-        _unless("nothing left in Redis", record.litter, "only the event stream and the owner's claim stay"),
+        _unless(
+            "nothing left in Redis",
+            record.litter,
+            "only the event stream and the owner's claim stay",
+        ),
         *proofs.all_proofs(record),
         *_scenario_expectations(record),
     ]

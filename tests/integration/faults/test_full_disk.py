@@ -7,10 +7,10 @@ import subprocess
 import numpy as np
 import psutil
 import pytest
-from vericlust_common.protocol.payloads import Payload
 
 from tests.integration.support import eventually, small_job
 from vericlust import Client, Job, UnfinishedError
+from vericlust_common.protocol.payloads import Payload
 
 # More than the owner may keep free, so that pruning this job alone makes room for new ones.
 LARGE_JOB_BYTES = 72 * 2**20

@@ -13,8 +13,8 @@ from tests.integration.support import eventually, history, running_stack, small_
 from vericlust_common.protocol import keyspace, signing
 from vericlust_common.protocol.credentials import Credential
 from vericlust_common.protocol.messages import Presence, Request, SetState, TaskMessage
-from vericlust_common.protocol.records import PoolState
 from vericlust_common.protocol.payloads import CHUNK_BYTES
+from vericlust_common.protocol.records import PoolState
 from vericlust_common.protocol.result_chunks import ChunkAddress, pack_chunk
 from vericlust_common.runtime.handlers import run_task
 from vericlust_common.runtime.lease_store import LeaseStore

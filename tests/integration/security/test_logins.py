@@ -46,7 +46,9 @@ def test_a_pool_cannot_touch_what_belongs_to_others(deployment, key):
     assert_denied(log_in(deployment, "a"), key, READS + WRITES)
 
 
-@pytest.mark.parametrize("key", ["pool:a:in:x", "pool:a:out:x", "pool:a:jobs", "pool:a:leases", "owner:alive"])
+@pytest.mark.parametrize(
+    "key", ["pool:a:in:x", "pool:a:out:x", "pool:a:jobs", "pool:a:leases", "owner:alive"]
+)
 def test_a_pool_can_write_no_key_but_its_outbox(deployment, key):
     assert_denied(log_in(deployment, "a"), key, WRITES)
 

@@ -9,10 +9,10 @@ from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.protocol import signing
 from vericlust_common.protocol.credentials import Credential, Endpoint, owner_channel
 from vericlust_common.protocol.messages import (
-    TaskFailure,
     Fetch,
     Request,
     RuntimeMessage,
+    TaskFailure,
     WorkerLeaving,
 )
 from vericlust_common.protocol.payloads import CHUNK_BYTES, Blob, BlobRef, decode

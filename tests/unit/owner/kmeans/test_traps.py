@@ -10,7 +10,6 @@ from vericlust_common.kmeans.params import TaskParams
 from vericlust_common.kmeans.tickets import Ticket
 from vericlust_drills.experiments.grids import Data
 from vericlust_drills.experiments.samples import awkward
-from vericlust_owner import kmeans as owner
 from vericlust_owner.kmeans.chain import chain
 from vericlust_verifier import kmeans as verifier
 

@@ -117,7 +117,7 @@ def test_a_state_folder_on_a_full_disk_elsewhere_is_backed_up_and_restored(disk,
     root, file = create_deployment(tmp_path / "deployment").root, tmp_path / "backup"
     add_state(root, disk / "state")
     StateFolder(disk / "state").restore_reserve()
-    with pytest.raises(InputError, match="name its folder with state$"):
+    with pytest.raises(InputError, match=r"name its folder with state$"):
         backup(root, file)
     fill(disk)
     backup(root, file, state=disk / "state")
