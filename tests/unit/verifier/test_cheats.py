@@ -6,7 +6,7 @@ import pytest
 
 from tests.unit.verifier.helpers import CHECKS, Attempt, altered, cloud, column
 from vericlust_common.errors import MalformedError
-from vericlust_common.kmeans.params import ResultParams, sample_size
+from vericlust_common.kmeans.params import ResultParams, TaskParams, sample_size
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_worker.kmeans import CHEATS
 
@@ -125,8 +125,8 @@ def test_a_replay_releases_its_own_iteration_count():
         lambda labels, centers: {"centers": centers[1:]},
         lambda labels, centers: {"centers": centers * np.nan},
         lambda labels, centers: {"centers": centers * 1e300},
-        lambda labels, centers: {"terms": {"iterations": 0}},
-        lambda labels, centers: {"terms": {"ticket": b"of another job"}},
+        lambda labels, centers: {"params": {"iterations": 0}},
+        lambda labels, centers: {"params": {"ticket": b"of another job"}},
     ],
 )
 def test_a_malformed_result_is_never_released(check, spoil):
@@ -198,5 +198,5 @@ def test_repeats_of_a_finished_run_do_not_hide_faked_steps():
     attempt = Attempt(cloud(), check="steps", max_iter=5000)
     (elsewhere,) = Attempt(cloud(), check="steps", max_iter=5000, seed=1).compute()
     history = np.repeat(elsewhere.array("centers")[None], 5000, axis=0)
-    params = {"iterations": 5000, "ticket": attempt.send.state.ticket}
+    params = {"iterations": 5000, "ticket": attempt.send.tasks[0].params_as(TaskParams).ticket}
     assert not attempt.settle([altered(elsewhere, params, history=history)]).accepted
