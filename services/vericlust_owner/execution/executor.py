@@ -196,7 +196,12 @@ class TaskExecutor:
                 each for each in self._ledger.attempts(job) if each.state is AttemptState.REJECTED
             )
             context.caught = {each.number: each.pool for each in rejected}
-        work = self._work[job] = _Work(job, kind, inputs.quick, context, self.new_planner(kind))
+        work = self._work[job] = _Work(job, kind, inputs.quick, context)
+        try:
+            work.planner = self.new_planner(kind)
+        except OSError as error:  # The machine has no room for another process.
+            self.handle(stimuli.PlanFailed(job, _reason(job, error), malformed=False), work)
+            return
 
         def start() -> Step | Done:
             if checkpoint:
