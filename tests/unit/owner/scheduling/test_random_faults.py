@@ -139,6 +139,18 @@ class Faults(RuleBasedStateMachine):
     def wait(self, seconds):
         self.world.wait(seconds)
 
+    @rule(index=INDEX, seconds=st.sampled_from([4, 7, 14]))
+    def hang(self, index, seconds):
+        """One task sends heartbeats and nothing else, while the others are done."""
+        world = self.world
+        world.finish_planning()
+        if tasks := world.tasks:
+            world.take(tasks.pop(index % len(tasks)))
+            for task in tasks:
+                if task.lease in world.open:
+                    world.answer(task)
+            world.wait(seconds)
+
     @rule(moves=st.lists(st.tuples(INDEX, st.sampled_from(DEEDS), st.booleans()), min_size=3))
     def work(self, moves):
         for index, deed, plans_catch_up in moves:
