@@ -26,6 +26,8 @@ def shard_name(index: int, count: int) -> str:
 
 def named_shards(blobs: Mapping[str, T]) -> dict[str, T]:
     """The shards among a payload's blobs or a receipt's inputs, in order."""
+    if "rows" in blobs and "rows_0" not in blobs:
+        return {"rows": blobs["rows"]}
     names = [name for name in blobs if name == "rows" or re.fullmatch(r"rows_\d+", name)]
     return {name: blobs[name] for name in sorted(names, key=lambda name: (len(name), name))}
 

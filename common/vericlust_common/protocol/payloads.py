@@ -6,8 +6,8 @@ import hashlib
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Annotated, Any, Literal, TypeVar
+from functools import cache, cached_property
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
 import numpy as np
@@ -26,6 +26,9 @@ Array = NDArray[Any]
 Chunk = bytes | memoryview
 Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 DType = Literal["uint8", "uint16", "int32", "uint32", "int64", "float32", "float64"]
+_ITEM_BYTES = {name: np.dtype(name).itemsize for name in get_args(DType)}
+_NAMES: dict[Any, Any] = {np.dtype(name): name for name in _ITEM_BYTES}
+"""`dtype.name` takes longer than hashing a small array."""
 _BlobName = Annotated[str, msgspec.Meta(max_length=80)]
 _Extent = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
 
@@ -33,9 +36,15 @@ _Extent = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
 def decode(data: Chunk, expected: type[T]) -> T:
     """Parse msgpack into `expected`. Raises MalformedError."""
     try:
-        return msgspec.msgpack.decode(data, type=expected)
+        return _decoder(expected).decode(data)  # type: ignore[no-any-return]
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise MalformedError(f"malformed message: {error}") from error
+
+
+@cache
+def _decoder(expected: Any) -> msgspec.msgpack.Decoder[Any]:
+    """msgspec would work out a union or a generic type again for each message."""
+    return msgspec.msgpack.Decoder(expected)
 
 
 class BlobRef(msgspec.Struct, frozen=True):
@@ -52,7 +61,7 @@ class BlobRef(msgspec.Struct, frozen=True):
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+        return math.prod(self.shape) * _ITEM_BYTES[self.dtype]
 
     @property
     def chunk_count(self) -> int:
@@ -79,7 +88,7 @@ class Blob:
         digest = hashlib.sha256()
         for chunk in self.chunks():
             digest.update(chunk)
-        dtype: Any = self._array.dtype.name
+        dtype: Any = _NAMES.get(self._array.dtype) or self._array.dtype.name
         return BlobRef(digest.hexdigest(), dtype, self._array.shape)
 
     def read(self) -> Array:
@@ -194,7 +203,7 @@ class Payload:
         room = INLINE_TOTAL_BYTES
         for blob in self.blobs.values():
             if (size := blob.ref.size) <= min(room, INLINE_BLOB_BYTES):
-                inline[blob.ref.sha256] = b"".join(blob.chunks())
+                inline[blob.ref.sha256] = blob.read().tobytes()
                 room -= size
         return WirePayload(self.params, self.manifest.blobs, inline)
 

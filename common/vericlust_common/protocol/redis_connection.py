@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+import hiredis
 import redis
 
 from vericlust_common.errors import InputError
@@ -47,6 +48,15 @@ class Connection(redis.Connection):
             self.disconnect()  # type: ignore[no-untyped-call]
         if self._sock is None:
             super().connect()  # type: ignore[no-untyped-call]
+
+    def pack_commands(self, commands: Any) -> Any:
+        """Let hiredis encode the arguments too, which redis-py does one by one in Python."""
+        packed = []
+        for name, *arguments in commands:
+            if " " in name or memoryview in map(type, arguments):  # hiredis would copy a chunk.
+                return super().pack_commands(commands)  # type: ignore[no-untyped-call]
+            packed.append(hiredis.pack_command((name, *arguments)))
+        return [b"".join(packed)]
 
     def send_packed_command(self, command: Any, check_health: bool = True) -> None:
         """Send a command or a whole pipeline. Its timeout also holds for all of its replies."""

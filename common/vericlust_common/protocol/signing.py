@@ -4,17 +4,18 @@ import hmac
 import os
 from functools import lru_cache
 
-from cryptography.exceptions import InvalidSignature, InvalidTag
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from nacl.exceptions import CryptoError
+from nacl.signing import SigningKey, VerifyKey
 
 from vericlust_common.errors import MalformedError
 
 _NONCE_BYTES = 12
 SEAL_BYTES = _NONCE_BYTES + 16
 
-_private_key = lru_cache(maxsize=64)(Ed25519PrivateKey.from_private_bytes)
-_public_key = lru_cache(maxsize=1024)(Ed25519PublicKey.from_public_bytes)
+# libsodium verifies about twice as fast as OpenSSL, and a small job needs six verifications.
+_signer = lru_cache(maxsize=64)(SigningKey)
 
 
 def new_key() -> bytes:
@@ -27,18 +28,18 @@ def derive_key(key: bytes, purpose: str) -> bytes:
 
 
 def public_key(signing_key: bytes) -> bytes:
-    return _private_key(signing_key).public_key().public_bytes_raw()
+    return bytes(_signer(signing_key).verify_key)
 
 
 def sign(signing_key: bytes, data: bytes) -> bytes:
-    return _private_key(signing_key).sign(data)
+    return _signer(signing_key).sign(data).signature
 
 
 def verify(public: bytes, signature: bytes, data: bytes) -> None:
     """Check a signature. Raises MalformedError."""
     try:
-        _public_key(public).verify(signature, data)
-    except (InvalidSignature, ValueError) as error:
+        VerifyKey(public).verify(data, signature)
+    except CryptoError as error:
         raise MalformedError("the signature does not match") from error
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -96,14 +97,12 @@ class Ledger:
         )
 
     def count_attempt(self, login: str, state: AttemptState) -> None:
-        self._change_party(
-            "UPDATE parties SET accepted = accepted + ?, rejected = rejected + ?, lost = lost + ?"
-            " WHERE login = ?",
-            state is AttemptState.ACCEPTED,
-            state is AttemptState.REJECTED,
-            state is AttemptState.LOST,
-            login,
-        )
+        if state not in (AttemptState.ACCEPTED, AttemptState.REJECTED, AttemptState.LOST):
+            return
+        self._db.write(f"UPDATE parties SET {state} = {state} + 1 WHERE login = ?", login)
+        # This happens for each job, so do not read up to a thousand parties again.
+        if self._parties and (entry := self._parties.get(login)):
+            self._parties[login] = replace(entry, **{state: getattr(entry, state) + 1})
 
     def _change_party(self, statement: str, *values: object) -> None:
         self._db.write(statement, *values)

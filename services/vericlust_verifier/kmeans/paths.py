@@ -58,11 +58,13 @@ def _check_ending(
 ) -> tuple[Finding, PassCounter]:
     spec, run, rows = case.spec, case.run, len(case.run.labels)
     exact, figures = spec.check == "exact", Figures()
-    if exact and run.converged:
-        figures = {"checked_rows": rows, "method": case.require_fixed_point()}
     # Earlier batches of a job with a cap had the full sample, in case it would end at the cap.
     fixed_point = run.converged and (spec.max_iter is None or not params.counter.passes)
     sampling = Sampling.of(spec, rows, reaches_fixed_point=fixed_point)
+    if exact and sampling.size >= rows and spec.method == "auto":
+        exact, figures = False, {"checked_rows": rows, "method": "brute"}  # The sample is all rows.
+    if exact and run.converged:
+        figures = {"checked_rows": rows, "method": case.require_fixed_point()}
     follower, ending = _follow(claim, params, path, sampling, case.rng)
     _require_same_ending(run, follower, ending)
     if exact and not run.converged:
