@@ -10,8 +10,13 @@ from benchmarks.timing import in_new_process
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder with Letter, USPS and LiDAR")
-    parser.add_argument("--only", action="append", choices=sections.NAMES, help="may be repeated")
+    parser.add_argument("--data", type=Path, help="a folder with Letter, USPS, LiDAR and WordNet")
+    parser.add_argument(
+        "--only",
+        action="append",
+        choices=[*sections.NAMES, *sections.LONG_NAMES],
+        help="may be repeated",
+    )
     parser.add_argument(
         "--out", type=Path, default=Path("build/bench"), help="`docs` refreshes the manual"
     )

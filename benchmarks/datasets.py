@@ -64,6 +64,20 @@ def lidar(data: Path | None) -> Dataset:
     return real or Dataset("LiDAR stand-in", _terrain(518_056))
 
 
+def wordnet(data: Path | None, rows: int) -> Dataset:
+    """Text embeddings in float32, repeated with a little noise to so many rows of unit length."""
+    random = np.random.default_rng(0)
+    real = _read("WordNet", data, ["wordnet.npy"], np.load)
+    name, base = real or ("WordNet stand-in", blobs(100_000, 48).rows @ _mixing(48, 384))
+    values = np.empty((rows, base.shape[1]), np.float32)
+    for begin in range(0, rows, len(base)):
+        part = values[begin : begin + len(base)]
+        part[:] = base[: len(part)] / np.linalg.norm(base[: len(part)], axis=1, keepdims=True)
+        part += 0.01 * random.standard_normal(part.shape, np.float32)
+        part /= np.linalg.norm(part, axis=1, keepdims=True)
+    return Dataset(name, values)
+
+
 def _read(
     name: str, data: Path | None, files: list[str], read: Callable[[Path], Matrix]
 ) -> Dataset | None:

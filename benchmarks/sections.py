@@ -7,6 +7,8 @@ from benchmarks import page
 from benchmarks.rows import Row
 
 NAMES = "named", "shapes", "scaling", "startup", "reading", "queue", "encrypted"
+LONG_NAMES = "outsourcing", "memory", "preemption"
+"""These take minutes each, so they run only when asked for."""
 
 
 def run(section: str, data: Path | None, out: Path) -> list[Row]:

@@ -19,13 +19,18 @@ _MODE_TOLERANCE = 1.0
 
 def kmeans_flaw(spec: KMeansSpec, rows: Array, start: Array, labels: Array, centers: Array) -> str:
     """`spec` must hold the beta or theta that its check uses."""
-    if flaw := _shape_flaw(rows, labels, centers) or _center_flaw(rows, start, labels, centers):
+    if flaw := _shape_flaw(rows, labels, centers):
         return flaw
-    flaw = _shortfall(spec, rows, start, labels, centers)
+    flaw = _center_flaw(rows, start, labels, centers) or _shortfall(
+        spec, rows, start, labels, centers
+    )
+    if not flaw or len(centers) != len(start):
+        return flaw
     # What plain Lloyd gives is right under every check, even if it was cut off by max_iter.
-    if flaw and np.array_equal(labels, lloyd(rows, start, spec.max_iter)[0]):
-        return ""
-    return flaw
+    plain = lloyd(rows, start, spec.max_iter)[1]
+    nearest = _distances(rows, plain).argmin(axis=1)
+    same = np.array_equal(labels, nearest) and np.abs(centers - plain).max() <= _ROUNDING
+    return "" if same else flaw
 
 
 def meanshift_flaw(rows: Array, truth: Array, labels: Array, centers: Array) -> str:

@@ -6,6 +6,7 @@ from sklearn.cluster import KMeans
 from tests.unit.common.kmeans.reference import jobs, make_rows, plain_lloyd, squared_distances
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans import lloyd
+from vericlust_common.kmeans.paths import Path
 from vericlust_common.kmeans.statistics import inertia
 
 
@@ -35,12 +36,16 @@ def test_every_kernel_matches_plain_lloyd_bit_for_bit(job):
 @given(jobs(sizes=(900, 6000), widths=(1, 2, 3, 5, 70), ks=(4, 33, 130)))
 def test_bounds_never_skip_a_row_that_should_move(job):
     for kernel in lloyd.KERNELS:
-        options = {"weights": job.weights, "max_iter": 40, "history": True}
-        run = lloyd.fit(job.rows, job.start, kernel=kernel, **options)
-        for before, after in zip([job.start, *run.history], run.history, strict=False):
-            step = lloyd.fit(job.rows, before, weights=job.weights, max_iter=1, kernel="hamerly")
-            assert step.centers.tobytes() == after.tobytes()
-        assert np.array_equal(step.labels, run.labels)
+        passes = []
+        options = {"weights": job.weights, "max_iter": 40, "kernel": kernel}
+        lloyd.fit(
+            job.rows, job.start, on_pass=lambda moves, _, to=passes: to.append(moves), **options
+        )
+        path, centers = Path.of(passes), job.start
+        for count in range(1, len(path) + 1):
+            labels = path.applied_to(None, len(job.rows), count)
+            assert np.array_equal(labels, lloyd.assign(job.rows, centers))
+            centers = lloyd.fit(job.rows, centers, weights=job.weights, max_iter=1).centers
 
 
 @given(jobs(sizes=(1, 65, 700), widths=(1, 3, 16, 130, 270), ks=(1, 5, 6, 64)))
@@ -143,16 +148,19 @@ def test_float32_rows_at_a_large_offset_get_their_nearest_centers():
 def test_a_capped_run_is_converged_only_if_its_last_pass_changed_nothing():
     rows = np.random.default_rng(4).normal(size=(400, 2))
     full = lloyd.fit(rows, rows[:5])
-    assert lloyd.fit(rows, rows[:5], max_iter=full.iterations).converged
-    assert not lloyd.fit(rows, rows[:5], max_iter=full.iterations - 1).converged
+    assert lloyd.fit(rows, rows[:5], max_iter=full.iterations - 1).converged
+    assert not lloyd.fit(rows, rows[:5], max_iter=full.iterations - 2).converged
 
 
-@pytest.mark.parametrize("period", [2, 3, 100])
-def test_centers_that_go_round_in_a_cycle_are_noticed(period):
-    watch = lloyd.CycleWatch()
-    states = [column(step if step < 90 else -(step % period) - 1) for step in range(1, 400)]
-    closed = [step for step, state in enumerate(states, 1) if watch.closes(step, state)]
-    assert closed[0] >= 90 + period
+@pytest.mark.parametrize("max_iter", [1, 4])
+def test_a_capped_run_ends_as_scikit_learns_does(max_iter):
+    rows = np.random.default_rng(4).normal(size=(400, 2))
+    peer = KMeans(5, init=rows[:5], n_init=1, tol=0, max_iter=max_iter).fit(rows)
+    run = lloyd.fit(rows, rows[:5], max_iter=max_iter)
+    assert run.iterations == max_iter
+    assert np.array_equal(run.labels, peer.labels_)
+    assert np.array_equal(run.labels, lloyd.assign(rows, run.centers))
+    assert run.centers == pytest.approx(peer.cluster_centers_)
 
 
 def test_arrays_that_do_not_fit_are_refused_before_a_kernel_reads_them():
