@@ -21,9 +21,10 @@ class Verifier:
 
     def __call__(self, message: TaskMessage, claim: Payload, context: TaskContext) -> Payload:
         secret = attempt_secret(self.seal_key, message.job, message.attempt)
-        check = find_kind(message.kind).verifier.check
         try:
-            finding, output, _ = check(claim, CheckContext(secret, context.threads))
+            finding, output, _ = self.check(
+                message.kind, claim, CheckContext(secret, context.threads)
+            )
         except MalformedError as error:
             finding, output, _ = CheckOutput(Finding.malformed(error))
         verdict = Verdict(
@@ -36,6 +37,10 @@ class Verifier:
             claim_sha256=message.payload.sha256,
         )
         return Payload.of((verdict.signed(self.signing_key), output.params), **output.blobs)
+
+    def check(self, kind: str, claim: Payload, context: CheckContext) -> CheckOutput:
+        """Raises MalformedError. An experiment overrides this to seed the check."""
+        return find_kind(kind).verifier.check(claim, context)
 
 
 def make_handler(credential: Credential) -> Verifier:

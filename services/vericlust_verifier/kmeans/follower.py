@@ -4,7 +4,7 @@ In each pass:
 
 1. Every move must bring its row nearer, so a pool cannot keep a run alive by toggling a row.
 2. A fresh secret sample of rows must have the right labels.
-3. So must the rows that matter most: those of the costliest moves, and those of tiny clusters.
+3. So must the rows that matter most: the costliest, the heavy ones, and those of tiny clusters.
 4. The moves are applied to exact sums, which give the next centers. A pool cannot forge one.
 """
 
@@ -22,7 +22,7 @@ from vericlust_common.kmeans.problem import read_weights
 from vericlust_common.kmeans.statistics import inertia
 from vericlust_common.protocol.payloads import Array, Payload
 from vericlust_common.shards import Shards
-from vericlust_verifier.kmeans import pass_kernel
+from vericlust_verifier.kmeans import costly_rows, pass_kernel
 from vericlust_verifier.kmeans.cases import Rejection
 
 _COSTLY_ROWS, _LEAST_COSTLY_ROWS = 32, 16
@@ -30,6 +30,9 @@ _ROWS_OF_TINY_CLUSTERS, _LEAST_ROWS_OF_TINY_CLUSTERS = 256, 32
 _TINY_ROWS, _TINY_SHARE = 16, 1 / 8
 """A tiny cluster has at most so many rows, and at most this share of an average cluster's."""
 _ROUTES = 256
+
+Costliest = list[tuple[Array, Array]]
+"""For each shard, some rows and their weighted squared distances."""
 
 
 class WrongRowError(Rejection):
@@ -59,6 +62,7 @@ class Follower:
             screening.make_narrow(PANEL, centers.shape[1]),
             screening.make_panel(self.sums.targets),
         )
+        self._heavy = costly_rows.heavy_rows(all_weights, first_row, len(self.rows))
         self._shards = [
             self._shard(array, slice(*span), all_weights[first_row:])
             for array, span in zip(self.rows.arrays, pairwise(self.rows.edges), strict=True)
@@ -73,8 +77,28 @@ class Follower:
         if sizes is not None:
             self._sizes[:-1], self._sizes[-1] = sizes, 0
 
+    @property
+    def costliest(self) -> Costliest:
+        """The costliest rows so far, which every pass tests whether they move or not."""
+        return [(each.costly[1].copy(), each.costs[1].copy()) for each in self._shards]
+
+    @costliest.setter
+    def costliest(self, lists: Costliest) -> None:
+        for shard, (rows, costs) in zip(self._shards, lists, strict=True):
+            shard.costly[1], shard.costs[1] = rows, costs
+
+    def find_costliest(self) -> None:
+        """Choose them anew, by every row's distance to its present center."""
+        for shard in self._shards:
+            costly_rows.list_costliest(shard, self.sums.centers)
+
     def check_pass(self, moves: Moves, picks: Array, iteration: int) -> None:
         """Do steps 1 to 3 on these moves and sampled rows. Raises WrongRowError."""
+        if iteration == 2 and len(picks) < len(self.rows):
+            # The first update can take a center far from a row that cost nothing at the start.
+            self.find_costliest()
+        if len(self._heavy):
+            picks = np.concatenate([picks, self._heavy])
         self._apply(moves, iteration)
         if self._sizes[-1]:
             row = int(np.argmax(self.labels == len(self.sums.centers)))

@@ -14,10 +14,7 @@ from vericlust_common.shards import Shards
 from vericlust_verifier.kmeans import replay
 from vericlust_verifier.kmeans.cases import Case, Rejection, result_scope
 from vericlust_verifier.kmeans.follower import Follower
-from vericlust_verifier.kmeans.sampling import Sampling
-
-_REPLAYED_CELLS = 5e9
-"""A capped run of up to this many rows x clusters x columns x passes replays in a moment."""
+from vericlust_verifier.kmeans.sampling import MOMENT_CELLS, Sampling
 
 
 def check(claim: Payload, params: PathClaim, threads: int, rng: np.random.Generator) -> CheckOutput:
@@ -25,12 +22,14 @@ def check(claim: Payload, params: PathClaim, threads: int, rng: np.random.Genera
     spec, rows = params.spec, Shards.of(claim)
     path = Path.read(claim, len(rows), spec.k)
     if params.result is None:
-        sampling = Sampling.of(spec, len(rows), reaches_fixed_point=spec.max_iter is None)
-        follower, counter = _follow(claim, params, path, sampling, rng)
+        sampling = Sampling.of(spec, rows.shape, reaches_fixed_point=spec.max_iter is None)
+        follower, counter = _follow(claim, params, path, sampling, rng, threads)
         if counter.ended:
             raise Rejection(
                 f"The pool went on after the run had ended, in iteration {counter.passes:,}."
             )
+        if _replays_cheaply(sampling, rows.size):
+            _replay_batch(claim, Objective.of(claim, "kmeans", threads), follower, len(path))
         statement = f"The path up to iteration {counter.passes:,} passed."
         finding = Finding(
             accepted=True, check=spec.check, statement=statement, scope=Scope(interim=True)
@@ -56,26 +55,29 @@ def check(claim: Payload, params: PathClaim, threads: int, rng: np.random.Genera
 def _check_ending(
     claim: Payload, params: PathClaim, path: Path, case: Case
 ) -> tuple[Finding, PassCounter]:
-    spec, run, rows = case.spec, case.run, len(case.run.labels)
+    spec, run, objective = case.spec, case.run, case.objective
+    rows, whole_run = len(run.labels), not params.counter.passes
     exact, figures = spec.check == "exact", Figures()
     if exact and run.converged:
         figures = {"checked_rows": rows, "method": case.require_fixed_point()}
     # Earlier batches of a job with a cap had the full sample, in case it would end at the cap.
-    fixed_point = run.converged and (spec.max_iter is None or not params.counter.passes)
-    sampling = Sampling.of(spec, rows, reaches_fixed_point=fixed_point)
-    follower, ending = _follow(claim, params, path, sampling, case.rng)
+    fixed_point = spec.max_iter is None or (run.converged and whole_run)
+    sampling = Sampling.of(spec, (rows, objective.rows.shape[1]), reaches_fixed_point=fixed_point)
+    follower, ending = _follow(claim, params, path, sampling, case.rng, objective.threads)
     _require_same_ending(run, follower, ending)
+    if whole_run and (reason := _reason_to_replay(case, sampling)):
+        replayed = replay.decide(case, reason)
+        return Finding(
+            accepted=True,
+            check=spec.check,
+            statement=replayed.statement,
+            caveat=replayed.caveat,
+            figures=replayed.figures,
+        ), ending
     if exact and not run.converged:
-        if sampling.size < rows and _replays_cheaply(case, sampling):
-            replayed = replay.decide(case, "that costs little")
-            return Finding(
-                accepted=True,
-                check=spec.check,
-                statement=replayed.statement,
-                caveat=replayed.caveat,
-                figures=replayed.figures,
-            ), ending
-        follower.check_every_label(ending.passes, case.objective.threads)
+        if _replays_cheaply(sampling, objective.rows.size):
+            _replay_batch(claim, objective, follower, len(path))
+        follower.check_every_label(ending.passes, objective.threads)
         figures = {"checked_rows": rows, "method": "brute"}
     return Finding(
         accepted=True,
@@ -87,12 +89,19 @@ def _check_ending(
 
 
 def _follow(
-    claim: Payload, params: PathClaim, path: Path, sampling: Sampling, rng: np.random.Generator
+    claim: Payload,
+    params: PathClaim,
+    path: Path,
+    sampling: Sampling,
+    rng: np.random.Generator,
+    threads: int,
 ) -> tuple[Follower, PassCounter]:
     counter, rows = params.counter.copy(), sampling.rows
     follower = Follower(claim, claim.array("centers_before"), rows)
     if counter.passes:
         follower.start_from(claim.array("labels_before"), with_sums=True)
+    if sampling.size < rows:
+        _require_one_move_each(path, rows, counter.passes)
     for moves in path:
         if counter.ended:
             raise Rejection(
@@ -101,10 +110,22 @@ def _follow(
         follower.check_pass(
             moves, sampling.draw(rng, 0, rows, 1, counter.passes), counter.passes + 1
         )
+        if sampling.whole_first_pass and not counter.passes:
+            follower.check_every_label(1, threads)
         if not counter.at_cap:
             follower.sums.take_means()
         counter.count(len(moves), follower.sums.centers)
     return follower, counter
+
+
+def _require_one_move_each(path: Path, rows: int, passes_before: int) -> None:
+    """Detours by way of far centers would crowd the wrong moves out of the costliest."""
+    passes = np.repeat(np.arange(len(path), dtype=np.int64), np.diff(path.ends, prepend=0))
+    keys = passes * rows + path.moves[:, 0]
+    keys.sort(kind="stable")  # They are nearly in order already.
+    if len(repeated := np.flatnonzero(keys[1:] == keys[:-1])):
+        index, row = divmod(int(keys[repeated[0]]), rows)
+        raise Rejection(f"In iteration {passes_before + index + 1:,}, row {row:,} was moved twice.")
 
 
 def _require_same_ending(run: Run, follower: Follower, ending: PassCounter) -> None:
@@ -125,7 +146,31 @@ def _require_same_ending(run: Run, follower: Follower, ending: PassCounter) -> N
         raise Rejection("Its centers are not those that its moves lead to.")
 
 
-def _replays_cheaply(case: Case, sampling: Sampling) -> bool:
-    """Whether a replay takes a moment, or hardly more than the samples did."""
-    cells = case.objective.rows.size * case.spec.k * (case.run.iterations + 1)
-    return cells <= _REPLAYED_CELLS or sampling.rows <= 2 * sampling.size
+def _reason_to_replay(case: Case, sampling: Sampling) -> str | None:
+    """Why to replay a run that came in one piece, if a sample has left room for doubt."""
+    if case.spec.check != "exact" or sampling.size >= sampling.rows:
+        return None
+    if not case.run.converged:
+        return "that costs little" if _replays_cheaply(sampling, case.objective.rows.size) else None
+    return None if case.labelling.has_weight.all() else "a cluster is empty"
+
+
+def _replays_cheaply(sampling: Sampling, values: int) -> bool:
+    """Whether a replay up to the cap takes a moment, or hardly more than the samples did."""
+    spec = sampling.spec
+    if spec.check != "exact" or spec.max_iter is None or sampling.size >= sampling.rows:
+        return False
+    cells = values * spec.k * (spec.max_iter + 1)
+    return cells <= MOMENT_CELLS or sampling.rows <= 2 * sampling.size
+
+
+def _replay_batch(claim: Payload, objective: Objective, follower: Follower, passes: int) -> None:
+    """Replay only the claim's own passes, since another pool may have made the earlier ones."""
+    centers = claim.array("centers_before")
+    honest = objective.fit(centers, passes - 1).labels if passes > 1 else objective.assign(centers)
+    if differing := int(np.count_nonzero(honest != follower.labels)):
+        raise Rejection(
+            f"A replay of its last iterations labels {differing:,} of {len(honest):,} rows "
+            "otherwise.",
+            wrong_rows=differing,
+        )

@@ -16,6 +16,8 @@ ALPHA, BETA = 0.99, 0.999
 """4,603 rows catch 0.1% of wrong labels 99 times in 100."""
 _FIXED_POINT_SHARE = 0.02
 _LEAST_ROWS = 256
+MOMENT_CELLS = 5e9
+"""Comparing this many rows x clusters x columns takes a fraction of a second."""
 
 
 @dataclass(frozen=True)
@@ -25,21 +27,31 @@ class Sampling:
     spec: KMeansSpec
     rows: int
     size: int
+    whole_first_pass: bool
+    """Whether the first pass is tested on every row. No later move or update raises the inertia,
+    so the result's is then at most that of the honest first iteration."""
 
     @classmethod
-    def of(cls, spec: KMeansSpec, rows: int, *, reaches_fixed_point: bool) -> "Sampling":
+    def of(
+        cls, spec: KMeansSpec, shape: tuple[int, int], *, reaches_fixed_point: bool
+    ) -> "Sampling":
         """A run whose end is tested as a fixed point on every row gets a smaller default."""
+        rows, columns = shape
         size = sample_size(spec.alpha or ALPHA, spec.beta or BETA)
         if reaches_fixed_point and spec.check == "exact" and not (spec.alpha or spec.beta):
             size = min(size, math.ceil(_FIXED_POINT_SHARE * rows))
-        return cls(spec, rows, max(size, _LEAST_ROWS))
+        size = max(size, _LEAST_ROWS)
+        # One more whole pass would be a large part of checking a large job with few iterations.
+        affordable = spec.max_iter is None or rows * spec.k * columns <= MOMENT_CELLS
+        return cls(spec, rows, size, spec.check == "exact" and affordable and size < rows)
 
     def draw(
         self, rng: np.random.Generator, begin: int, end: int, share: float, passes: int
     ) -> Array:
         """Secret rows from `begin` to `end`, for this share of a pool's sample in one pass."""
         # The first pass is the only one that ties a run to its start, so it is never skimped.
-        size = self.size if passes else max(self.size, sample_size(ALPHA, BETA))
+        enough = passes or self.whole_first_pass
+        size = self.size if enough else max(self.size, sample_size(ALPHA, BETA))
         if (count := math.ceil(size * share)) >= end - begin:
             return np.arange(begin, end, dtype=np.uint32)
         return rng.integers(begin, end, count, np.uint32)
