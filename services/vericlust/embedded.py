@@ -66,7 +66,7 @@ class Embedded:
         options, here = checked_options(options), _InProcess(self._threads)
         attachment = here.store.save(job.attachment) if job.attachment else None
         submission, inputs = admit(
-            keyspace.new_id(), "embedded", job.request(), options, here.store, attachment
+            self._new_job_id(), "embedded", job.request(), options, here.store, attachment
         )
         with closing(Ledger()) as ledger:
             here.executor = TaskExecutor(
@@ -90,6 +90,10 @@ class Embedded:
             raise error(*ending.parts or [ending.reason])
         result = here.store.load(ending.result) if ending.result else None
         return Outcome(Receipt.from_json(ending.receipt), result, job.attachment)
+
+    def _new_job_id(self) -> str:
+        """An experiment overrides this, because the places of traps follow from it."""
+        return keyspace.new_id()
 
 
 class _Unwind(BaseException):

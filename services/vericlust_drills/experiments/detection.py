@@ -9,8 +9,9 @@ from vericlust_common.errors import InputError
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.protocol.payloads import Payload
 from vericlust_drills.experiments.grids import DetectionGrid
+from vericlust_drills.experiments.records import Record, rate
 from vericlust_drills.experiments.samples import Sample, Source
-from vericlust_drills.experiments.trials import Record, Trial, rate, seeded, timed
+from vericlust_drills.experiments.trials import Trial, seeded
 from vericlust_owner.kmeans.parameters import with_defaults
 from vericlust_worker.cheating import Cheater
 
@@ -32,8 +33,10 @@ def measure(grid: DetectionGrid, source: Source) -> Iterator[Record]:
                 "released_altered": tally["altered"],
                 "released_wrong": tally["wrong"],
                 "refused": grid.trials - tally["trials"],
-                "compute_ms": round(tally["compute_us"] / max(tally["trials"], 1) / 1000, 3),
-                "check_ms": round(tally["check_us"] / max(tally["trials"], 1) / 1000, 3),
+                **{
+                    f"{part}_ms": round(tally[f"{part}_us"] / max(tally["trials"], 1) / 1000, 3)
+                    for part in ("compute", "check", "owner")
+                },
             }
 
 
@@ -49,16 +52,14 @@ def _tally(grid: DetectionGrid, source: Source, check: str) -> dict[str, Counter
         rng = seeded(grid.seed, source.name, number)
         sample = source.draw(rng)
         spec = grid.spec(check, sample.k, int(rng.integers(2**32)))
-        try:
-            trial = Trial.plan(spec, sample, rng)
-        except InputError as refusal:
-            refusals.append(refusal)
-            continue
-        honest = None
+        trial, honest = Trial(spec, sample), None
         for cheat, pool in pools.items():
-            results, compute_ms = timed(_compute, pool, trial)
-            rng = seeded(grid.seed, source.name, number, check, cheat)
-            released, check_ms = timed(trial.settle, results, rng)
+            try:
+                ending = trial.run(pool, seeded(grid.seed, source.name, number, check, cheat))
+            except InputError as refusal:
+                refusals.append(refusal)
+                break
+            released = ending.released
             honest = released if cheat == HONEST else honest
             altered = released if released and not _same(released, honest) else None
             if number >= 0:
@@ -67,16 +68,13 @@ def _tally(grid: DetectionGrid, source: Source, check: str) -> dict[str, Counter
                     rejected=int(released is None),
                     altered=int(altered is not None),
                     wrong=int(altered is not None and not _is_fixed_point(altered, sample, spec)),
-                    compute_us=round(1000 * compute_ms),
-                    check_us=round(1000 * check_ms),
+                    compute_us=round(1000 * ending.compute_ms),
+                    check_us=round(1000 * ending.check_ms),
+                    owner_us=round(1000 * ending.owner_ms),
                 )
     if not tallies:
         raise InputError(f"{source.name} with the check {check!r}: {refusals[0]}")
     return tallies
-
-
-def _compute(pool: Cheater, trial: Trial) -> list[Payload]:
-    return [pool.compute("kmeans", task) for task in trial.send.tasks]
 
 
 def _same(released: Payload, honest: Payload | None) -> bool:

@@ -17,7 +17,7 @@ _NOT_EMPTY = msgspec.Meta(min_length=1)
 
 
 class Data(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """The rows of `files`, joined, or else generated ones."""
+    """One data set of a grid: the rows of `files`, joined, or else generated ones."""
 
     name: _Name
     k: _Count
@@ -27,6 +27,12 @@ class Data(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     offset: float = 0.0
     varied: bool = False
     """Draw awkward data anew for each trial, with `k`, `rows` and `columns` as upper limits."""
+    tiny_clusters: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 0
+    """So many of the k generated clusters have only three rows, and lie far from the others."""
+    heavy_rows: Annotated[int, msgspec.Meta(ge=0, le=10**7)] = 0
+    """So many random rows each weigh as much as a twentieth of all the others."""
+    start: Literal["default", "random"] = "default"
+    """"random" starts each trial from k random rows, in place of the owner's choice."""
 
 
 class _Grid(
@@ -39,6 +45,8 @@ class _Grid(
 
 
 class DetectionGrid(_Grid, frozen=True, kw_only=True, tag="detection"):
+    """Asks how often each check rejects each cheat."""
+
     cheats: Annotated[list[str], _NOT_EMPTY]
     """As a worker takes them, or "honest"."""
     checks: Annotated[dict[_Name, dict[str, Any]], _NOT_EMPTY]
@@ -54,12 +62,16 @@ class DetectionGrid(_Grid, frozen=True, kw_only=True, tag="detection"):
 
 
 class RobustnessGrid(_Grid, frozen=True, kw_only=True, tag="robustness"):
+    """Asks whether flipped labels are caught as often as alpha and beta say."""
+
     checks: Annotated[list[Literal["sample", "traps"]], _NOT_EMPTY]
     alphas: Annotated[list[_Share], _NOT_EMPTY]
     betas: Annotated[list[_Share], _NOT_EMPTY]
 
 
 class TrapsGrid(_Grid, frozen=True, kw_only=True, tag="traps"):
+    """Asks what traps catch and what they cost."""
+
     thetas: Annotated[list[_Count | Literal["natural"]], _NOT_EMPTY]
     """"natural" stands for the iterations that the job takes without traps."""
     every_stop: bool = True

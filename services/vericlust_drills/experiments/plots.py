@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from vericlust_drills.experiments.trials import Record
+from vericlust_drills.experiments.records import Record
 
 
 def _distinct(records: Sequence[Record], field: str) -> list[Any]:

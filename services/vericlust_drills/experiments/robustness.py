@@ -14,12 +14,13 @@ from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.kmeans.tickets import Ticket
 from vericlust_common.protocol.payloads import Blob
 from vericlust_drills.experiments.grids import RobustnessGrid
+from vericlust_drills.experiments.records import Record, rate
 from vericlust_drills.experiments.samples import Source
-from vericlust_drills.experiments.trials import Record, Trial, rate, seeded
+from vericlust_drills.experiments.trials import ManualAttempt, seeded
 from vericlust_verifier.kmeans.cases import Case, Rejection
 from vericlust_verifier.kmeans.sample import require_sample
 from vericlust_worker.kmeans import Task
-from vericlust_worker.kmeans.cheats import flipped
+from vericlust_worker.kmeans.cheats.tampering import flipped
 
 
 def measure(grid: RobustnessGrid, source: Source) -> Iterator[Record]:
@@ -32,7 +33,7 @@ def measure(grid: RobustnessGrid, source: Source) -> Iterator[Record]:
             k=sample.k, seed=grid.seed, check=check, alpha=alpha, beta=beta, theta=theta
         )
         count = _flips_under_traps if check == "traps" else _samples_of_flips
-        caught, checked, wrong_share = count(Trial.plan(spec, sample, rng), 1 - beta, grid, rng)
+        caught, checked, wrong_share = count(ManualAttempt(spec, sample, rng), 1 - beta, grid, rng)
         yield {
             "data": source.name,
             "check": check,
@@ -45,10 +46,10 @@ def measure(grid: RobustnessGrid, source: Source) -> Iterator[Record]:
 
 
 def _samples_of_flips(
-    trial: Trial, share: float, grid: RobustnessGrid, rng: Generator
+    attempt: ManualAttempt, share: float, grid: RobustnessGrid, rng: Generator
 ) -> tuple[int, int, float]:
     """One altered result, and a fresh sample for each trial. The guards get no credit."""
-    task, spec = Task.open(trial.send.tasks[0]), trial.job.params_as(KMeansSpec)
+    task, spec = Task.open(attempt.task), attempt.job.params_as(KMeansSpec)
     run = task.run()
     labels = flipped(run.labels, spec.k, share, rng)
     run = replace(run, labels=labels, centers=task.objective.update(labels, run.centers))
@@ -63,14 +64,14 @@ def _samples_of_flips(
 
 
 def _flips_under_traps(
-    trial: Trial, share: float, grid: RobustnessGrid, rng: Generator
+    attempt: ManualAttempt, share: float, grid: RobustnessGrid, rng: Generator
 ) -> tuple[int, int, float]:
     """One set of traps, and fresh flips for each trial. The owner's own tests get no credit."""
-    task = Task.open(trial.send.tasks[0])
+    task = Task.open(attempt.task)
     run = task.run()
-    honest, caught = trial.claim([task.answer(run)]), 0
+    honest, caught = attempt.claim(task.answer(run)), 0
     for _ in range(grid.trials):
         labels = Blob(flipped(run.labels, len(run.centers), share, rng))
         altered = replace(honest, blobs={"labels": labels})
-        caught += not trial.verify(altered, rng).accepted
-    return caught, Ticket.unseal(trial.secret, task.terms.ticket).traps, share
+        caught += not attempt.check(altered, rng).accepted
+    return caught, Ticket.unseal(attempt.secret, task.terms.ticket).traps, share

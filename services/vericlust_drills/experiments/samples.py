@@ -14,6 +14,8 @@ MAX_GENERATED_CELLS = 2 * 10**8
 
 
 class Sample(NamedTuple):
+    """The data of one trial."""
+
     rows: Blob
     k: int
     start: Array | None = None
@@ -21,19 +23,29 @@ class Sample(NamedTuple):
 
 
 class Source:
-    """Raises InputError."""
+    """Reads or generates a grid's data set, and gives each trial its sample."""
 
     def __init__(self, data: Data, folder: Path, rng: Generator) -> None:
+        """Raises InputError."""
         self.name, self._data = data.name, data
         if data.files:
             self._rows = Blob(_read([folder / name for name in data.files]))
         elif data.rows * data.columns > MAX_GENERATED_CELLS:
             raise InputError(f"{data.name}: at most {MAX_GENERATED_CELLS:,} cells can be generated")
         else:
-            self._rows = Blob(_blobs((data.rows, data.columns), data.k, rng) + data.offset)
+            self._rows = Blob(_generate(data, rng) + data.offset)
+        count, self._weights = self._rows.ref.shape[0], None
+        if data.heavy_rows:
+            self._weights = np.ones(count)
+            self._weights[rng.permutation(count)[: data.heavy_rows]] = count / 20
 
     def draw(self, rng: Generator) -> Sample:
-        return awkward(self._data, rng) if self._data.varied else Sample(self._rows, self._data.k)
+        data, rows, start = self._data, self._rows.read(), None
+        if data.varied:
+            return awkward(data, rng)
+        if data.start == "random":
+            start = rows[rng.integers(len(rows), size=data.k)]
+        return Sample(self._rows, data.k, start, self._weights)
 
 
 def _read(paths: list[Path]) -> Array:
@@ -46,6 +58,19 @@ def _read(paths: list[Path]) -> Array:
     if len({table.shape[1] for table in tables}) > 1:
         raise InputError(f"{', '.join(map(str, paths))} do not have the same columns")
     return np.concatenate(tables, dtype=np.float64)
+
+
+def _generate(data: Data, rng: Generator) -> Array:
+    tiny = 3 * data.tiny_clusters
+    if tiny and (data.tiny_clusters >= data.k or tiny >= data.rows):
+        raise InputError(f"{data.name}: the tiny clusters leave no rows or clusters for the others")
+    rows = _blobs((data.rows - tiny, data.columns), data.k - data.tiny_clusters, rng)
+    if not tiny:
+        return rows
+    # So far out that losing one tiny cluster's center multiplies the inertia.
+    middles = rng.normal(scale=2 * np.sqrt(data.rows), size=(data.tiny_clusters, data.columns))
+    far = middles.repeat(3, axis=0) + rng.normal(size=(tiny, data.columns))
+    return rng.permutation(np.concatenate([rows, far]))
 
 
 def _blobs(shape: tuple[int, int], k: int, rng: Generator) -> Array:

@@ -8,8 +8,9 @@ from threadpoolctl import threadpool_limits
 
 from vericlust_drills.experiments import detection, robustness, traps
 from vericlust_drills.experiments.grids import DetectionGrid, Grid, RobustnessGrid
+from vericlust_drills.experiments.records import Record
 from vericlust_drills.experiments.samples import Source
-from vericlust_drills.experiments.trials import Record, seeded
+from vericlust_drills.experiments.trials import seeded
 
 
 def sweep(grid: Grid, data_folder: Path) -> Iterator[Record]:
