@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from vericlust_common.errors import InputError
-from vericlust_common.kmeans.spec import KMeansSpec
+from vericlust_common.kmeans.spec import KMeansSpec, KMeansSummary
 from vericlust_common.protocol.payloads import Payload
 from vericlust_drills.experiments.grids import DetectionGrid
 from vericlust_drills.experiments.records import Record, rate
@@ -32,6 +32,7 @@ def measure(grid: DetectionGrid, source: Source) -> Iterator[Record]:
                 **rate(tally["rejected"], tally["trials"]),
                 "released_altered": tally["altered"],
                 "released_wrong": tally["wrong"],
+                "worst_inertia": round(tally["worst_millionths"] / 1e6, 6) or None,
                 "refused": grid.trials - tally["trials"],
                 **{
                     f"{part}_ms": round(tally[f"{part}_us"] / max(tally["trials"], 1) / 1000, 3)
@@ -63,6 +64,9 @@ def _tally(grid: DetectionGrid, source: Source, check: str) -> dict[str, Counter
             honest = released if cheat == HONEST else honest
             altered = released if released and not _same(released, honest) else None
             if number >= 0:
+                if released and honest and (least := _inertia(honest)):
+                    ratio = round(1e6 * _inertia(released) / least)
+                    tallies[cheat] |= Counter(worst_millionths=ratio)
                 tallies[cheat].update(
                     trials=1,
                     rejected=int(released is None),
@@ -75,6 +79,10 @@ def _tally(grid: DetectionGrid, source: Source, check: str) -> dict[str, Counter
     if not tallies:
         raise InputError(f"{source.name} with the check {check!r}: {refusals[0]}")
     return tallies
+
+
+def _inertia(released: Payload) -> float:
+    return released.params_as(KMeansSummary).inertia
 
 
 def _same(released: Payload, honest: Payload | None) -> bool:

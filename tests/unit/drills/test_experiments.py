@@ -9,7 +9,7 @@ from tests.paths import ROOT
 from tests.unit.verifier.helpers import cloud
 from vericlust.cli import main
 from vericlust_drills.experiments import read_grid, sweep
-from vericlust_drills.experiments.trials import rate
+from vericlust_drills.experiments.records import rate
 from vericlust_worker.kmeans import Task
 
 DATA = 'data = [{ name = "blobs", k = 6, rows = 600 }]\n'
@@ -98,8 +98,26 @@ def test_a_researchers_own_cheat_is_loaded_by_name(run):
 
 def test_another_local_optimum_counts_as_altered_and_not_as_wrong(run):
     cheat = "tests.unit.drills.test_experiments:start_elsewhere"
-    (record,) = run(f'trials = 3\ncheats = ["{cheat}"]\n{DATA}checks = {{ exact = {{}} }}')
-    assert (record["released_altered"], record["released_wrong"]) == (3, 0)
+    sample, exact = run(
+        f'trials = 3\ncheats = ["{cheat}"]\n{DATA}checks = {{ sample = {{}}, exact = {{}} }}'
+    )
+    assert (sample["released_altered"], sample["released_wrong"]) == (3, 0)
+    assert sample["worst_inertia"] == 1
+    assert (exact["rejected"], exact["worst_inertia"]) == (3, None)
+
+
+def test_a_grid_may_set_shards_and_starts(run):
+    checks = "checks = { exact = { shards = 3, n_init = 2, max_iter = 4 } }"
+    records = run(f'trials = 2\ncheats = ["honest", "fake-starts"]\n{DATA}{checks}')
+    assert [each["rejected"] for each in records] == [0, 2]
+
+
+def test_samples_and_traps_repeat_from_run_to_run(run):
+    grid = f'trials = 30\ncheats = ["flip-labels:share=0.003"]\n{DATA}'
+    grid += "checks = { traps = { theta = 2 }, steps = { alpha = 0.5, beta = 0.5, max_iter = 1 } }"
+    first, second = ([each["rejected"] for each in run(grid)] for _ in range(2))
+    assert first == second
+    assert 0 < first[0] < 30
 
 
 @pytest.mark.parametrize(

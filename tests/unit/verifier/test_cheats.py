@@ -1,15 +1,21 @@
-import math
-import re
-
 import numpy as np
 import pytest
 
-from tests.unit.verifier.helpers import CHECKS, Attempt, altered, cloud, column
+from tests.unit.verifier.helpers import CHECKS, Attempt, altered, cloud, column, ticket_of
 from vericlust_common.errors import MalformedError
-from vericlust_common.kmeans.params import ResultParams, TaskParams, sample_size
-from vericlust_common.kmeans.spec import KMeansSpec
-from vericlust_worker.kmeans import CHEATS
+from vericlust_common.kmeans.params import sample_size
+from vericlust_common.kmeans.paths import Path, moves_between
 
+# These always alter the result. The others are tested with the path check.
+ALTERING = [
+    "stop-early",
+    "flip-labels",
+    "subsample",
+    "forge-centers",
+    "collapse",
+    "find-traps",
+    "fake-steps:share=0.9",
+]
 BLATANT = [
     "stop-early",
     "stop-early:iterations=3,after=update",
@@ -37,7 +43,7 @@ def test_traps_are_likely_to_catch_training_on_a_subsample():
 
 
 @pytest.mark.parametrize("check", ["exact", "replay"])
-@pytest.mark.parametrize("cheat", CHEATS)
+@pytest.mark.parametrize("cheat", ALTERING)
 @pytest.mark.parametrize(
     "job",
     [
@@ -79,18 +85,24 @@ def test_a_poor_fixed_point_that_the_start_never_leads_to_is_rejected(check, cop
     rows = np.tile([[0.0, 0], [0, 1], [10, 0], [10, 1]], (copies, 1))
     attempt = Attempt(rows, 2, start=rows[[0, 2]], **CHECKS[check])
     labels, centers = np.tile(np.int32([0, 1]), 2 * copies), np.array([[5.0, 0], [5, 1]])
-    ending = attempt.settle([altered(attempt.compute()[0], labels=labels, centers=centers)])
+    path = Path.of([moves_between(None, labels), moves_between(labels, labels)])
+    result = altered(attempt.compute()[0], labels=labels, centers=centers, **path.blobs)
+    ending = attempt.settle([result])
     assert not ending.accepted
-    assert "inertia is above" in ending.finding.statement
+    assert (
+        "inertia is above" if check == "sample" else "In iteration 1"
+    ) in ending.finding.statement
 
 
-def test_only_replay_tells_one_good_local_optimum_from_another():
+def test_only_sample_takes_another_starts_local_optimum():
     other = Attempt(cloud(), seed=1).compute()[0]
     verdicts = {}
-    for check in ("exact", "replay"):
+    for check in ("exact", "sample", "replay"):
         attempt = Attempt(cloud(), **CHECKS[check])
-        verdicts[check] = attempt.settle([altered(attempt.compute()[0], **other.blobs)]).accepted
-    assert verdicts == {"exact": True, "replay": False}
+        verdicts[check] = attempt.settle(
+            [altered(other, {"ticket": ticket_of(attempt.send)})]
+        ).accepted
+    assert verdicts == {"exact": False, "sample": True, "replay": False}
 
 
 @pytest.mark.parametrize("computed", range(3))
@@ -138,7 +150,7 @@ def test_a_malformed_result_is_never_released(check, spoil):
 
 class TestSample:
     def test_its_size_reaches_alpha_where_one_row_fewer_would_not(self):
-        assert sample_size(KMeansSpec(k=2, alpha=0.95, beta=0.95)) == 59
+        assert sample_size(0.95, 0.95) == 59
         assert Attempt(cloud(9000), check="sample").run().finding.figures["checked_rows"] == 4603
 
     def test_it_catches_flips_as_often_as_promised_and_not_always(self):
@@ -163,40 +175,30 @@ class TestSteps:
         )
         assert steps.summary == replay.summary
         assert np.array_equal(steps.labels, replay.labels)
-        assert steps.finding.figures["checked_steps"] == 5
+        assert steps.finding.figures["sampled_rows"] == 1500
 
-    def test_faked_steps_are_caught_with_the_chance_that_the_receipt_states(self):
-        attempt = Attempt(cloud(), check="steps", max_iter=13, alpha=0.5, beta=0.75)
-        figures = attempt.run().finding.figures
-        assert figures["faked_steps"] == 3
-        assert figures["chance_to_catch"] == pytest.approx(1 - math.comb(9, 3) / 220, abs=1e-3)
-        results = attempt.compute("fake-steps:share=0.25")
-        caught = np.mean([not attempt.settle(results, seed).accepted for seed in range(300)])
-        assert caught == pytest.approx(figures["chance_to_catch"], abs=0.08)
-
-    def test_a_true_but_short_history_is_rejected(self):
+    def test_a_true_but_short_path_is_rejected(self):
         attempt, short = (Attempt(cloud(), check="steps", max_iter=cap) for cap in (12, 6))
         result = altered(attempt.compute()[0], {"iterations": 6}, **short.compute()[0].blobs)
-        assert re.search("after 6 of 12", attempt.settle([result]).finding.statement)
+        assert "while rows still moved" in attempt.settle([result]).finding.statement
 
-    def test_the_last_step_is_always_checked(self):
+    def test_the_released_labels_are_those_of_the_path(self):
         attempt = Attempt(cloud(), **CHECKS["steps"])
         result = attempt.compute()[0]
         labels = result.array("labels").copy()
         labels[0] ^= 1
         assert not attempt.settle([altered(result, labels=labels)]).accepted
 
-    def test_a_history_is_required(self):
+    def test_a_path_is_required(self):
         attempt = Attempt(cloud(), **CHECKS["steps"])
-        result = attempt.compute()[0]
-        assert len(result.array("history")) == result.params_as(ResultParams).iterations
-        with pytest.raises(MalformedError, match="history"):
-            attempt.settle([altered(result, history=None)])
+        with pytest.raises(MalformedError, match="which rows moved"):
+            attempt.settle([altered(attempt.compute()[0], moves=None, pass_ends=None)])
 
 
-def test_repeats_of_a_finished_run_do_not_hide_faked_steps():
+def test_repeats_of_a_finished_run_do_not_count_as_iterations():
     attempt = Attempt(cloud(), check="steps", max_iter=5000)
-    (elsewhere,) = Attempt(cloud(), check="steps", max_iter=5000, seed=1).compute()
-    history = np.repeat(elsewhere.array("centers")[None], 5000, axis=0)
-    params = {"iterations": 5000, "ticket": attempt.send.tasks[0].params_as(TaskParams).ticket}
-    assert not attempt.settle([altered(elsewhere, params, history=history)]).accepted
+    (result,) = attempt.compute()
+    ends = result.array("pass_ends")
+    ends = np.pad(ends, (0, 5000 - len(ends)), mode="edge")
+    ending = attempt.settle([altered(result, {"iterations": 5000}, pass_ends=ends)])
+    assert "went on after the run had ended" in ending.finding.statement

@@ -107,7 +107,7 @@ def test_a_task_does_not_tell_which_check_awaits_it():
     def visible(check):
         task = Attempt(cloud(), **CHECKS[check]).send.tasks[0]
         params = task.params_as(TaskParams)
-        return params.max_iter, params.history, len(task.params), sorted(task.blobs)
+        return params.max_iter, len(task.params), sorted(task.blobs)
 
     assert visible("exact") == visible("replay") == visible("sample") == visible("traps")
 
