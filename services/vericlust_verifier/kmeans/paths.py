@@ -74,7 +74,7 @@ def _check_ending(
             caveat=replayed.caveat,
             figures=replayed.figures,
         ), ending
-    if exact and not run.converged:
+    if sampling.whole_last_pass(ending) and not (exact and run.converged):
         if _replays_cheaply(sampling, objective.rows.size):
             _replay_batch(claim, objective, follower, len(path))
         follower.check_every_label(ending.passes, objective.threads)

@@ -40,7 +40,8 @@ def check(
     ]
     try:
         follower.check_pass(claim.array("moves"), np.concatenate(picks), iteration)
-        if (ending and spec.check == "exact") or (iteration == 1 and sampling.whole_first_pass):
+        whole_first = iteration == 1 and sampling.whole_first_pass
+        if whole_first or (ending and sampling.whole_last_pass(ending)):
             follower.check_every_label(iteration, threads)
     except WrongRowError as error:
         (segment,) = (each for each in params.segments if each.begin <= error.row < each.end)

@@ -30,6 +30,8 @@ class Sampling:
     whole_first_pass: bool
     """Whether the first pass is tested on every row. No later move or update raises the inertia,
     so the result's is then at most that of the honest first iteration."""
+    quick_pass: bool
+    """Whether testing every row once takes only a moment."""
 
     @classmethod
     def of(
@@ -42,8 +44,13 @@ class Sampling:
             size = min(size, math.ceil(_FIXED_POINT_SHARE * rows))
         size = max(size, _LEAST_ROWS)
         # One more whole pass would be a large part of checking a large job with few iterations.
-        affordable = spec.max_iter is None or rows * spec.k * columns <= MOMENT_CELLS
-        return cls(spec, rows, size, spec.check == "exact" and affordable and size < rows)
+        quick = rows * spec.k * columns <= MOMENT_CELLS
+        affordable = quick or spec.max_iter is None
+        return cls(spec, rows, size, spec.check == "exact" and affordable and size < rows, quick)
+
+    def whole_last_pass(self, ending: PassCounter) -> bool:
+        """Whether it is tested on every row. A stop near the end leaves few for a sample to see."""
+        return self.spec.check == "exact" or (ending.converged and self.quick_pass)
 
     def draw(
         self, rng: np.random.Generator, begin: int, end: int, share: float, passes: int

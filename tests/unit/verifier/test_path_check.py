@@ -214,3 +214,11 @@ def test_a_skipped_shard_is_caught_as_often_as_the_receipt_states():
         not run_job(rows, {"bad": "skip-shard"}, draw=draw, **job).accepted for draw in range(40)
     ]
     assert np.mean(caught) >= stated["alpha"]
+
+
+@SHARDS
+def test_steps_catches_a_stop_just_short_of_convergence(shards):
+    rows, job = cloud(20_000), {"check": "steps", **SMALL_SAMPLE}
+    stop = run_job(rows, {"good": handle_honestly}, 3, **job).summary["iterations"] - 2
+    cheat = f"stop-early:iterations={stop},after=update"
+    assert not run_job(rows, {"bad": cheat}, 3, shards=shards, **job).accepted
