@@ -111,7 +111,7 @@ def test_one_far_row_does_not_widen_the_tolerance_of_the_others(way):
     rows = np.vstack([np.random.default_rng(2).normal(size=(5000, 2)), [1e12, 0]])
     full = lloyd.fit(rows, rows[:8])
     assert wrong_rows(rows, full.labels, 8, method=way) == []
-    for stop in 2, full.iterations - 2:
+    for stop in 1, full.iterations - 3:  # A capped run ends with one more assignment.
         assert wrong_rows(rows, lloyd.fit(rows, rows[:8], max_iter=stop).labels, 8, method=way)
 
 
@@ -153,6 +153,7 @@ def test_first_step_inertia_is_that_of_one_lloyd_iteration():
     random = np.random.default_rng(4)
     rows, weights = random.normal(size=(900, 4)), random.integers(0, 3, 900)
     step = lloyd.fit(rows, rows[:9], weights=weights, max_iter=1)
-    expected = weights @ ((rows - step.centers[step.labels]) ** 2).sum(axis=1)
-    assert inertia(rows, step.labels, step.centers, weights) == pytest.approx(expected)
+    labels = lloyd.assign(rows, rows[:9])
+    expected = weights @ ((rows - step.centers[labels]) ** 2).sum(axis=1)
+    assert inertia(rows, labels, step.centers, weights) == pytest.approx(expected)
     assert first_step_inertia(rows, rows[:9], weights) == pytest.approx(expected)
