@@ -20,6 +20,7 @@ lint: .venv/.dev
 
 test: install lint
 	@infra/install-chromium.sh
+	@infra/install-minio.sh .venv
 	$(BIN)/pytest $(ARGS)
 
 FUZZ_TARGETS ?= wire receipts settings text

@@ -13,6 +13,6 @@ present && exit
 echo "Installing Redis."
 "$here/system-package.sh" redis-server redis redis && present && exit
 "$python" -m pip install --quiet --constraint "$here/../constraints.txt" py-rattler &&
-    "$python" "$here/redis_from_conda_forge.py" "$1/redis" && present && exit
+    "$python" "$here/from_conda_forge.py" "redis-server>=7" "$1/redis" && present && exit
 echo "Redis 7 or later could not be installed. Put redis-server on the PATH." >&2
 exit 1
