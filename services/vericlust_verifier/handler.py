@@ -10,6 +10,7 @@ from vericlust_common.protocol.findings import Finding
 from vericlust_common.protocol.messages import TaskMessage
 from vericlust_common.protocol.payloads import Payload
 from vericlust_common.protocol.verdicts import Verdict
+from vericlust_common.runtime.task_blobs import rehash_cached
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,6 +27,8 @@ class Verifier:
             finding, output = check(claim, CheckContext(secret, context.threads))
         except MalformedError as error:
             finding, output = CheckOutput(Finding.malformed(error))
+        if not finding.accepted:
+            rehash_cached(claim)  # A disk can change a file and leave its times as they were.
         verdict = Verdict(
             job=message.job,
             kind=message.kind,

@@ -1,11 +1,13 @@
 """Runs tasks inside one slot's process, one at a time, and sends their heartbeats."""
 
 import os
+import signal
 import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
+from pathlib import Path
 from pkgutil import resolve_name
 
 from redis import RedisError
@@ -24,7 +26,9 @@ from vericlust_common.protocol.payloads import Payload
 from vericlust_common.runtime.handlers import Handler, run_task
 from vericlust_common.runtime.lease_store import LeaseEndedError, LeaseStore
 from vericlust_common.runtime.outbox import Outbox, patiently
-from vericlust_common.runtime.settings import RuntimeSettings
+from vericlust_common.runtime.settings import DRAIN_SIGNAL, RuntimeSettings
+from vericlust_common.runtime.task_blobs import DamagedCacheError, TaskBlobs
+from vericlust_common.storage.cache import BlobCache
 
 WITHDRAWN_STATUS = 75
 """The exit status of a process that ends itself because its task was withdrawn."""
@@ -47,6 +51,7 @@ class Runner:
         self._handler: Handler = resolve_name(settings.handler)(
             settings.credential, **settings.handler_options
         )
+        self._cache = BlobCache(Path(settings.cache.folder), settings.cache.limit)
         self._heartbeats = count()
         self._running: _Running | None = None
         threading.Thread(target=self._send_heartbeats, daemon=True).start()
@@ -71,23 +76,33 @@ class Runner:
             text = f"{type(error).__name__}: {error}"[:MAX_FAILURE_CHARACTERS]
             self._running = None
             self._push(TaskFailure(lease=message.lease, worker=self._settings.name, error=text))
+            if isinstance(error, DamagedCacheError):
+                # The handler may have kept what it computed from the damaged blob.
+                os._exit(WITHDRAWN_STATUS)
         finally:
             self._running = None
 
     def _run(self, message: TaskMessage) -> None:
         name = self._settings.name
         store = LeaseStore(self._outbox, message.lease, name)
+        blobs = TaskBlobs(message, self._cache, store.get)
 
         def send(result: TaskResult, payload: Payload) -> None:
+            blobs.require_intact()
             store.save(payload)
             if result.final:
                 # The owner closes the lease when it has the result, and that is no call to stop.
                 self._running = None
             self._push(result)
 
-        task = store.load(message.payload)
         run_task(
-            self._handler, message, task, worker=name, threads=self._settings.threads, send=send
+            self._handler,
+            message,
+            blobs.payload(),
+            worker=name,
+            threads=self._settings.threads,
+            send=send,
+            draining=lambda: DRAIN_SIGNAL in signal.sigpending(),
         )
 
     @patiently

@@ -20,11 +20,13 @@ from vericlust_common.protocol.messages import (
     TaskFailure,
     WorkerLeaving,
 )
+from vericlust_common.runtime.cache_folder import CacheFolder
 from vericlust_common.runtime.celery_adapter.consumer import Consumer
 from vericlust_common.runtime.outbox import Outbox
-from vericlust_common.runtime.settings import STOP_SIGNALS, Capacity, RuntimeSettings
+from vericlust_common.runtime.settings import DRAIN_SIGNAL, STOP_SIGNALS, Capacity, RuntimeSettings
 
 _PRESENCE_SECONDS = 1.0
+_SWEEP_SECONDS = 1.0
 _LOOK_SECONDS = 2.0
 _FIRST_CONTACT_SECONDS = 0.2
 
@@ -39,6 +41,7 @@ class Runtime:
         self._capacity = capacity
         self._health_file = HealthFile(health_file)
         self._outbox = Outbox(settings.credential)
+        self._cache = CacheFolder(settings.cache)
         self._draining = threading.Event()
         self._out_of_time = threading.Event()
         self._problem = ""
@@ -57,6 +60,7 @@ class Runtime:
         while not self._reach_redis(self._outbox.redis.ping):
             if self._draining.wait(_FIRST_CONTACT_SECONDS):
                 return
+        threading.Thread(target=self._sweep_cache, daemon=True).start()
         self._consumer.run()
         self._leave()
         if not self._draining.is_set():
@@ -72,6 +76,12 @@ class Runtime:
             if self._reach_redis(lambda: self._outbox.push_if_heard(presence)):
                 self._health_file.touch()
             self._draining.wait(_PRESENCE_SECONDS)
+
+    def _sweep_cache(self) -> None:
+        self._cache.remove_abandoned()
+        while not self._draining.wait(_SWEEP_SECONDS):
+            with suppress(RedisError):
+                self._cache.sweep(self._outbox.redis)
 
     def _on_process_lost(self, lease: str, cause: str) -> None:
         """Report a task that killed its process. While draining, `_leave` hands it back instead."""
@@ -95,6 +105,7 @@ class Runtime:
 
     def _drain_when_told(self) -> None:
         self._draining.wait()
+        self._consumer.signal_slots(DRAIN_SIGNAL)
         logs.info("station.draining", grace_seconds=self._capacity.grace_seconds)
         with suppress(RedisError):
             self._outbox.push(self._presence(slots=0))
@@ -114,4 +125,5 @@ class Runtime:
         """Tell the owner, which then takes back every unfinished task."""
         with suppress(RedisError):
             self._outbox.push(WorkerLeaving(worker=self._settings.name))
+        self._cache.close()
         logs.info("station.stopped")

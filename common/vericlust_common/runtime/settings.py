@@ -13,9 +13,12 @@ import msgspec
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.credentials import Credential
 from vericlust_common.protocol.messages import checked_name
+from vericlust_common.runtime.cache_folder import CacheSettings
 from vericlust_common.runtime.handlers import Handler
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+DRAIN_SIGNAL = signal.SIGUSR2
+"""Tells a slot that its service is stopping. Slots block it, so it stays pending for good."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +42,7 @@ class RuntimeSettings(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     kinds: frozenset[str]
     threads: int
+    cache: CacheSettings
     handler: str
     """`module:function`, called with the credential and `handler_options` to make a Handler."""
     handler_options: dict[str, Any]
@@ -51,6 +55,7 @@ class RuntimeSettings(msgspec.Struct, frozen=True, kw_only=True):
         kinds: frozenset[str],
         make_handler: Callable[..., Handler],
         threads: int,
+        cache: CacheSettings | None = None,
         **options: Any,
     ) -> Self:
         """Raises InputError for an unusable name."""
@@ -60,6 +65,7 @@ class RuntimeSettings(msgspec.Struct, frozen=True, kw_only=True):
             name=checked_name(name or f"{host}-{os.getpid()}"),
             kinds=kinds,
             threads=threads,
+            cache=cache or CacheSettings.choose(credential),
             handler=f"{make_handler.__module__}:{make_handler.__name__}",
             handler_options=options,
         )

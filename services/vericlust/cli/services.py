@@ -14,6 +14,7 @@ from vericlust_common.errors import InputError
 from vericlust_common.kinds import all_kinds
 from vericlust_common.machine import usable_cores
 from vericlust_common.protocol.credentials import Credential, OwnerCredential
+from vericlust_common.runtime.cache_folder import CacheSettings
 from vericlust_common.runtime.handlers import Handler
 from vericlust_common.runtime.settings import Capacity, RuntimeSettings
 
@@ -43,6 +44,13 @@ class _RuntimeOptions:
         float,
         option("After SIGTERM, hand running jobs back after so long.", min=0, metavar="SECONDS"),
     ] = 25  # Within the 30 s that Kubernetes and the shortest spot notices allow.
+    cache: Annotated[
+        Path | None,
+        option("Keep shards here, also over a restart; by default, until it stops.", metavar="DIR"),
+    ] = None
+    cache_size: Annotated[
+        str | None, option("Such as 20GB; by default, half of the free disk.", metavar="SIZE")
+    ] = None
     health_file: HealthFile = None
 
     def serve(
@@ -54,8 +62,9 @@ class _RuntimeOptions:
     ) -> None:
         from vericlust_common.runtime.service import Runtime
 
+        cache = CacheSettings.choose(credential, self.cache, self.cache_size)
         settings = RuntimeSettings.of(
-            credential, self.name, kinds, make_handler, threads=self.threads, **options
+            credential, self.name, kinds, make_handler, self.threads, cache, **options
         )
         slots = self.slots or max(1, usable_cores() // self.threads)
         capacity = Capacity(slots=slots, min_slots=self.min_slots, grace_seconds=self.grace)

@@ -29,6 +29,7 @@ def rules(party: Party) -> list[str]:
             *everyone,
             f"(~{keyspace.queue(login)} ~{keyspace.queue(login, '*')} +brpop)",
             f"(%R~{keyspace.leases(login)} +sismember)",
+            f"(%R~{keyspace.LIVE_SCOPES} +smismember)",
             f"(~{inbound} +blpop)",
         ]
     return [

@@ -91,7 +91,7 @@ class RedisSupervisor:
             self._claim.release()
 
     def _take_over(self, first_start: bool) -> None:
-        keys = {keyspace.EVENTS: "stream", keyspace.OWNER_WAKE: "list"}
+        keys = {keyspace.EVENTS: "stream", keyspace.OWNER_WAKE: "list", keyspace.LIVE_SCOPES: "set"}
         for entry in self._parties:
             keys |= logins.lasting_keys(entry.party)
         self.memory = measure_memory(self._redis)

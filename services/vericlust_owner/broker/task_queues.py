@@ -12,6 +12,7 @@ from vericlust_common.protocol.channels import SignedChannel
 from vericlust_common.protocol.messages import TaskMessage
 from vericlust_common.runtime.celery_adapter.entries import queue_entry
 from vericlust_owner.broker.blob_server import Download
+from vericlust_owner.broker.cache_scopes import CacheScopes
 from vericlust_owner.broker.rate_limit import LeaseAllowances
 from vericlust_owner.broker.result_buffer import ResultBuffer
 from vericlust_owner.scheduling.decisions import CloseLease, SendTask
@@ -36,10 +37,15 @@ class TaskQueues:
     """The executor's transport in a deployment. It collects changes for the next round trip."""
 
     def __init__(
-        self, redis: Redis, channels: Mapping[str, SignedChannel], lease_seconds: float
+        self,
+        redis: Redis,
+        channels: Mapping[str, SignedChannel],
+        lease_seconds: float,
+        scopes: CacheScopes,
     ) -> None:
         self._redis = redis
         self._channels = channels
+        self._scopes = scopes
         self._heartbeat_seconds = lease_seconds / 4
         self.allowances = LeaseAllowances()
         self._open: dict[str, SentTask] = {}
@@ -58,6 +64,7 @@ class TaskQueues:
             kind=task.kind,
             payload=task.payload.wire,
             heartbeat_seconds=self._heartbeat_seconds,
+            cached=self._scopes.of(task),
         )
         self._open[task.lease] = self._to_send[task.lease] = SentTask(
             task.job,
@@ -98,6 +105,7 @@ class TaskQueues:
         A task whose push got no reply is not pushed again, since two workers might then share its
         lease. If it never arrived, the lease runs out, and the outage excuses that.
         """
+        self._scopes.add_changes(pipeline)
         for closing, sent in self._to_close:
             pipeline.srem(keyspace.leases(sent.login), closing.lease)
             if closing.unclaimed:

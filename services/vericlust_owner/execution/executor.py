@@ -229,7 +229,7 @@ class TaskExecutor:
                 self.files.of_checkpoint(job, step.state.wire).save(step.state)
             case Send(payloads) | Check(payloads):
                 for payload in payloads:
-                    _require_fit(payload.wire)
+                    _require_fit(payload.wire, [*payload.blobs.keys() & step.cached_blobs])
         return stimuli.StepPlanned(job, step)
 
     def _run(self, work: _Work, action: Callable[[], Stimulus]) -> None:
@@ -256,9 +256,9 @@ def _failed(job: str, error: Exception) -> stimuli.JobStopped:
     return stimuli.JobStopped(job, JobState.FAILED, _reason(job, error))
 
 
-def _require_fit(payload: WirePayload) -> None:
+def _require_fit(payload: WirePayload, cached: list[str]) -> None:
     """The transport must not raise, and a claim may repeat what several results held."""
-    if (size := len(msgspec.msgpack.encode(payload))) > MAX_MESSAGE_BYTES - _ENVELOPE_BYTES:
+    if (size := len(msgspec.msgpack.encode([payload, cached]))) > MAX_MESSAGE_BYTES - _ENVELOPE_BYTES:
         raise UnfinishedError(f"a task's description of {size:,} bytes does not fit in a message")
 
 

@@ -1,6 +1,6 @@
 """Everything that the scheduler can tell the owner to do. An `Event` is one to be recorded."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from vericlust_common.errors import Parts
@@ -60,6 +60,7 @@ class SendTask:
     payload: Payload
     result_bytes: int | None
     """None for a verifier, which is trusted with the size."""
+    cached_blobs: Collection[str] = ()
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,7 @@ def _send(state: State, task: Task, pool: Pool, addressee: str) -> None:
             pool=attempts_pool,
             payload=task.payload,
             result_bytes=None if task.is_check or not run.send else run.send.result_bytes,
+            cached_blobs=task.cached_blobs,
         )
     )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -74,6 +75,7 @@ class Task:
     payload: Payload
     cache_key: str
     is_check: bool = False
+    cached_blobs: Collection[str] = ()
     leases: int = 0
     parts: int = 0
     done: bool = False

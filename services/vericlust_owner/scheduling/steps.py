@@ -24,7 +24,7 @@ def take_step(state: State, run: Run, step: Step) -> None:
             for lease in state.leases.of(run):
                 lifecycle.close_lease(state, lease)
             run.send, run.outputs, run.loss = step, [], None
-            run.tasks = _tasks(run, step.tasks, step.cache_keys, is_check=False)
+            run.tasks = _tasks(run, step.tasks, step)
             run.unsent = list(run.tasks)
             state.runs_with_unsent[run] = None
             job.phase = Phase.COMPUTING
@@ -35,7 +35,7 @@ def take_step(state: State, run: Run, step: Step) -> None:
             run.check_outputs, run.verdicts = [None] * len(step.claims), []
             run.in_receipt = step.in_receipt
             job.phase = Phase.CHECKING
-            for task in _tasks(run, step.claims, step.cache_keys, is_check=True):
+            for task in _tasks(run, step.claims, step):
                 dispatch.send_check(state, task)
         case Reject():
             # The attempt has ended already if another job caught its pool first.
@@ -117,11 +117,9 @@ def _advance(state: State, run: Run, reply: decisions.Reply) -> None:
     state.decisions.append(decisions.AdvancePlan(run.job.id, reply))
 
 
-def _tasks(
-    run: Run, payloads: Sequence[Payload], cache_keys: Sequence[str], *, is_check: bool
-) -> list[Task]:
-    keys = cache_keys or [""] * len(payloads)
+def _tasks(run: Run, payloads: Sequence[Payload], step: Send | Check) -> list[Task]:
+    keys = step.cache_keys or [""] * len(payloads)
     return [
-        Task(run, index, payload, key, is_check)
+        Task(run, index, payload, key, isinstance(step, Check), step.cached_blobs)
         for index, (payload, key) in enumerate(zip(payloads, keys, strict=True))
     ]

@@ -5,13 +5,13 @@ from typing import Any
 
 from celery.concurrency import asynpool, prefork
 
-from vericlust_common.runtime.settings import STOP_SIGNALS
+from vericlust_common.runtime.settings import DRAIN_SIGNAL, STOP_SIGNALS
 
 
 class _Pool(asynpool.AsynPool):  # type: ignore[misc]
     def _create_worker_process(self, i: int) -> Any:
         """A child inherits blocked signals, so they miss it even while it is starting."""
-        previous = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        previous = signal.pthread_sigmask(signal.SIG_BLOCK, [*STOP_SIGNALS, DRAIN_SIGNAL])
         try:
             return super()._create_worker_process(i)
         finally:

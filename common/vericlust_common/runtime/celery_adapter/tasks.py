@@ -6,6 +6,9 @@ import time
 from functools import cache
 from typing import Any
 
+import billiard.compat
+import billiard.pool
+import psutil
 from celery import current_app, shared_task, signals
 
 from vericlust_common import logs
@@ -15,6 +18,8 @@ from vericlust_common.runtime.runner import Runner
 from vericlust_common.runtime.settings import RuntimeSettings
 
 _PARENT_CHECK_SECONDS = 0.5
+_SMALL_KILOBYTES = 2**19
+"""A process that has never been larger is not worth a closer look after each task."""
 
 
 @cache
@@ -31,7 +36,17 @@ def _run_task(packed: bytes) -> None:
 def _prepare_process(**_: Any) -> None:
     parent = current_app.conf.runtime_pid
     threading.Thread(target=_exit_when_orphaned, args=[parent], daemon=True).start()
+    billiard.pool.mem_rss = _private_kilobytes
     _runner()
+
+
+def _private_kilobytes() -> int:
+    """billiard counts mapped files, and would replace a process after each task on large data."""
+    peak = int(billiard.compat.mem_rss())
+    if peak < _SMALL_KILOBYTES:
+        return peak
+    memory = psutil.Process().memory_info()
+    return int(memory.rss - getattr(memory, "shared", 0)) // 1024
 
 
 def _exit_when_orphaned(parent: int) -> None:

@@ -1,0 +1,92 @@
+"""Tells workers and verifiers which dataset or job a cached blob belongs to, and when that ends."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.records import JobState
+from vericlust_common.shards import named_shards
+from vericlust_owner.ledger import Ledger
+from vericlust_owner.scheduling.decisions import SendTask
+
+_MOST_RESUMED_JOBS = 10_000
+
+
+class _Source(NamedTuple):
+    """The scope of a job's dataset, if it has one, and the hashes of its shards."""
+
+    scope: str
+    shards: frozenset[str]
+
+
+class CacheScopes:
+    """Keeps the set of live scopes in Redis. A job that caches nothing never enters it."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.live: frozenset[str] = frozenset()
+        self._ledger = ledger
+        self._jobs: dict[str, _Source] = {}
+        self._unpublished = False
+
+    def load(self) -> None:
+        """Keep what is cached for the jobs that were running when the last owner stopped."""
+        for entry in self._ledger.page(None, JobState.RUNNING, "", _MOST_RESUMED_JOBS):
+            self._track(entry.submission.job)
+        self.refresh()
+
+    def of(self, task: SendTask) -> dict[str, list[str]]:
+        """The names of the task's large blobs that are to be cached, by their scope."""
+        if not task.cached_blobs:
+            return {}
+        wire, names = task.payload.wire, defaultdict(list)
+        for name in task.cached_blobs:
+            if (ref := wire.blobs.get(name)) and ref.sha256 not in wire.inline:
+                if task.job not in self._jobs:
+                    self._track(task.job)
+                    self._update_live()
+                source = self._jobs[task.job]
+                shared = ref.sha256 in source.shards and source.scope in self.live
+                names[source.scope if shared else _job_scope(task.job)].append(name)
+        return dict(names)
+
+    def refresh(self) -> None:
+        """Drop the scopes of jobs that have ended, and of datasets that were removed."""
+        self._jobs = {
+            job: source
+            for job, source in self._jobs.items()
+            if (entry := self._ledger.job(job)) and not entry.ended
+        }
+        self._update_live()
+
+    def _update_live(self) -> None:
+        datasets = map(_dataset_scope, self._ledger.dataset_ids())
+        live = frozenset([*datasets, *map(_job_scope, self._jobs)])
+        self._unpublished |= live != self.live
+        self.live = live
+
+    def republish(self) -> None:
+        """Redis may have lost the set."""
+        self._unpublished = True
+
+    def add_changes(self, pipeline: Any) -> None:
+        """Call it before tasks are queued, so that no worker sees a scope that the set lacks."""
+        if self._unpublished:
+            self._unpublished = False
+            pipeline.unlink(keyspace.LIVE_SCOPES)
+            pipeline.sadd(keyspace.LIVE_SCOPES, keyspace.SCOPES_COMPLETE, *self.live)
+
+    def _track(self, job: str) -> None:
+        self._jobs[job] = _Source("", frozenset())
+        entry = self._ledger.job(job)
+        if entry and not entry.ended and (dataset := self._ledger.inputs(job).dataset):
+            shards = named_shards(entry.submission.request.blobs).values()
+            hashes = frozenset(ref.sha256 for ref in shards)
+            self._jobs[job] = _Source(_dataset_scope(dataset), hashes)
+
+
+def _job_scope(job: str) -> str:
+    return f"job-{job}"
+
+
+def _dataset_scope(dataset: str) -> str:
+    return f"dataset-{dataset}"
