@@ -47,6 +47,13 @@ services:
     <<: *service
     command: [vericlust, owner, /run/secrets/owner.toml, --state, /var/lib/vericlust/state,
               --health-file, /tmp/healthy]
+    environment:
+      VERICLUST_REDIS: redis://redis:${VERICLUST_PORT}
+      # These are used only after `init --store`.
+      AWS_ENDPOINT_URL: ${AWS_ENDPOINT_URL:-http://store:9000}
+      AWS_REGION: ${AWS_REGION:-us-east-1}
+      AWS_ACCESS_KEY_ID: "${AWS_ACCESS_KEY_ID:-}"
+      AWS_SECRET_ACCESS_KEY: "${AWS_SECRET_ACCESS_KEY:-}"
     secrets: [owner.toml, settings.toml]
     volumes: ["ledger:/var/lib/vericlust", "owner-kernels:/var/cache/vericlust"]
     networks: [trusted]
@@ -54,25 +61,55 @@ services:
   verifier:
     <<: *service
     command: [vericlust, verifier, /run/secrets/verifier.toml, --slots, "1",
-              --health-file, /tmp/healthy]
+              --cache, /var/cache/shards, --health-file, /tmp/healthy]
     secrets: [verifier.toml]
-    volumes: ["verifier-kernels:/var/cache/vericlust"]
+    volumes: ["verifier-kernels:/var/cache/vericlust", "verifier-shards:/var/cache/shards"]
     networks: [trusted]
 
   # Compiled kernels are code, so no pool shares their cache with anyone else.
   worker-a:
     <<: *service
-    command: [vericlust, worker, /run/secrets/a.toml, --slots, "1", --health-file, /tmp/healthy]
+    command: [vericlust, worker, /run/secrets/a.toml, --slots, "1",
+              --cache, /var/cache/shards, --health-file, /tmp/healthy]
     secrets: [a.toml]
-    volumes: ["a-kernels:/var/cache/vericlust"]
+    volumes: ["a-kernels:/var/cache/vericlust", "a-shards:/var/cache/shards"]
     networks: [pool-a]
 
   worker-b:
     <<: *service
-    command: [vericlust, worker, /run/secrets/b.toml, --slots, "1", --health-file, /tmp/healthy]
+    command: [vericlust, worker, /run/secrets/b.toml, --slots, "1",
+              --cache, /var/cache/shards, --health-file, /tmp/healthy]
     secrets: [b.toml]
-    volumes: ["b-kernels:/var/cache/vericlust"]
+    volumes: ["b-kernels:/var/cache/vericlust", "b-shards:/var/cache/shards"]
     networks: [pool-b]
+
+  # An S3 server with the bucket `vericlust`, for `init --store s3://vericlust`.
+  store:
+    <<: *service
+    profiles: [store]
+    image: vericlust-store
+    build: {context: ., dockerfile: infra/Dockerfile, target: store}
+    # Without keys, MinIO would accept its well-known default ones.
+    command:
+      - sh
+      - -c
+      - >-
+        : "$${MINIO_ROOT_USER:?set AWS_ACCESS_KEY_ID}" "$${MINIO_ROOT_PASSWORD:?set AWS_SECRET_ACCESS_KEY}" &&
+        mkdir -p /var/lib/minio/data/vericlust &&
+        exec minio server --quiet --certs-dir /tmp/certs
+        --address "${VERICLUST_BIND:-0.0.0.0}:${VERICLUST_STORE_PORT:-9000}" /var/lib/minio/data
+    environment:
+      MINIO_ROOT_USER: "${AWS_ACCESS_KEY_ID:-}"
+      MINIO_ROOT_PASSWORD: "${AWS_SECRET_ACCESS_KEY:-}"
+      MINIO_UPDATE: "off"
+      MINIO_BROWSER: "off"
+      HOME: /tmp/
+    depends_on: {}
+    volumes: ["objects:/var/lib/minio"]
+    networks: [trusted, pool-a, pool-b]
+    healthcheck:
+      test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/${VERICLUST_STORE_PORT:-9000}"]
+      interval: 2s
 
 secrets:
   owner.toml: {file: "${VERICLUST_DIR}/owner.toml"}
@@ -87,6 +124,10 @@ volumes:
   verifier-kernels:
   a-kernels:
   b-kernels:
+  verifier-shards:
+  a-shards:
+  b-shards:
+  objects:
 
 networks:
   trusted:

@@ -7,6 +7,7 @@ import msgspec
 
 from vericlust_common.kinds import all_kinds
 from vericlust_common.protocol.credentials import read_toml
+from vericlust_common.storage.objects import parse_address
 from vericlust_owner.scheduling import Policy
 
 _Seconds = Annotated[float, msgspec.Meta(gt=0, le=10**8)]
@@ -30,6 +31,12 @@ class OwnerSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     """Each encrypted attempt has a process on the owner, of some hundred megabytes."""
     max_queued: _Count = 1_000_000
     stream_length: _Count = 10_000
+    store: str = ""
+    """`s3://BUCKET/PREFIX`, if cached blobs are to travel through an object store."""
+
+    def __post_init__(self) -> None:
+        if self.store:
+            parse_address(self.store)
 
     @classmethod
     def load(cls, path: Path) -> "OwnerSettings":

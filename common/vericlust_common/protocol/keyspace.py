@@ -3,6 +3,7 @@
 A pool or a verifier can write one key only, its outbox, so it never gets to name a key.
 """
 
+import hashlib
 import os
 from typing import Literal
 
@@ -24,6 +25,11 @@ VERIFIER = "verifier"
 
 def new_id() -> str:
     return os.urandom(8).hex()
+
+
+def deployment_id(owner_public_key: bytes) -> str:
+    """Keeps deployments apart in a folder or a bucket that they share."""
+    return hashlib.sha256(owner_public_key).hexdigest()[:16]
 
 
 def login(role: Role, name: str) -> str:

@@ -1,7 +1,6 @@
 """A service's cache folder: where it lies, how large it may grow, and what is deleted from it."""
 
 import fcntl
-import hashlib
 import os
 import re
 import shutil
@@ -43,7 +42,7 @@ class CacheSettings(msgspec.Struct, frozen=True):
             folder, room = temporary / f"{_TEMPORARY}{keyspace.new_id()}", _free(temporary)
         else:
             # Only services of one login share blobs, since they may see and must delete the same.
-            deployment = hashlib.sha256(credential.keys.owner).hexdigest()[:12]
+            deployment = keyspace.deployment_id(credential.keys.owner)
             name = f"{credential.login.replace(':', '-')}-{deployment}"
             folder = parent.expanduser().absolute() / name
             try:

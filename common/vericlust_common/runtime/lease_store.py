@@ -1,13 +1,14 @@
 """The large blobs of one task: fetched from the owner on demand, and sent back in chunks."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from vericlust_common.errors import MalformedError, UnfinishedError
 from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.channels import ChunkCipher
-from vericlust_common.protocol.messages import BlobRequest
+from vericlust_common.protocol.messages import BlobLocation, BlobRequest
 from vericlust_common.protocol.payloads import Blob, BlobRef, Chunk, StreamedBlob
 from vericlust_common.protocol.result_chunks import ChunkAddress, pack_chunk
 from vericlust_common.runtime.outbox import Outbox, patiently
@@ -31,6 +32,8 @@ class LeaseStore(BlobStore):
         self._worker = worker
         self._source: str | None = None
         """The list that the owner is pushing the wanted blob's chunks to."""
+        self.lost_objects: set[str] = set()
+        """The hashes of the blobs that the object store has lost, of which the owner is told."""
 
     def put(self, blob: Blob) -> None:
         """Raises LeaseEndedError. Chunks that nobody awaits would count as a flood."""
@@ -42,6 +45,32 @@ class LeaseStore(BlobStore):
         """Reading the blob raises TransitError. Read one at a time."""
         mismatch = TransitError("an array does not match its hash")
         return StreamedBlob(ref, partial(self._download, ref), mismatch)
+
+    @patiently
+    def locate(self, ref: BlobRef) -> str:
+        """A signed URL for the blob, or nothing if it is to be fetched through Redis."""
+        while True:
+            request = self._request(ref, wants_url=True)
+            source = keyspace.inbound(self._outbox.channel.login, request)
+            popped: Any = self._outbox.redis.blpop([source], _SILENCE_SECONDS)
+            if popped:
+                with suppress(MalformedError):
+                    location: BlobLocation = self._outbox.channel.unpack(popped[1], BlobLocation)
+                    return location.url if location.request == request else ""
+                return ""
+
+    def _request(self, ref: BlobRef, first_chunk: int = 0, *, wants_url: bool = False) -> str:
+        request = BlobRequest(
+            lease=self._lease,
+            worker=self._worker,
+            id=keyspace.new_id(),
+            sha256=ref.sha256,
+            first_chunk=first_chunk,
+            wants_url=wants_url,
+            object_lost=ref.sha256 in self.lost_objects,
+        )
+        self._outbox.push_if_heard(request)
+        return request.id
 
     @patiently
     def _push(self, entry: bytes) -> None:
@@ -66,15 +95,7 @@ class LeaseStore(BlobStore):
         """The next chunk. After a silence or an error, the next call asks again from here on."""
         source, self._source = self._source, None
         if source is None:
-            request = BlobRequest(
-                lease=self._lease,
-                worker=self._worker,
-                id=keyspace.new_id(),
-                sha256=ref.sha256,
-                first_chunk=position,
-            )
-            self._outbox.push_if_heard(request)
-            source = keyspace.inbound(self._outbox.channel.login, request.id)
+            source = keyspace.inbound(self._outbox.channel.login, self._request(ref, position))
         popped: Any = self._outbox.redis.blpop([source], _SILENCE_SECONDS)
         if popped is None:
             return None

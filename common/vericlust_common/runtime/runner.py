@@ -27,6 +27,7 @@ from vericlust_common.runtime.handlers import Handler, run_task
 from vericlust_common.runtime.lease_store import LeaseEndedError, LeaseStore
 from vericlust_common.runtime.outbox import Outbox, patiently
 from vericlust_common.runtime.settings import DRAIN_SIGNAL, RuntimeSettings
+from vericlust_common.runtime.store_downloads import StoreDownloads
 from vericlust_common.runtime.task_blobs import DamagedCacheError, TaskBlobs
 from vericlust_common.storage.cache import BlobCache
 
@@ -52,6 +53,7 @@ class Runner:
             settings.credential, **settings.handler_options
         )
         self._cache = BlobCache(Path(settings.cache.folder), settings.cache.limit)
+        self._object_store = StoreDownloads()
         self._heartbeats = count()
         self._running: _Running | None = None
         threading.Thread(target=self._send_heartbeats, daemon=True).start()
@@ -85,7 +87,7 @@ class Runner:
     def _run(self, message: TaskMessage) -> None:
         name = self._settings.name
         store = LeaseStore(self._outbox, message.lease, name)
-        blobs = TaskBlobs(message, self._cache, store.get)
+        blobs = TaskBlobs(message, self._cache, store, self._object_store)
 
         def send(result: TaskResult, payload: Payload) -> None:
             blobs.require_intact()

@@ -2,7 +2,6 @@
 
 import tempfile
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +9,8 @@ from vericlust_common import logs
 from vericlust_common.errors import UnfinishedError
 from vericlust_common.protocol.messages import TaskMessage
 from vericlust_common.protocol.payloads import Array, Blob, BlobRef, Payload
+from vericlust_common.runtime.lease_store import LeaseStore
+from vericlust_common.runtime.store_downloads import StoreDownloads
 from vericlust_common.storage.cache import BlobCache, CachedFile, spare_disk
 from vericlust_common.storage.mapping import map_file
 
@@ -25,12 +26,12 @@ class TaskBlobs:
     """Finds a task's blobs in the cache, or downloads them."""
 
     def __init__(
-        self, message: TaskMessage, cache: BlobCache, source: Callable[[BlobRef], Blob]
+        self, message: TaskMessage, cache: BlobCache, lease: LeaseStore, store: StoreDownloads
     ) -> None:
-        """`source` gives a blob that is downloaded whenever it is read."""
         self._message = message
         self._cache = cache
-        self._source = source
+        self._lease = lease
+        self._store = store
         refs = message.payload.blobs
         self._scopes = {
             refs[name].sha256: scope for scope, names in message.cached.items() for name in names
@@ -47,7 +48,7 @@ class TaskBlobs:
     def read(self, ref: BlobRef) -> Array:
         with self._lock:
             if ref.sha256 not in self._contents:
-                self._contents[ref.sha256] = self._fetch(self._source(ref))
+                self._contents[ref.sha256] = self._fetch(ref)
             return ref.array(self._contents[ref.sha256])
 
     def require_intact(self, *, afresh: bool = False) -> None:
@@ -56,7 +57,12 @@ class TaskBlobs:
         if damaged:
             raise DamagedCacheError(f"the cached array {damaged[0].ref.sha256[:12]} was damaged")
 
-    def _fetch(self, source: Blob) -> Array:
+    def _fetch(self, ref: BlobRef) -> Array:
+        if self._message.has_store and ref.sha256 in self._scopes:
+            return self._store.fetch(self._lease, ref, self._keep)
+        return self._keep(self._lease.get(ref))
+
+    def _keep(self, source: Blob) -> Array:
         size = source.ref.size
         if not size:
             return Blob(b"").read()

@@ -13,6 +13,7 @@ from vericlust.deployment.stack import Stack, ending_on_signals
 from vericlust.wording import listed
 from vericlust_common.errors import InputError
 from vericlust_common.machine import usable_cores
+from vericlust_owner.settings import OwnerSettings
 
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="The deployment's folder.")]
 _WATCH_SECONDS = 1.0
@@ -31,10 +32,21 @@ def init(
     redis_memory: Annotated[
         int, option("The most that Redis may use.", min=32, metavar="MB")
     ] = Blueprint.redis_megabytes,
+    store: Annotated[
+        str | None,
+        option("Send shards through this object store, not Redis.", metavar="s3://BUCKET/PREFIX"),
+    ] = None,
 ) -> None:
     """Make the keys, logins and settings of a deployment."""
     names = [name.strip() for name in pools.split(",") if name.strip()]
-    blueprint = Blueprint(pools=names, host=host, port=port, tls=tls, redis_megabytes=redis_memory)
+    blueprint = Blueprint(
+        pools=names,
+        host=host,
+        port=port,
+        tls=tls,
+        redis_megabytes=redis_memory,
+        settings=OwnerSettings(store=store or ""),
+    )
     create_deployment(directory, blueprint)
     typer.echo(f"Made {directory}, with the pools {listed(names)}. Next: vericlust up {directory}")
 

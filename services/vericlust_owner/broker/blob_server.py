@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 from redis import Redis, RedisError
@@ -14,10 +14,11 @@ from vericlust_common import logs
 from vericlust_common.errors import MalformedError
 from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.channels import ChunkCipher, SignedChannel
-from vericlust_common.protocol.messages import BlobRequest
+from vericlust_common.protocol.messages import BlobLocation, BlobRequest
 from vericlust_common.protocol.payloads import CHUNK_BYTES, Blob
 from vericlust_common.protocol.result_chunks import ChunkAddress
 from vericlust_common.storage import DamagedFileError
+from vericlust_owner.broker.store_mirror import StoreMirror
 
 WINDOW_CHUNKS = 3
 """How many chunks of one download may wait in Redis."""
@@ -32,6 +33,8 @@ class Download:
 
     channel: SignedChannel
     blobs: Mapping[str, Blob]
+    scopes: Mapping[str, str] = field(default_factory=dict)
+    """The scope of each blob that is to be cached, by its hash."""
     wanted: BlobRequest | None = None
     scheduled: bool = False
 
@@ -39,10 +42,16 @@ class Download:
 class BlobServer:
     """Serves each login on threads of its own, so one that never reads holds up only itself."""
 
-    def __init__(self, redis: Redis, on_damage: Callable[[str, DamagedFileError], None]) -> None:
+    def __init__(
+        self,
+        redis: Redis,
+        on_damage: Callable[[str, DamagedFileError], None],
+        mirror: StoreMirror | None = None,
+    ) -> None:
         """`on_damage` gets the lease whose array is damaged on the owner's disk."""
         self._redis = redis
         self._on_damage = on_damage
+        self._mirror = mirror
         self._threads: dict[str, ThreadPoolExecutor] = {}
         self._lock = threading.Lock()
 
@@ -53,6 +62,8 @@ class BlobServer:
         """
         if request.sha256 not in download.blobs:
             raise MalformedError("it asks for an array that its task does not have")
+        if request.object_lost and self._mirror:
+            self._mirror.forget(download.scopes.get(request.sha256, ""), request.sha256)
         login = download.channel.login
         if login not in self._threads:
             downloads = min(_MAX_DOWNLOADS, memory_share // (WINDOW_CHUNKS * CHUNK_BYTES))
@@ -68,7 +79,10 @@ class BlobServer:
         while request := self._next_request(download):
             key = keyspace.inbound(download.channel.login, request.id)
             try:
-                self._push_chunks(download, request, key, cipher)
+                if request.wants_url:
+                    self._push_url(download, request, key)
+                else:
+                    self._push_chunks(download, request, key, cipher)
             except DamagedFileError as error:
                 self._on_damage(request.lease, error)
             except RedisError:
@@ -85,6 +99,18 @@ class BlobServer:
         with self._lock:
             download.scheduled = download.wanted is not None
             return download.wanted
+
+    def _push_url(self, download: Download, request: BlobRequest, key: str) -> None:
+        url, channel = "", download.channel
+        if self._mirror and (scope := download.scopes.get(request.sha256)):
+            # What a sealed channel carries stays out of the store, unless a pool has had it.
+            blob = download.blobs[request.sha256]
+            url = self._mirror.url(scope, blob, upload=not channel.seal_key)
+        pipeline = self._redis.pipeline(transaction=False)
+        pipeline.lpush(key, channel.pack(BlobLocation(request=request.id, url=url)))
+        pipeline.expire(key, _EXPIRY_SECONDS)
+        pipeline.execute()
+        self._wait_until_shorter(download, request, key, 1)
 
     def _push_chunks(
         self, download: Download, request: BlobRequest, key: str, cipher: ChunkCipher

@@ -42,10 +42,12 @@ class TaskQueues:
         channels: Mapping[str, SignedChannel],
         lease_seconds: float,
         scopes: CacheScopes,
+        has_store: bool,
     ) -> None:
         self._redis = redis
         self._channels = channels
         self._scopes = scopes
+        self._has_store = has_store
         self._heartbeat_seconds = lease_seconds / 4
         self.allowances = LeaseAllowances()
         self._open: dict[str, SentTask] = {}
@@ -56,6 +58,8 @@ class TaskQueues:
 
     def send(self, task: SendTask) -> None:
         channel, queue = self._channels[task.login], keyspace.queue(task.login, task.worker)
+        cached, refs = self._scopes.of(task), task.payload.wire.blobs
+        scopes = {refs[name].sha256: scope for scope, names in cached.items() for name in names}
         message = TaskMessage(
             lease=task.lease,
             job=task.job,
@@ -64,18 +68,19 @@ class TaskQueues:
             kind=task.kind,
             payload=task.payload.wire,
             heartbeat_seconds=self._heartbeat_seconds,
-            cached=self._scopes.of(task),
+            cached=cached,
+            has_store=self._has_store,
         )
         self._open[task.lease] = self._to_send[task.lease] = SentTask(
             task.job,
             task.login,
             queue,
             queue_entry(queue, task.lease, channel.pack(message)),
-            Download(channel, task.payload.large_blobs),
+            Download(channel, task.payload.large_blobs, scopes),
             ResultBuffer(task.result_bytes),
         )
         self.allowances.grant(
-            task.login, task.lease, task.result_bytes or 0, len(task.payload.blobs)
+            task.login, task.lease, task.result_bytes or 0, len(refs) + len(scopes)
         )
 
     def close(self, closing: CloseLease) -> None:

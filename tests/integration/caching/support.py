@@ -25,6 +25,11 @@ class SumsJob:
         self.total = int(rows.sum())
         self.hashes = sorted(blob.ref.sha256 for blob in Shards.of(self.payload).blobs.values())
 
+    def on(self, dataset, rows):
+        self.rows, self.dataset, self.total = dataset, dataset.name, int(rows.sum())
+        self.payload = Payload(self.payload.params)
+        return self
+
     def request(self, sharded=True):
         return self.payload
 

@@ -31,7 +31,9 @@ def compose(tmp_path):
         lambda match: variables.get(match[1], match[2]),
         COMPOSE_FILE.read_text(),
     )
-    return yaml.safe_load(text)
+    compose = yaml.safe_load(text)
+    del compose["services"]["store"]  # It starts only with its profile.
+    return compose
 
 
 class Container:

@@ -17,10 +17,12 @@ from vericlust_common.protocol.messages import TaskMessage
 from vericlust_common.protocol.payloads import Blob, Payload, StreamedBlob
 from vericlust_common.runtime import task_blobs
 from vericlust_common.runtime.cache_folder import CacheFolder, CacheSettings, parse_size
+from vericlust_common.runtime.celery_adapter import tasks
 from vericlust_common.runtime.task_blobs import DamagedCacheError, TaskBlobs
 from vericlust_common.storage import TransitError
 from vericlust_common.storage import cache as cache_module
 from vericlust_common.storage.cache import BlobCache, stored_bytes
+from vericlust_common.storage.mapping import map_file
 from vericlust_verifier.handler import Verifier
 
 SIZE = 40_000
@@ -50,7 +52,7 @@ class Owner:
             payload=payload.wire,
             cached={"job-1": list(payload.blobs)} if cached else {},
         )
-        return TaskBlobs(self.message, cache, self.get)
+        return TaskBlobs(self.message, cache, self, store=None)
 
     def read(self, cache, numbers, cached=True):
         payload = self.task(cache, numbers, cached).payload()
@@ -70,9 +72,9 @@ def overwrite(file):
 
 @settings(max_examples=40)
 @given(st.integers(0, 5), st.lists(st.lists(st.integers(0, 6), max_size=7), max_size=8))
-def test_tasks_get_right_arrays_once_each_within_any_limit(tmp_path_factory, room, tasks):
+def test_tasks_get_right_arrays_once_each_within_any_limit(tmp_path_factory, room, wanted):
     owner, cache = Owner(7), BlobCache(tmp_path_factory.mktemp("cache"), room * SIZE)
-    for numbers in tasks:
+    for numbers in wanted:
         before = owner.downloads
         owner.read(cache, numbers)
         assert owner.downloads - before <= len(set(numbers))
@@ -232,3 +234,13 @@ def test_the_temporary_cache_of_a_killed_service_is_deleted_by_the_next(tmp_path
     CacheFolder(running).sweep(redis=None)
     CacheFolder(new).remove_abandoned()
     assert list(map(str, tmp_path.iterdir())) == [running.folder]
+
+
+def test_mapped_files_do_not_count_toward_replacing_a_slot(tmp_path, monkeypatch):
+    monkeypatch.setattr(tasks, "_SMALL_KILOBYTES", 0)
+    before, size = tasks._private_kilobytes(), 128 * 2**20
+    with (tmp_path / "large").open("w+b") as file:
+        file.truncate(size)
+        mapped = map_file(file.fileno(), size)
+    assert not mapped.any()
+    assert tasks._private_kilobytes() - before < size / 1024 / 4
