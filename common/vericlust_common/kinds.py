@@ -67,7 +67,11 @@ def attempt_secret(seal_key: bytes, job: str, attempt: int) -> bytes:
 
 
 class OwnerPart(Protocol):
-    """A kind's module on the owner. Each function raises InputError for an impossible job."""
+    """A kind's module on the owner. Each function raises InputError for an impossible job.
+
+    It may also have `admit_dataset(request, tops)`, which then takes the place of `admit` for a job
+    on a dataset. Those rows are valid, and `tops` has each column's largest magnitude.
+    """
 
     def admit(self, request: Payload) -> Admitted:
         """Validate a request. The client waits for this, so it makes a pass or two at most."""

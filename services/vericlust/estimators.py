@@ -54,6 +54,8 @@ class _CheckedClusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 delattr(self, name)
         else:
             check_is_fitted(self)
+        if isinstance(X, str) and X.startswith("@"):
+            raise InputError(f"an estimator takes rows; for a dataset, use run(Job(spec, {X!r}))")
         require_numeric_columns(X)
         # The owner looks at every value anyway, and names the cell that it refuses.
         rows: Array = validate_data(

@@ -10,17 +10,26 @@ from vericlust.arrays import as_rows
 from vericlust_common.errors import InputError, MalformedError, RejectedError
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.spec import MeanShiftSpec
+from vericlust_common.protocol.messages import checked_name
 from vericlust_common.protocol.payloads import Array, Payload
 from vericlust_common.protocol.receipts import PublicKeys, Receipt
-from vericlust_common.protocol.records import JobOptions
+from vericlust_common.protocol.records import DatasetStatus, JobOptions
+from vericlust_common.shards import MAX_SHARDS, rows_per_shard, shard_name
+
+MAX_WHOLE_BYTES = 128 * 2**20
+"""Larger rows are cut into shards, and a larger upload is staged. Idempotency keys rest on it."""
 
 
 @dataclass(frozen=True)
 class Job:
-    """Rows (an array or a frame; a memory map is streamed) and what to do with them."""
+    """Rows and what to do with them.
+
+    The rows are an array or a frame (a memory map is streamed), or a deployment's dataset: "@NAME",
+    or what `Client` returned for it.
+    """
 
     spec: KMeansSpec | MeanShiftSpec
-    rows: Array
+    rows: Array | str | DatasetStatus
     start: Array | None = None
     weights: Array | None = None
     attachment: Payload | None = None
@@ -30,9 +39,22 @@ class Job:
     def kind(self) -> str:
         return str(self.spec.__struct_config__.tag)
 
-    def request(self) -> Payload:
-        """Raises InputError."""
-        rows = as_rows(self.rows)
+    @property
+    def dataset(self) -> str:
+        """The name of the dataset that has the rows, if one has. Raises InputError."""
+        if isinstance(self.rows, DatasetStatus):
+            return self.rows.name
+        if isinstance(self.rows, str) and self.rows.startswith("@"):
+            return dataset_name(self.rows)
+        return ""
+
+    def request(self, *, sharded: bool = False) -> Payload:
+        """With `sharded`, large rows for k-means are cut into shards. Raises InputError."""
+        rows: dict[str, Array] = {}
+        if not self.dataset:
+            rows = {"rows": as_rows(self.rows)}
+            if sharded and self.kind == "kmeans" and rows["rows"].nbytes > MAX_WHOLE_BYTES:
+                rows = cut_into_shards(rows["rows"])
         start = None if self.start is None else np.asarray(as_rows(self.start), np.float64)
         weights = None if self.weights is None else np.array(self.weights, np.float64, ndmin=1)
         # numpy's scalars are what users often have at hand, and msgpack does not know them.
@@ -40,7 +62,24 @@ class Job:
         for name, value in params.items():
             if isinstance(value, int) and abs(value) >= 2**63:
                 raise InputError(f"{name} is too large: {value}")
-        return Payload.of(params, rows=rows, start=start, weights=weights)
+        return Payload.of(params, **rows, start=start, weights=weights)
+
+
+def dataset_name(name: str) -> str:
+    """The name without its "@". Raises InputError."""
+    return checked_name(name.removeprefix("@"))
+
+
+def cut_into_shards(rows: Array) -> dict[str, Array]:
+    """Views of the rows. Only their shape and type decide the cuts. Raises InputError."""
+    step = rows_per_shard(max(1, rows.shape[1]), rows.itemsize)
+    begins = range(0, max(1, len(rows)), step)
+    if len(begins) > MAX_SHARDS:
+        limit = MAX_SHARDS * rows[:step].nbytes
+        raise InputError(
+            f"the data has {rows.nbytes / 1e9:,.1f} GB, and the limit is {limit / 1e9:,.1f} GB"
+        )
+    return {shard_name(at, len(begins)): rows[row : row + step] for at, row in enumerate(begins)}
 
 
 def _plain_number(value: object) -> object:

@@ -7,6 +7,7 @@ from pathlib import Path
 from vericlust.arrays import as_rows
 from vericlust.jobs import Job, Outcome, checked_options
 from vericlust_common.child_process import ChildProcess, Pipe
+from vericlust_common.errors import Advice, InputError
 from vericlust_common.kinds import find_kind
 from vericlust_common.protocol.events import Event
 from vericlust_common.protocol.records import JobOptions
@@ -35,9 +36,13 @@ def run(
 
         with Client(deployment) as client:
             return client.result(client.submit(job, options, on_event), on_event=on_event)
+    if job.dataset:
+        raise InputError(
+            f"@{job.dataset} is a dataset, so the job needs its ", Advice("deployment")
+        )
     if return_memory and find_kind(job.kind).isolated:
-        job = replace(job, rows=as_rows(job.rows))
-        if job.rows.nbytes <= _MOST_COPIED_BYTES:
+        job = replace(job, rows=(rows := as_rows(job.rows)))
+        if rows.nbytes <= _MOST_COPIED_BYTES:
             return _run_in_child(job, checked_options(options), threads, on_event)
     return _run_here(job, options, threads, on_event)
 

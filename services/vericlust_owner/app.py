@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from redis import RedisError
@@ -21,13 +22,16 @@ from vericlust_common.protocol.events import JOB_ENDINGS, Event
 from vericlust_common.protocol.messages import Request
 from vericlust_common.protocol.records import JobState, PoolState
 from vericlust_common.storage import DamagedFileError
-from vericlust_owner.api import AdminApi, JobApi, RequestHandler, WatchApi
+from vericlust_common.storage.objects import Bucket
+from vericlust_owner.api import AdminApi, DatasetApi, JobApi, RequestHandler, TransferApi, WatchApi
 from vericlust_owner.broker import logins
 from vericlust_owner.broker.blob_server import BlobServer
+from vericlust_owner.broker.cache_scopes import CacheScopes
 from vericlust_owner.broker.claim import OwnerClaim, require_free
 from vericlust_owner.broker.event_stream import EventStream
 from vericlust_owner.broker.responses import Responses
 from vericlust_owner.broker.router import MessageRouter
+from vericlust_owner.broker.store_mirror import StoreMirror
 from vericlust_owner.broker.supervisor import RedisSupervisor
 from vericlust_owner.broker.task_queues import TaskQueues
 from vericlust_owner.execution import Recorder, TaskExecutor
@@ -38,7 +42,8 @@ from vericlust_owner.loop import Loop
 from vericlust_owner.metrics import Metrics
 from vericlust_owner.scheduling import Scheduler, stimuli
 from vericlust_owner.settings import OwnerSettings
-from vericlust_owner.state import StateFolder
+from vericlust_owner.staging import Staging
+from vericlust_owner.state import STAGING, StateFolder
 
 _TICK_SECONDS = 0.2
 _SCRUB_SECONDS = 3.0
@@ -48,7 +53,9 @@ class Owner:
     """One thread reads messages, schedules, writes the ledger and responds, in turns."""
 
     def __init__(self, credential: OwnerCredential, settings: OwnerSettings, state: Path) -> None:
-        """Raises InputError if the state folder cannot be used."""
+        """Raises InputError if the state folder or the object store cannot be used."""
+        deployment = keyspace.deployment_id(credential.keys.owner)
+        bucket = Bucket(settings.store, deployment) if settings.store else None
         self.metrics = Metrics()
         self._credential, self._settings = credential, settings
         self._state = StateFolder(state)
@@ -56,6 +63,7 @@ class Owner:
         self._redis = redis = credential.connect()
         self._loop = loop = Loop(self._wake)
         self._files = JobFiles(self._state, ledger, loop)
+        self._staging = Staging(state / STAGING, self._files.checked)
         self._channels: dict[str, SignedChannel] = {}
         self._stopping = threading.Event()
         self._redis_well = self._loaded = False
@@ -68,7 +76,11 @@ class Owner:
             redis, self._claim, lambda well: loop.call(self._on_redis_health, well)
         )
         self._stream = EventStream(redis, ledger, settings.stream_length)
-        self._tasks = TaskQueues(redis, self._channels, settings.lease_seconds)
+        self._scopes = CacheScopes(ledger)
+        self._mirror = StoreMirror(bucket, lambda: self._scopes.live) if bucket else None
+        self._tasks = TaskQueues(
+            redis, self._channels, settings.lease_seconds, self._scopes, has_store=bool(bucket)
+        )
         self._responses = Responses(redis)
         self._executor = self._make_executor()
         self._requests = RequestHandler(loop)
@@ -79,7 +91,9 @@ class Owner:
             channels=self._channels,
             executor=self._executor,
             tasks=self._tasks,
-            blobs=BlobServer(redis, lambda *damage: loop.call(self._on_damage, *damage)),
+            blobs=BlobServer(
+                redis, lambda *damage: loop.call(self._on_damage, *damage), self._mirror
+            ),
             download_memory=lambda: self._supervisor.memory.capacity // len(self._channels),
             on_request=self._on_request,
             on_dropped=self.metrics.count_dropped,
@@ -96,6 +110,9 @@ class Owner:
             for close in (self._ledger.close, self._files.close, self._loop.close):
                 cleanup.callback(close)
             cleanup.callback(self._supervisor.stop)
+            if self._mirror:
+                cleanup.callback(self._mirror.stop)
+                self._mirror.check()
             if self._take_over():
                 cleanup.callback(self._withdraw_tasks)
                 logs.info("owner.started")
@@ -120,10 +137,16 @@ class Owner:
         )
 
     def _make_apis(self) -> AdminApi:
+        shared: dict[str, Any] = {
+            "requests": self._requests,
+            "ledger": self._ledger,
+            "files": self._files,
+            "staging": self._staging,
+        }
+        datasets = DatasetApi(**shared)
+        transfers = TransferApi(**shared, has_room=self._state.has_room)
         jobs = JobApi(
-            requests=self._requests,
-            ledger=self._ledger,
-            files=self._files,
+            **shared,
             executor=self._executor,
             require_room=self._require_room,
             max_queued=self._settings.max_queued,
@@ -138,6 +161,7 @@ class Owner:
             on_parties_changed=self._apply_parties,
         )
         self._requests.add_routes(jobs.routes() | self._watches.routes() | admin.routes())
+        self._requests.add_routes(datasets.routes() | transfers.routes())
         return admin
 
     def _take_over(self) -> bool:
@@ -150,6 +174,9 @@ class Owner:
         if not self._supervisor.start(parties, self._stopping, first_start=first_start):
             return False
         self._files.tidy_all()
+        self._scopes.load()
+        if self._mirror:
+            self._mirror.start()
         self._executor.handle(stimuli.Paused())
         self._apply_parties()
         return True
@@ -204,6 +231,7 @@ class Owner:
         unclaimed = scheduler.unclaimed_leases() if self._redis_well else []
         self._executor.handle(stimuli.Tick(self._tasks.still_queued(unclaimed)))
         self._watches.release_overdue()
+        self._scopes.refresh()
         verifiers = len(scheduler.verifier_load().workers)
         self.metrics.show_load(
             scheduler.waiting_jobs, scheduler.running_jobs, self._admin.pools(), verifiers
@@ -219,6 +247,7 @@ class Owner:
         with suppress(DiskFullError):
             self._ledger.scrub()
         self._state.restore_reserve()
+        self._loop.in_background(self._staging.sweep, lambda _: None)
 
     def _withdraw_tasks(self) -> None:
         self._executor.close()
@@ -248,6 +277,8 @@ class Owner:
     def _on_redis_health(self, well: bool) -> None:
         self._redis_well = well
         self._stream.forget_positions()
+        if well:
+            self._scopes.republish()
         self._executor.handle(stimuli.Resumed() if well and self._loaded else stimuli.Paused())
 
     def _on_request(self, login: str, request: Request) -> None:

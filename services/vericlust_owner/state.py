@@ -17,12 +17,12 @@ from vericlust_owner.ledger.inspection import DamagedLedgerError, snapshot
 
 T = TypeVar("T")
 LEDGER = "ledger.sqlite"
-SCRATCH, PINNED, REPLACED = "scratch", "pinned", "replaced"
+SCRATCH, STAGING, PINNED, REPLACED = "scratch", "staging", "pinned", "replaced"
 RESERVE_BYTES = 8 * 2**20
 MARGIN_BYTES = 8 * 2**20
 """Admission leaves this much free, for the ledger to record the jobs that are already open."""
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
-_HOUSEKEEPING = {"lock", "reserve", "lost+found", SCRATCH, PINNED, REPLACED}
+_HOUSEKEEPING = {"lock", "reserve", "lost+found", SCRATCH, STAGING, PINNED, REPLACED}
 
 
 class StateFolder:

@@ -10,6 +10,8 @@ import msgspec
 class Action(StrEnum):
     """What an event reports. These names are stable, so programs can match on them."""
 
+    JOB_UPLOADING = "job.uploading"
+    """Only the client that uploads is told. It is no part of the history."""
     JOB_SUBMITTED = "job.submitted"
     JOB_PREPARING = "job.preparing"
     JOB_WAITING = "job.waiting"

@@ -7,14 +7,24 @@ import msgspec
 from vericlust_common.errors import InputError, Parts
 from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.events import Event
-from vericlust_common.protocol.payloads import BlobRef, Sha256, WirePayload
-from vericlust_common.protocol.records import JobOptions, JobState, JobStatus, PoolState, PoolStatus
+from vericlust_common.protocol.payloads import CHUNK_BYTES, BlobRef, Sha256, WirePayload
+from vericlust_common.protocol.records import (
+    DatasetStatus,
+    JobOptions,
+    JobState,
+    JobStatus,
+    PoolState,
+    PoolStatus,
+)
 
 Id = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}\Z")]
 Name = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,79}\Z")]
 Key = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
 _Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**50)]
 
+MAX_PIECE_CHUNKS = 16
+_PieceChunks = Annotated[int, msgspec.Meta(ge=1, le=MAX_PIECE_CHUNKS)]
 MAX_FAILURE_CHARACTERS = 500
 MAX_WAIT_SECONDS = 2
 EVENTS_A_PAGE = 100
@@ -72,6 +82,18 @@ class TaskMessage(Message, frozen=True, kw_only=True):
     kind: str
     payload: WirePayload
     heartbeat_seconds: float = 2.0
+    cached: dict[Name, list[str]] = {}
+    """The names of the blobs to cache, under the scope that they are deleted with."""
+    has_store: bool = False
+    """Whether the owner may have a URL for those."""
+
+
+class BlobLocation(Message, frozen=True, kw_only=True):
+    """The owner's answer to a request for a URL. It comes in place of the chunks."""
+
+    request: Id
+    url: str
+    """Empty if the blob is to be fetched through Redis."""
 
 
 # From a pool or the verifier to the owner.
@@ -112,6 +134,9 @@ class BlobRequest(LeaseMessage, frozen=True, kw_only=True):
     """Names the list that the chunks are to be pushed to."""
     sha256: Sha256
     first_chunk: Annotated[int, msgspec.Meta(ge=0, le=2**32)]
+    wants_url: bool = False
+    object_lost: bool = False
+    """The object store's copy was missing or damaged."""
 
 
 class TaskResult(LeaseMessage, frozen=True, kw_only=True):
@@ -142,6 +167,12 @@ class Submit(Message, frozen=True, kw_only=True):
     request: WirePayload
     options: JobOptions = JobOptions()
     attachment: WirePayload | None = None
+    staged: bool = False
+    """Whether the large blobs were staged under the request's id, and so are not in Redis."""
+    dataset: str = ""
+    """The name of the caller's dataset that has the rows, and the attachment if there is none."""
+    dataset_id: str = ""
+    """If set, the job is refused unless the name still stands for this dataset."""
 
     @property
     def size(self) -> int:
@@ -149,8 +180,55 @@ class Submit(Message, frozen=True, kw_only=True):
 
     @property
     def large_refs(self) -> list[BlobRef]:
-        """The blobs that the client has put in Redis."""
+        """The blobs that the client has put in Redis, or staged."""
         return self.request.large_refs + (self.attachment.large_refs if self.attachment else [])
+
+
+class Stage(Message, frozen=True, kw_only=True):
+    """Move a piece of a blob from Redis to the owner's disk, for a later request.
+
+    Without a blob it only asks for room, and keeps what was staged from expiring.
+    """
+
+    upload: Id
+    """The id that the later request will have."""
+    remaining: _Count
+    """The bytes of the upload that are not yet staged."""
+    blob: BlobRef | None = None
+    first_chunk: _Count = 0
+    chunks: _PieceChunks = 1
+
+
+class AddDataset(Message, frozen=True, kw_only=True):
+    """Keep rows for later jobs. The large blobs were staged under the request's id."""
+
+    name: Name
+    rows: WirePayload
+    attachment: WirePayload | None = None
+
+    @property
+    def large_refs(self) -> list[BlobRef]:
+        return self.rows.large_refs + (self.attachment.large_refs if self.attachment else [])
+
+
+class ListDatasets(Message, frozen=True, kw_only=True):
+    """Ask for one page of datasets, in the order of their ids."""
+
+    after: str = ""
+
+
+class FetchDataset(Message, frozen=True, kw_only=True):
+    """Ask for one of the caller's datasets, and the description of its attachment."""
+
+    name: Name
+
+
+class RemoveDataset(Message, frozen=True, kw_only=True):
+    """Delete a dataset, unless open jobs use it."""
+
+    name: Name
+    client: Name | None = None
+    """Whose it is, if not the caller's. That is for an operator."""
 
 
 class WatchJob(Message, frozen=True, kw_only=True, tag="follow"):
@@ -166,6 +244,18 @@ class Fetch(Message, frozen=True, kw_only=True):
     """Ask for a job's receipt and result."""
 
     job: str
+    pieces: bool = False
+    """Whether the owner may leave the large blobs to `FetchPiece`."""
+
+
+class FetchPiece(Message, frozen=True, kw_only=True):
+    """Have a piece of a blob put in Redis: of a job's result or attachment, or of a dataset's."""
+
+    job: str = ""
+    dataset: str = ""
+    sha256: Sha256
+    first_chunk: _Count
+    chunks: _PieceChunks
 
 
 class Cancel(Message, frozen=True, kw_only=True):
@@ -204,7 +294,9 @@ class Prune(Message, frozen=True, kw_only=True):
     older_than: _Seconds
 
 
-RequestBody = Submit | WatchJob | Fetch | Cancel | ListJobs | ListPools | Enroll | SetState | Prune
+_AboutJobs = Submit | WatchJob | Fetch | Cancel | ListJobs
+_AboutData = Stage | FetchPiece | AddDataset | ListDatasets | FetchDataset | RemoveDataset
+RequestBody = _AboutJobs | _AboutData | ListPools | Enroll | SetState | Prune
 
 
 class Request(Message, frozen=True, kw_only=True):
@@ -230,6 +322,33 @@ class FetchedResult(Message, frozen=True, kw_only=True, tag="delivery"):
 
     receipt: bytes
     result: WirePayload | None
+    attachment: WirePayload | None
+    pieces: bool = False
+    """Whether the large blobs must be asked for with `FetchPiece`."""
+
+
+class Staged(Message, frozen=True, kw_only=True):
+    """How many chunks of the blob the owner has. The next piece starts there."""
+
+    chunks: _Count
+
+
+class NotStaged(Message, frozen=True, kw_only=True):
+    """The blobs that must be staged before the request is sent again."""
+
+    hashes: list[Sha256]
+
+
+class Datasets(Message, frozen=True, kw_only=True):
+    """One page of datasets."""
+
+    datasets: list[DatasetStatus]
+
+
+class FetchedDataset(Message, frozen=True, kw_only=True):
+    """A dataset and its attachment, whose large blobs must be asked for with `FetchPiece`."""
+
+    status: DatasetStatus
     attachment: WirePayload | None
 
 
@@ -265,7 +384,8 @@ class Refusal(Message, frozen=True, kw_only=True, omit_defaults=True):
     """The message again in pieces, if it names parameters of the job."""
 
 
-Reply = JobUpdate | FetchedResult | Jobs | Pools | Changed | Pending | Refusal
+_DataReply = Staged | NotStaged | Datasets | FetchedDataset
+Reply = JobUpdate | FetchedResult | Jobs | Pools | Changed | Pending | Refusal | _DataReply
 
 
 class Response(Message, frozen=True, kw_only=True):
@@ -280,6 +400,11 @@ class OwnerState(msgspec.Struct, frozen=True):
 
     capacity: int
     room: int
+
+    @property
+    def piece_chunks(self) -> int:
+        """How many chunks go through Redis at a time, so that a few pieces leave it half empty."""
+        return min(MAX_PIECE_CHUNKS, max(1, self.capacity // (6 * CHUNK_BYTES)))
 
     def require_capacity(self, size: int) -> None:
         """Raises InputError for an upload that Redis could never hold."""

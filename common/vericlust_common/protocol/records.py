@@ -83,6 +83,22 @@ class JobStatus(msgspec.Struct, frozen=True, kw_only=True):
     attempts: list[Attempt]
 
 
+class DatasetStatus(msgspec.Struct, frozen=True, kw_only=True):
+    """A dataset as `vericlust dataset list` shows it."""
+
+    name: str
+    id: str
+    """Never used again, as the name may be once the dataset is removed."""
+    client: str
+    rows: int
+    columns: int
+    dtype: str
+    shards: int
+    size: int
+    """The bytes of its rows."""
+    added: float
+
+
 class PoolStatus(msgspec.Struct, frozen=True, kw_only=True):
     """A pool as `vericlust pool list` shows it: its record, its workers and its load."""
 

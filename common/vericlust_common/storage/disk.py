@@ -21,25 +21,58 @@ from vericlust_common.protocol.payloads import (
 )
 from vericlust_common.storage.base import BlobStore
 
+_REMEMBERED_FILES = 50_000
+
 
 class DamagedFileError(UnfinishedError):
     """A stored array is missing, or no longer matches its hash."""
 
 
+class CheckedFiles:
+    """The files that were written or read whole, and have not changed since.
+
+    A file is known by its inode, so every hard link to it counts as checked.
+    """
+
+    def __init__(self) -> None:
+        self._files: set[tuple[object, ...]] = set()
+
+    def add(self, path: Path, ref: BlobRef) -> None:
+        if len(self._files) >= _REMEMBERED_FILES:
+            self._files.clear()
+        with suppress(OSError):
+            self._files.add(self._identity(path, ref))
+
+    def has(self, path: Path, ref: BlobRef) -> bool:
+        try:
+            return self._identity(path, ref) in self._files
+        except OSError:
+            return False
+
+    def _identity(self, path: Path, ref: BlobRef) -> tuple[object, ...]:
+        file = path.stat()
+        return ref.sha256, ref.size, file.st_dev, file.st_ino, file.st_size, file.st_mtime_ns
+
+
 class DiskStore(BlobStore):
     """A folder of raw arrays, which are memory-mapped when read."""
 
-    def __init__(self, path: Path, *, durable: bool = True) -> None:
-        """A durable store's files survive a power cut once `put` has returned."""
+    def __init__(
+        self, path: Path, *, durable: bool = True, checked: CheckedFiles | None = None
+    ) -> None:
+        """A durable store's files survive a power cut once `put` has returned.
+
+        Stores that share `checked` hash a file once between them, before they map it.
+        """
         self.path = path
         self._durable = durable
-        self._checked: set[str] = set()
+        self._checked = checked or CheckedFiles()
 
     def put(self, blob: Blob) -> None:
         target = self.path / blob.ref.sha256
         # Any other file of this name may be damaged, so it is replaced.
         is_target = isinstance(blob, _FileBlob) and blob.path == target
-        if (is_target or blob.ref.sha256 in self._checked) and target.exists():
+        if (is_target and target.exists()) or self._checked.has(target, blob.ref):
             return
         self._make_folder(self.path)
         descriptor, name = tempfile.mkstemp(".part", dir=self.path)
@@ -47,12 +80,33 @@ class DiskStore(BlobStore):
         try:
             with os.fdopen(descriptor, "wb") as file:
                 file.writelines(blob.chunks())
-            self._sync(partial_file)
-            partial_file.rename(target)
+            self.adopt(partial_file, blob.ref)
         finally:
             partial_file.unlink(missing_ok=True)
+
+    def adopt(self, file: Path, ref: BlobRef) -> None:
+        """Move a file of this folder into place. The caller has checked it against the hash."""
+        self._sync(file)
+        target = file.rename(self.path / ref.sha256)
         self._sync(self.path)
-        self._checked.add(blob.ref.sha256)
+        self._checked.add(target, ref)
+
+    def link(self, source: "DiskStore", refs: Collection[BlobRef]) -> None:
+        """Share these files with a store on the same disk, without reading them."""
+        if refs:
+            self._make_folder(self.path)
+            for ref in refs:
+                (self.path / ref.sha256).unlink(missing_ok=True)
+                try:
+                    (self.path / ref.sha256).hardlink_to(source.path / ref.sha256)
+                except FileNotFoundError as error:
+                    raise DamagedFileError(f"the file {error.filename} is missing") from error
+            self._sync(self.path)
+
+    def lacking(self, refs: Collection[BlobRef]) -> list[BlobRef]:
+        """Those of which it has no file of the right size."""
+        files = ((ref, self.path / ref.sha256) for ref in refs)
+        return [ref for ref, file in files if not file.exists() or file.stat().st_size != ref.size]
 
     def get(self, ref: BlobRef) -> Blob:
         """Reading the blob raises DamagedFileError."""
@@ -86,18 +140,17 @@ class DiskStore(BlobStore):
 
 
 class _FileBlob(StreamedBlob):
-    def __init__(self, ref: BlobRef, path: Path, checked: set[str]) -> None:
-        """`checked` holds the hashes of the files that this store has written or read whole."""
+    def __init__(self, ref: BlobRef, path: Path, checked: CheckedFiles) -> None:
         damage = DamagedFileError(f"the file {path} is damaged: it does not match its hash")
         super().__init__(ref, partial(_file_chunks, path, ref.size), damage)
         self.path = path
         self._checked = checked
 
     def read(self) -> Array:
-        if self.ref.sha256 not in self._checked:
+        if not self._checked.has(self.path, self.ref):
             for _ in self.chunks():
                 pass
-            self._checked.add(self.ref.sha256)
+            self._checked.add(self.path, self.ref)
         return self.ref.array(np.memmap(self.path, mode="r") if self.ref.size else b"")
 
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from functools import partial
+from itertools import islice
 from typing import cast
 
 from redis import Redis, RedisError
@@ -27,15 +29,23 @@ class RedisStore(BlobStore):
         self._redis = redis
         self._cipher = ChunkCipher(channel)
         self._prefix = prefix
+        self._positions = slice(None)
+
+    def piece(self, first_chunk: int, chunks: int) -> RedisStore:
+        """The same store, but for only so many chunks of each blob. Read them with `chunks`."""
+        store = copy(self)
+        store._positions = slice(first_chunk, first_chunk + chunks)
+        return store
 
     def put(self, blob: Blob) -> None:
-        for key, chunk in zip(self._keys([blob.ref]), blob.chunks(), strict=True):
+        chunks = islice(blob.chunks(), self._positions.start, self._positions.stop)
+        for key, chunk in zip(self._keys([blob.ref]), chunks, strict=True):
             self._redis.set(key, self._cipher.seal(chunk, key), ex=EXPIRY_SECONDS)
 
     def get(self, ref: BlobRef) -> Blob:
         """Reading the blob raises TransitError."""
         mismatch = TransitError("an array does not match its hash")
-        return StreamedBlob(ref, partial(self._download, ref), mismatch)
+        return StreamedBlob(ref, partial(self.chunks, ref), mismatch)
 
     def delete(self, refs: Iterable[BlobRef]) -> None:
         """If Redis is down, the chunks expire instead."""
@@ -61,7 +71,8 @@ class RedisStore(BlobStore):
                     pipeline.expire(key, EXPIRY_SECONDS)
                 pipeline.execute()
 
-    def _download(self, ref: BlobRef) -> Iterator[Chunk]:
+    def chunks(self, ref: BlobRef) -> Iterator[Chunk]:
+        """Not checked against the hash. Raises TransitError."""
         for key in self._keys([ref]):
             chunk = cast(bytes | None, self._redis.get(key))
             if chunk is None:
@@ -75,5 +86,5 @@ class RedisStore(BlobStore):
         return [
             f"{self._prefix}:{ref.sha256}:{index}"
             for ref in refs
-            for index in range(ref.chunk_count)
+            for index in range(ref.chunk_count)[self._positions]
         ]

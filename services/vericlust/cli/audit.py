@@ -33,7 +33,7 @@ def audit(
     method: Annotated[Method, option("How to look for a nearer center.")] = "auto",
 ) -> None:
     """Check whether a clustering that another tool made has converged."""
-    output.require_writable([source.data, labels, centers, weights])
+    output.require_writable([*source.data, labels, centers, weights])
     table, given_labels, given_weights = source.read_with(labels=labels, weights=weights)
     given_centers = None if centers is None else read_centers(centers, table)
     if given_centers is not None and table.scaling is not None and tolerance >= 0:

@@ -2,18 +2,20 @@
 
 import csv
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 import typer
 
 from vericlust.cli.options import option, tell
+from vericlust.cli.progress import reading_progress
 from vericlust.reading import (
     Dialect,
     Missing,
     Scale,
     Table,
+    describe,
     read_labels,
     read_weights,
     without_companions,
@@ -38,11 +40,12 @@ class Inputs(NamedTuple):
 @dataclass(frozen=True)
 class DataOptions:
     data: Annotated[
-        str,
+        list[str],
         typer.Argument(
-            metavar="DATA",
-            help="CSV, TSV or spaced text (gzipped or not), Parquet, xlsx, NPY or NPZ. "
-            "FILE:NAME picks a sheet or an array, and - reads standard input.",
+            metavar="DATA...",
+            help="CSV, TSV or spaced text (gzipped or not), Parquet, xlsx, NPY or NPZ: files, "
+            "folders, globs or s3:// prefixes. FILE:NAME picks a sheet or an array, and - reads "
+            "standard input. For a job, @NAME is a dataset.",
         ),
     ]
     columns: Annotated[
@@ -73,7 +76,23 @@ class DataOptions:
 
     @property
     def name(self) -> str:
-        return "standard input" if self.data == "-" else Path(self.data).name
+        return describe(self.data)
+
+    def dataset(self) -> str:
+        """The "@NAME" that DATA is, unless a file has that name. Raises InputError."""
+        named = [each for each in self.data if each.startswith("@") and not Path(each).exists()]
+        if not named:
+            return ""
+        if len(self.data) > 1:
+            raise InputError(f"the dataset {named[0]} cannot be joined with other data")
+        for each in fields(DataOptions):
+            if each.name != "data" and (value := getattr(self, each.name)) != each.default:
+                flag = f"--{'no-' * (value is False)}{each.name.removesuffix('_column')}"
+                raise InputError(
+                    f"{flag} cannot be used with {named[0]}, which was read when it was added; "
+                    "give the option to `vericlust dataset add`"
+                )
+        return named[0]
 
     def read(self) -> Table:
         """Read the data, and tell the user how it was understood. Raises InputError."""
@@ -82,7 +101,8 @@ class DataOptions:
     def read_with(self, *, labels: str | None = None, weights: str | None = None) -> Inputs:
         """Also read these files. A data column that repeats one is no feature, unless asked for."""
         reading = self.reading()
-        table = reading.read(self.data)
+        with reading_progress() as on_part:
+            table = reading.read(self.data, on_part)
         given_labels = None if labels is None else read_labels(labels, table)
         given_weights = None if weights is None else read_weights(weights, table)
         if self.columns is None:

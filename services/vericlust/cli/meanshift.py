@@ -12,6 +12,7 @@ from vericlust.cli.submitting import RunOptions
 from vericlust.jobs import Job
 from vericlust.results.origins import Origin
 from vericlust.wording import counted, duration
+from vericlust_common.errors import InputError
 from vericlust_common.meanshift.ckks import require_pyfhel
 from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_owner.meanshift import Preview, preview
@@ -31,9 +32,15 @@ def meanshift(
     """Cluster a table with mean-shift on a pool that sees only ciphertexts."""
     if not dry_run:
         running.require_consistent(output)
-        output.require_writable([source.data])
+        output.require_writable(source.data)
         if running.deployment is None:
             require_pyfhel()
+    if dataset := source.dataset():
+        if dry_run:
+            raise InputError(f"--dry-run needs the rows here; name the files instead of {dataset}")
+        rows, shown = running.fetch_dataset(dataset) if show_rows else (dataset, None)
+        running.carry_out(Job(spec, rows), shown, output)
+        return
     table = source.read()
     plan = preview(table.rows, spec)
     if not dry_run:

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 
 from vericlust.cli.options import tell
 from vericlust_common.protocol.events import Action, Event
@@ -16,6 +17,7 @@ _LINES = {
     Action.ATTEMPT_RETURNED: "Attempt {attempt} was handed back: {detail}",
 }
 _STAGES = {
+    Action.JOB_UPLOADING: "uploading: {detail}",
     Action.JOB_SUBMITTED: "waiting for a pool",
     Action.JOB_PREPARING: "choosing the start or the plan, then waiting for a pool",
     Action.ATTEMPT_STARTED: "planning, and waiting for a worker of {pool}",
@@ -39,6 +41,14 @@ def progress() -> Iterator[Callable[[Event], None]]:
                 show_stage(_STAGES[event.action].format(**fields))
 
         yield on_event
+
+
+@contextmanager
+def reading_progress() -> Iterator[Callable[[int, int], None]]:
+    """Yields the function to pass as `on_part`. Data of one part shows nothing."""
+    with ExitStack() as stack:
+        start = cache(lambda: stack.enter_context(_spinner()))
+        yield lambda done, count: start()(f"reading part {done + 1:,} of {count:,}")
 
 
 @contextmanager

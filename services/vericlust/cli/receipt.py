@@ -21,13 +21,14 @@ _UNTRUSTED = (
 @dataclass(frozen=True)
 class _ComparedData(DataOptions):
     data: Annotated[
-        str,
+        list[str],
         option(
-            "Also compare this data and, for k-means, test the result on it again. Only a receipt "
-            "of format 1 needs the options for reading it.",
-            metavar="FILE",
+            "Also compare this data and, for k-means, test the result on it again. It may be a "
+            "folder, a glob or an s3:// prefix, and given several times. Only a receipt of format "
+            "1 needs the options for reading it.",
+            metavar="DATA",
         ),
-    ] = ""
+    ] = ()  # type: ignore[assignment]
 
 
 @grouped

@@ -16,7 +16,7 @@ from vericlust.results.sources import Source
 from vericlust.running import run
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.events import Action, Event
-from vericlust_common.protocol.records import JobOptions
+from vericlust_common.protocol.records import DatasetStatus, JobOptions
 
 
 @dataclass(frozen=True)
@@ -61,15 +61,28 @@ class RunOptions:
         if self.detach and output.out is not None:
             raise InputError("--detach writes nothing; pass --out to `vericlust result` instead")
 
-    def carry_out(self, job: Job, origin: Origin, output: OutputOptions) -> None:
-        job = replace(job, attachment=origin.to_payload())
+    def fetch_dataset(self, name: str) -> tuple[DatasetStatus, Origin]:
+        """Raises InputError or UnfinishedError."""
+        from vericlust.client import Client
+
         if self.deployment is None:
+            raise InputError(f"{name} is a dataset, so the job needs its --deployment")
+        with Client(self.deployment) as client:
+            dataset, attachment = client.dataset_attachment(name)
+        return dataset, Origin.from_payload(attachment, name, dataset.columns)
+
+    def carry_out(self, job: Job, origin: Origin | None, output: OutputOptions) -> None:
+        """A job on a dataset needs no `origin`, because the owner attaches the dataset's."""
+        job = replace(job, attachment=origin.to_payload() if origin else None)
+        if self.deployment is None and not job.dataset:
             tell(NO_ISOLATION)
         if self.detach:
             self._detach(job, output)
             return
         outcome = self._run(job)
-        if Source.of(outcome.receipt) not in (None, origin.source):
+        if origin is None:
+            origin = Origin.attached_to(outcome)
+        elif Source.of(outcome.receipt) not in (None, origin.source):
             tell(
                 "This idempotency key first came with the same rows from another file, or "
                 "read another way. The result has the names and ids of that submission."

@@ -1,28 +1,38 @@
-"""Submit and follow jobs on a deployment, and manage its pools."""
+"""Submit and follow jobs on a deployment, and manage its datasets and pools."""
 
 import math
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Literal, Self
 
 from msgspec.structs import replace
 
 from vericlust.client.connection import Connection
+from vericlust.client.datasets import DatasetClient
+from vericlust.client.transfers import StagedUpload, Waiting, fetch_in_pieces
 from vericlust.deployment import layout
-from vericlust.jobs import Job, Outcome, checked_options
+from vericlust.jobs import MAX_WHOLE_BYTES, Job, Outcome, checked_options
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
 from vericlust_common.protocol import keyspace
 from vericlust_common.protocol import messages as wire
 from vericlust_common.protocol.credentials import Credential
-from vericlust_common.protocol.events import Action, Event
+from vericlust_common.protocol.events import Event
 from vericlust_common.protocol.receipts import Receipt
-from vericlust_common.protocol.records import JobOptions, JobState, JobStatus, PoolState, PoolStatus
+from vericlust_common.protocol.records import (
+    DatasetStatus,
+    JobOptions,
+    JobState,
+    JobStatus,
+    PoolState,
+    PoolStatus,
+)
 
 _NO_EVENTS = 2**62
 
 
-class Client:
+class Client(DatasetClient):
     """A connection to a deployment, given its folder or a client's credential file.
 
     Methods raise InputError for what the caller must change, and UnfinishedError when the
@@ -54,27 +64,39 @@ class Client:
     ) -> str:
         """Return the job's id, once it has been validated and is in the ledger.
 
-        If the upload has to wait, `on_event` is told why, and the wait counts toward the deadline.
+        `on_event` is told how far a large upload is, and why an upload has to wait. That time
+        counts toward the deadline.
         """
-        request, options, identifier = job.request(), checked_options(options), keyspace.new_id()
+        request, options = job.request(sharded=True), checked_options(options)
         deadline = time.monotonic() + (options.deadline or math.inf)
-        reasons: set[str] = set()
+        payloads, waiting = list(filter(None, [request, job.attachment])), Waiting(on_event)
+        size = sum(blob.read().nbytes for each in payloads for blob in each.blobs.values())
+        connection, identifier = self._connection, keyspace.new_id()
 
-        def on_wait(reason: str) -> None:
-            if on_event and reason not in reasons:
-                on_event(Event(action=Action.JOB_WAITING, time=time.time(), detail=reason))
-            reasons.add(reason)
-
-        def submit_once() -> wire.JobUpdate:
+        def message(*, staged: bool) -> wire.Submit:
             left = options
-            if reasons and options.deadline:
+            if (staged or waiting.reasons) and options.deadline:
                 left = replace(options, deadline=max(deadline - time.monotonic(), 0.001))
-            attachment = job.attachment.wire if job.attachment else None
-            submit = wire.Submit(request=request.wire, options=left, attachment=attachment)
-            with self._connection.uploaded(identifier, request, job.attachment):
-                return self._connection.ask_once(identifier, submit, wire.JobUpdate)
+            return wire.Submit(
+                request=request.wire,
+                options=left,
+                attachment=job.attachment.wire if job.attachment else None,
+                staged=staged,
+                dataset=job.dataset,
+                dataset_id=job.rows.id if isinstance(job.rows, DatasetStatus) else "",
+            )
 
-        return _status_in(self._connection.persist(submit_once, deadline, on_wait)).job
+        def submit_whole() -> wire.JobUpdate | None:
+            if size > MAX_WHOLE_BYTES or not connection.can_hold(size):
+                return None
+            with connection.uploaded(identifier, *payloads):
+                return connection.ask_once(identifier, message(staged=False), wire.JobUpdate)
+
+        update = connection.persist(submit_whole, deadline, waiting)
+        if update is None:
+            upload = StagedUpload(connection, on_event, deadline, identifier)
+            update = upload.send(payloads, partial(message, staged=True), wire.JobUpdate)
+        return _status_in(update).job
 
     def status(self, job: str) -> JobStatus:
         return _status_in(
@@ -123,10 +145,14 @@ class Client:
 
     def _fetch(self, job: str) -> Outcome:
         request = keyspace.new_id()
-        fetched = self._connection.ask_once(request, wire.Fetch(job=job), wire.FetchedResult)
+        fetch = wire.Fetch(job=job, pieces=True)
+        fetched = self._connection.ask_once(request, fetch, wire.FetchedResult)
+        described = fetched.result, fetched.attachment
         try:
-            result, attachment = self._connection.download(
-                request, fetched.result, fetched.attachment
+            result, attachment = (
+                [fetch_in_pieces(self._connection, each, job=job) for each in described]
+                if fetched.pieces
+                else self._connection.download(request, *described)
             )
         except MalformedError as error:
             raise UnfinishedError(f"the owner's copy of job {job} is damaged: {error}") from error

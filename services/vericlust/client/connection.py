@@ -21,7 +21,7 @@ from vericlust_common.protocol.messages import (
     RequestBody,
     Response,
 )
-from vericlust_common.protocol.payloads import Payload, WirePayload, decode
+from vericlust_common.protocol.payloads import Blob, Payload, WirePayload, decode
 from vericlust_common.storage import TransitError
 from vericlust_common.storage.redis import RedisStore
 
@@ -97,15 +97,29 @@ class Connection:
     def uploaded(self, request: str, *payloads: Payload | None) -> Iterator[None]:
         """Keep the payloads' large arrays in Redis for the block. Use it inside `persist`."""
         blobs = [blob for each in filter(None, payloads) for blob in each.large_blobs.values()]
-        refs = [blob.ref for blob in blobs]
-        if (size := sum(ref.size for ref in refs)) > _SMALL_UPLOAD_BYTES:
+        if (size := sum(blob.ref.size for blob in blobs)) > _SMALL_UPLOAD_BYTES:
             owner = self.owner()
             owner.require_capacity(size)
             if size > owner.room:
                 raise NoRoomError
-        store = RedisStore(
-            self.redis, self._channel, keyspace.outbound(self._channel.login, request)
-        )
+        with self.holding(self.uploads(request), blobs):
+            yield
+
+    def can_hold(self, size: int) -> bool:
+        """Whether an idle Redis could take so many bytes at once. Use it inside `persist`."""
+        return size <= _SMALL_UPLOAD_BYTES or size <= self.owner().capacity
+
+    def uploads(self, request: str) -> RedisStore:
+        prefix = keyspace.outbound(self._channel.login, request)
+        return RedisStore(self.redis, self._channel, prefix)
+
+    def downloads(self, request: str) -> RedisStore:
+        return RedisStore(self.redis, self._channel, keyspace.inbound(self._channel.login, request))
+
+    @contextmanager
+    def holding(self, store: RedisStore, blobs: list[Blob]) -> Iterator[None]:
+        """Put the blobs in the store for the block. The owner deletes what it has taken."""
+        refs = [blob.ref for blob in blobs]
         try:
             with store.renewing(refs):
                 for blob in blobs:
@@ -117,9 +131,7 @@ class Connection:
 
     def download(self, request: str, *described: WirePayload | None) -> list[Payload | None]:
         """Fetch the payloads of a response. Use it inside `persist`."""
-        store = RedisStore(
-            self.redis, self._channel, keyspace.inbound(self._channel.login, request)
-        )
+        store = self.downloads(request)
         refs = [ref for each in filter(None, described) for ref in each.large_refs]
         try:
             with store.renewing(refs):
@@ -131,7 +143,7 @@ class Connection:
         request = keyspace.new_id()
         return self.persist(lambda: self.ask_once(request, body, expected))
 
-    def ask_once(self, request: str, body: RequestBody, expected: type[T]) -> T:
+    def ask_once(self, request: str, body: RequestBody, *expected: type[T]) -> T:
         """Call this inside `persist`. Raises InputError or UnfinishedError for a refusal."""
         _require_valid(body)
         if not self._answered:

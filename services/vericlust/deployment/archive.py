@@ -72,10 +72,10 @@ def configuration_files(root: Path) -> list[str]:
 
 
 def absent_arrays(needed: Iterator[tuple[str, str]], names: set[str]) -> list[str]:
-    """Of the (job, SHA-256) pairs, those in neither the job's folder nor a shared one."""
-    jobs = f"{layout.STATE}/jobs/"
-    shared = {name.rpartition("/")[2] for name in names if not name.startswith(jobs)}
-    return sorted({f"{jobs}{job}/{sha}" for job, sha in needed if sha not in shared} - names)
+    """Of the (folder, SHA-256) pairs, those that are not in that folder or in one inside it."""
+    held = {(*name.split("/")[1:3], name.rpartition("/")[2]) for name in names}
+    absent = (each for each in needed if (*each[0].split("/"), each[1]) not in held)
+    return sorted({f"{layout.STATE}/{folder}/{sha256}" for folder, sha256 in absent})
 
 
 class Copier:

@@ -39,27 +39,46 @@ def take_numbers(sheet: Sheet, wanted: Sequence[str] | None, *, skip: str | None
     """The `wanted` columns or else the numeric ones, but for `skip` and ids. Raises InputError."""
     if sheet.frame.is_empty():
         raise InputError("it has no rows")
-    left_out = {}
-    if wanted is not None:
-        sheet = _with_list_parts(sheet, wanted)
-        chosen = {name: to_numbers(sheet, name) for name in find_columns(sheet, wanted)}
-    else:
-        reasons = {each.name: why_not_numeric(each) for each in sheet.frame if each.name != skip}
-        left_out = {name: reason for name, reason in reasons.items() if reason}
-        chosen = {name: to_numbers(sheet, name) for name in reasons if name not in left_out}
+    chosen, left_out = numeric_columns(sheet, wanted, skip=skip)
+    if wanted is None:
         ids = [name for name, column in chosen.items() if is_row_id(column)]
         for name in ids[: len(chosen) - 1]:
             left_out[name] = "a row id"
             del chosen[name]
+    require_some(list(chosen), left_out)
+    flat = [part for parts in flattened(chosen).values() for part in parts]
+    return Numbers(as_matrix(flat), [part.name for part in flat], left_out)
+
+
+def numeric_columns(
+    sheet: Sheet, wanted: Sequence[str] | None, *, skip: str | None
+) -> tuple[dict[str, pl.Series], dict[str, str]]:
+    """The columns as numbers, ids included, and why the others are not. Raises InputError."""
+    if wanted is not None:
+        sheet = _with_list_parts(sheet, wanted)
+        return {name: to_numbers(sheet, name) for name in find_columns(sheet, wanted)}, {}
+    reasons = {each.name: why_not_numeric(each) for each in sheet.frame if each.name != skip}
+    left_out = {name: reason for name, reason in reasons.items() if reason}
+    return {name: to_numbers(sheet, name) for name in reasons if name not in left_out}, left_out
+
+
+def require_some(chosen: list[str], left_out: dict[str, str]) -> None:
     if not chosen:
         found = listed([f"{name} ({reason})" for name, reason in left_out.items()])
         raise InputError(f"it has no numeric column to cluster: {found or 'only the id'}")
-    require_cells(sheet.frame.height, sum(map(_width, chosen.values())))
-    flat = [part for column in chosen.values() for part in _spread(column)]
-    single = all(part.dtype == pl.Float32 for part in flat)
-    dtype = pl.Float32 if single else pl.Float64
+
+
+def flattened(chosen: dict[str, pl.Series]) -> dict[str, list[pl.Series]]:
+    """Each column by itself or, if it holds lists, as one for each position. Raises InputError."""
+    require_cells(max(map(len, chosen.values()), default=0), sum(map(_width, chosen.values())))
+    return {name: _spread(column) for name, column in chosen.items()}
+
+
+def as_matrix(flat: list[pl.Series]) -> Array:
+    """Of float32 if every column is, and else of float64."""
+    dtype = pl.Float32 if all(part.dtype == pl.Float32 for part in flat) else pl.Float64
     frame = pl.DataFrame({str(at): part.cast(dtype) for at, part in enumerate(flat)})
-    return Numbers(frame.to_numpy(order="c"), [part.name for part in flat], left_out)
+    return frame.to_numpy(order="c")
 
 
 def take_ids(sheet: Sheet, name: str) -> list[str]:
@@ -168,6 +187,15 @@ def is_row_id(column: pl.Series) -> bool:
         len(column) >= _SURELY_AN_ID
         and counts_up(column[:_SURELY_AN_ID].to_numpy())
         and counts_up(column.to_numpy())
+    )
+
+
+def may_be_row_id(column: pl.Series) -> bool:
+    """Whether these values could be part of a column of row ids."""
+    if not column.dtype.is_numeric():
+        return False
+    return bool(_is_id_name(column.name)) or (
+        counts_up(column[:_SURELY_AN_ID].to_numpy()) and counts_up(column.to_numpy())
     )
 
 

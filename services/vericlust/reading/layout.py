@@ -14,6 +14,10 @@ HEAD_ROWS = 200
 Row = list[str]
 
 
+class NoRowsError(InputError):
+    """A file has no rows. Among parts that is no fault: Spark writes such files."""
+
+
 @dataclass(frozen=True)
 class Dialect:
     """What the user says about a file. Whatever is None is worked out from the file."""
@@ -48,7 +52,7 @@ def find_layout(head: Sequence[Row], dialect: Dialect) -> TableLayout:
     """Take the fullest row of words above the numbers for the header. Raises InputError."""
     rows = {at: row for at, row in enumerate(head) if any(row) and not _is_comment(row)}
     if not rows:
-        raise InputError("it is empty")
+        raise NoRowsError("it is empty")
     width = usual_width(list(rows.values()))
     numeric = _numeric_columns(list(rows.values()), width)
     full = [at for at, row in rows.items() if 2 * _filled(row) > width] or list(rows)

@@ -14,7 +14,7 @@ import polars as pl
 
 from vericlust.arrays import column_names
 from vericlust.reading.cells import Mark, decimal_mark
-from vericlust.reading.layout import HEAD_ROWS, Dialect, TableLayout, find_layout
+from vericlust.reading.layout import HEAD_ROWS, Dialect, NoRowsError, TableLayout, find_layout
 from vericlust.reading.memory import read_in_child, require_cells
 from vericlust.reading.totals import named_total
 from vericlust.wording import counted
@@ -54,7 +54,7 @@ class Sheet:
         keep = ~cells.select(blank).to_series()
         lines = keep.arg_true() + layout.start + 1
         if lines.is_empty():
-            raise InputError("it has a header but no rows")
+            raise NoRowsError("it has a header but no rows")
         notes = list(layout.notes)
         if gaps := lines[-1] - lines[0] + 1 - len(lines):
             notes.append(f"Skipped {counted(gaps, 'empty line')} between the rows.")

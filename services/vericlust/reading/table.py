@@ -9,7 +9,9 @@ import numpy as np
 
 from vericlust.arrays import as_rows, column_names, sample_positions
 from vericlust.reading.layout import Dialect
+from vericlust.reading.parts import Paths, describe, find_parts
 from vericlust.reading.sources import as_sheet, blaming, load
+from vericlust.reading.spilling import by_blocks
 from vericlust.wording import counted, listed
 from vericlust_common.chunks import row_chunks
 from vericlust_common.errors import InputError
@@ -18,7 +20,11 @@ from vericlust_common.protocol.payloads import Array
 Missing = Literal["refuse", "drop", "median"]
 Scale = Literal["none", "standard"]
 
+OnPart = Callable[[int, int], None]
+"""Is told how many parts have been read, and how many there are."""
+
 _DOMINANT_SHARE = 0.9
+_MEDIAN_VALUES = 2**22
 
 
 class Scaling(NamedTuple):
@@ -58,6 +64,8 @@ class Table:
     """One for each row of the file."""
     filled: Array | None = None
     """For each value of `rows`, whether it is a median that was filled in. None if none is."""
+    spilled: bool = False
+    """Whether the rows lie in a temporary file, where what is made of them belongs too."""
 
     @property
     def rows_in_file(self) -> int:
@@ -68,6 +76,10 @@ class Table:
         """Where each of `rows` stands in the file, from 0."""
         return np.arange(len(self.rows)) if self.kept is None else np.flatnonzero(self.kept)
 
+    def changed(self, change: Callable[[slice], Array]) -> Array:
+        """What `change` makes of each block of the rows, as one array."""
+        return by_blocks(self.rows, change, spill=self.spilled)
+
     def without(self, reasons: dict[str, str]) -> "Table":
         """Leave more columns out, each for its reason. Raises InputError if none remains."""
         others = np.array([name not in reasons for name in self.columns])
@@ -77,33 +89,50 @@ class Table:
                 f"there is no data column, only {found}; if one of these is data, "
                 "name it with --columns"
             )
+
+        def narrowed(values: Array) -> Array:
+            return self.changed(lambda block: values[block].compress(others, axis=1))
+
         table = replace(
             self,
-            rows=self.rows.compress(others, axis=1),
+            rows=narrowed(self.rows),
             columns=[name for name in self.columns if name not in reasons],
             left_out=self.left_out | reasons,
             scaling=self.scaling and Scaling(*(part[others] for part in self.scaling)),
-            filled=None if self.filled is None else self.filled[:, others],
+            filled=None if self.filled is None else narrowed(self.filled),
         )
-        outdated = _left_out_notes(self.left_out) + _dominance_notes(self)
+        outdated = left_out_notes(self.left_out) + _dominance_notes(self)
         notes = [note for note in self.notes if note not in outdated]
         return replace(
-            table, notes=notes + _left_out_notes(table.left_out) + _dominance_notes(table)
+            table, notes=notes + left_out_notes(table.left_out) + _dominance_notes(table)
         )
 
 
 def read_table(
-    path: str | Path,
+    paths: Paths,
     *,
+    member: str | None = None,
     columns: Sequence[str] | None = None,
     id_column: str | None = None,
     missing: Missing = "refuse",
     scale: Scale = "none",
     dialect: Dialect | None = None,
+    on_part: OnPart | None = None,
 ) -> Table:
-    """Read a data file, or standard input for "-". Raises InputError."""
-    with blaming(path):
-        table, place = _read_numbers(path, columns, id_column, dialect or Dialect())
+    """Read files, folders, globs or S3 prefixes, or standard input for "-". Raises InputError.
+
+    `member` is the sheet or array for the paths that pick none.
+    """
+    parts, dialect = find_parts(paths, member), dialect or Dialect()
+    if len(parts) == 1:
+        with blaming(name := str(parts[0])), parts[0].fetched() as path:
+            table, place = _read_numbers(path, columns, id_column, dialect)
+    else:
+        from vericlust.reading.joining import join_parts
+
+        name = describe(paths)
+        table, place = join_parts(name, parts, columns, id_column, dialect, on_part)
+    with blaming(name):
         if not table.rows.size:
             raise InputError("it has no rows")
         table = _settle_missing(table, missing, place)
@@ -122,7 +151,7 @@ def _read_numbers(
         return Table(rows, column_names(rows.shape[1])), "row {}".format
 
     from vericlust.reading.columns import find_columns, take_ids, take_numbers
-    from vericlust.reading.totals import summed_total
+    from vericlust.reading.totals import require_no_total
 
     sheet = as_sheet(contents)
     id_column = None if id_column is None else find_columns(sheet, [id_column])[0]
@@ -132,16 +161,13 @@ def _read_numbers(
         id_column=id_column,
         ids=None if id_column is None else take_ids(sheet, id_column),
     )
-    if sheet.lines is not None and (total := summed_total(table.rows)) is not None:
-        raise InputError(
-            f"{sheet.place(total)} holds totals, the sums of the rows above it; "
-            "remove it or, if it is data, move it to the top"
-        )
-    table.notes.extend(_left_out_notes(table.left_out))
+    if sheet.lines is not None:
+        require_no_total(table.rows, sheet.place)
+    table.notes.extend(left_out_notes(table.left_out))
     return table, sheet.place
 
 
-def _left_out_notes(left_out: dict[str, str]) -> list[str]:
+def left_out_notes(left_out: dict[str, str]) -> list[str]:
     reasons = [f"{name} ({reason})" for name, reason in left_out.items()]
     return [f"Left out {listed(reasons, 20)}. Choose columns with --columns."] if reasons else []
 
@@ -150,16 +176,16 @@ def _settle_missing(table: Table, missing: Missing, place: Callable[[int], str])
     rows = table.rows
     if all(np.isfinite(rows[block]).all() for block in row_chunks(*rows.shape)):
         return table
-    if len(infinite := np.argwhere(np.isinf(rows))):
-        row, column = infinite[0].tolist()
-        raise InputError(f"{place(row)}, column {table.columns[column]!r}: the value is infinite")
-    gaps = np.isnan(rows)
-    counts = gaps.sum(axis=0)
-    kept = np.asarray(~gaps.any(axis=1))
+    for block in row_chunks(*rows.shape):
+        for row, column in np.argwhere(np.isinf(rows[block]))[:1].tolist():
+            cell = f"{place(block.start + row)}, column {table.columns[column]!r}"
+            raise InputError(f"{cell}: the value is infinite")
+    in_columns, in_rows = _count_gaps(rows)
+    kept = np.asarray(in_rows == 0)
     affected = counted(int((~kept).sum()), "row")
-    where = _columns_with(gaps, table)
-    if counts.max() == len(rows):
-        name = table.columns[counts.argmax()]
+    where = _columns_with(in_columns, table)
+    if in_columns.max() == len(rows):
+        name = table.columns[in_columns.argmax()]
         raise InputError(f"column {name!r} is empty; name the others with --columns")
     if missing == "refuse":
         raise InputError(
@@ -167,29 +193,50 @@ def _settle_missing(table: Table, missing: Missing, place: Callable[[int], str])
             f"drop to leave out {affected}, or --missing median to fill in each column's median"
         )
     if missing == "median":
-        return _filled_with_medians(table, gaps)
+        return _filled_with_medians(table, in_columns, in_rows)
     if not kept.any():
         raise InputError(f"every row has a missing value, in {where}; try --missing median")
-    note = f"Dropped {affected} with missing values in {where}."
-    return replace(table, rows=rows[kept], kept=kept, notes=[*table.notes, note])
+    return _keeping(table, kept, f"Dropped {affected} with missing values in {where}.")
 
 
-def _columns_with(gaps: Array, table: Table) -> str:
-    counts = gaps.sum(axis=0)
+def _count_gaps(rows: Array) -> tuple[Array, Array]:
+    """How many values are missing in each column, and in each row."""
+    in_columns, in_rows = np.zeros(rows.shape[1], np.int64), np.empty(len(rows), np.int32)
+    for block in row_chunks(*rows.shape):
+        gaps = np.isnan(rows[block])
+        in_columns += gaps.sum(axis=0)
+        in_rows[block] = gaps.sum(axis=1)
+    return in_columns, in_rows
+
+
+def _keeping(table: Table, kept: Array, note: str) -> Table:
+    rows = table.changed(lambda block: table.rows[block][kept[block]])
+    return replace(table, rows=rows, kept=kept, notes=[*table.notes, note])
+
+
+def _columns_with(counts: Array, table: Table) -> str:
     return listed([f"{table.columns[at]} ({counts[at]:,})" for at in np.flatnonzero(counts)], 20)
 
 
-def _filled_with_medians(table: Table, gaps: Array) -> Table:
+def _filled_with_medians(table: Table, in_columns: Array, in_rows: Array) -> Table:
     """A row without any number is a footnote or a line of units, and would be wholly made up."""
-    blank = np.asarray(gaps.all(axis=1))
-    if gaps.shape[1] > 1 and blank.any():
+    blank = np.asarray(in_rows == len(in_columns))
+    if len(in_columns) > 1 and blank.any():
         note = f"Dropped {counted(int(blank.sum()), 'row')} without any number."
-        table = replace(table, rows=table.rows[~blank], kept=~blank, notes=[*table.notes, note])
-        gaps = gaps[~blank]
-    if not gaps.any():
+        table, in_columns = _keeping(table, ~blank, note), in_columns - blank.sum()
+    if not in_columns.any():
         return table
-    note = f"Filled in the column's median for the missing values in {_columns_with(gaps, table)}."
-    filled = np.where(gaps, np.nanmedian(table.rows, axis=0), table.rows)
+    rows, gapped = table.rows, np.flatnonzero(in_columns)
+    medians, step = np.zeros(len(in_columns), rows.dtype), max(1, _MEDIAN_VALUES // len(rows))
+    for begin in range(0, len(gapped), step):
+        group = gapped[begin : begin + step]
+        medians[group] = np.nanmedian(rows[:, group], axis=0)
+    gaps = table.changed(lambda block: np.isnan(rows[block]))
+    filled = table.changed(lambda block: np.where(gaps[block], medians, rows[block]))
+    if rows.flags.f_contiguous:  # The order in memory decides how `--scale` rounds its means.
+        filled = np.asfortranarray(filled)
+    where = _columns_with(in_columns, table)
+    note = f"Filled in the column's median for the missing values in {where}."
     return replace(table, rows=filled, filled=gaps, notes=[*table.notes, note])
 
 
@@ -205,9 +252,7 @@ def _standardized(table: Table) -> Table:
     # Rounding gives a constant column a tiny spread, which must not be blown up to 1.
     spread[(rows.min(axis=0) == rows.max(axis=0)) | (spread == 0)] = 1
     scaling = Scaling(mean, spread)
-    scaled = np.empty(rows.shape, rows.dtype)
-    for block in blocks:
-        scaled[block] = scaling.apply(rows[block])
+    scaled = table.changed(lambda block: scaling.apply(rows[block]).astype(rows.dtype, copy=False))
     return replace(table, rows=scaled, scaling=scaling)
 
 

@@ -1,8 +1,11 @@
 """Finds a row of totals at the foot of a table, by its name or by its sums."""
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 
+from vericlust_common.errors import InputError
 from vericlust_common.protocol.payloads import Array
 
 _FOOT_ROWS = 5  # Averages, a source or a remark may follow the totals.
@@ -18,6 +21,15 @@ def named_total(frame: pl.DataFrame) -> int | None:
             if len(called) == 1 or called[-1] == len(frame) - 1:
                 return int(called[-1])
     return None
+
+
+def require_no_total(rows: Array, place: Callable[[int], str]) -> None:
+    """Raises InputError."""
+    if (total := summed_total(rows)) is not None:
+        raise InputError(
+            f"{place(total)} holds totals, the sums of the rows above it; "
+            "remove it or, if it is data, move it to the top"
+        )
 
 
 def summed_total(rows: Array) -> int | None:

@@ -6,17 +6,17 @@ owner copies its `source` into the receipt, against which those files are checke
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import msgspec
 import numpy as np
 
-from vericlust.results import sources
 from vericlust.arrays import column_names, sample_positions
 from vericlust.jobs import Outcome
 from vericlust.reading import Scaling, Table
-from vericlust.results.sources import Reading, ReadTable, Source
+from vericlust.results import sources
+from vericlust.results.sources import Reading, ReadTable, Source, shape_of_rows
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.payloads import Array, Payload, decode
 
@@ -26,10 +26,11 @@ _PLOTTED_VALUES = 2**18
 _MARK = "vericlust origin"
 
 
-class _Params(msgspec.Struct, frozen=True):
+class _Params(msgspec.Struct, frozen=True, omit_defaults=True):
     what: str = ""
     format: int = 0
     source: Source | None = None
+    of_dataset: bool = False
 
 
 class Description(msgspec.Struct, frozen=True, kw_only=True):
@@ -88,9 +89,9 @@ class Origin:
             wrong_rows_sha256=self.wrong_rows_sha256,
         )
 
-    def to_payload(self) -> Payload:
+    def to_payload(self, *, of_dataset: bool = False) -> Payload:
         return Payload.of(
-            _Params(_MARK, ORIGIN_FORMAT, self.source),
+            _Params(_MARK, ORIGIN_FORMAT, self.source, of_dataset),
             description=msgspec.msgpack.encode(self.description),
             kept=None if self.kept is None else self.kept.view(np.uint8),
             scaling=None if self.scaling is None else np.stack(self.scaling),
@@ -101,11 +102,22 @@ class Origin:
     @classmethod
     def attached_to(cls, outcome: Outcome) -> Origin:
         """A job that a program submitted has no origin, and gets a bare one. Raises InputError."""
-        payload = outcome.attachment
+        receipt = outcome.receipt
+        origin = cls.from_payload(
+            outcome.attachment, f"job {receipt.job}", shape_of_rows(receipt)[1]
+        )
+        # A dataset has a sample of its rows, which an encrypted job's report shows only if asked.
+        shared = outcome.attachment and _params_of(outcome.attachment).of_dataset
+        if shared and receipt.kind == "meanshift":
+            return replace(origin, sampled=None, sample=None)
+        return origin
+
+    @classmethod
+    def from_payload(cls, payload: Payload | None, name: str, width: int) -> Origin:
+        """`name` and `width` are for a bare origin, if the payload is none. Raises InputError."""
         params = _Params() if payload is None else _params_of(payload)
         if payload is None or params.what != _MARK:
-            columns = column_names(outcome.receipt.inputs["rows"].shape[-1])
-            return cls(Description(name=f"job {outcome.receipt.job}", columns=columns))
+            return cls(Description(name=name, columns=column_names(width)))
         if params.format != ORIGIN_FORMAT:
             raise InputError("a newer vericlust submitted this job; upgrade to fetch its result")
         arrays = {name: blob.read() for name, blob in payload.blobs.items()}

@@ -11,13 +11,13 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from vericlust.results.origins import Origin
 from vericlust.reading import Scaling
+from vericlust.results.origins import Origin
 from vericlust.results.reports.job import job_report
 from vericlust.results.result import Moves, Result
 from vericlust.results.sources import as_cells
-from vericlust_common.protocol import canonical
 from vericlust_common.errors import InputError, UnfinishedError
+from vericlust_common.protocol import canonical
 from vericlust_common.protocol.payloads import Array
 
 SCALING_FORMAT = 1
@@ -44,6 +44,8 @@ def require_writable(folder: Path, inputs: Iterable[str | None] = ()) -> None:
     if not os.access(existing, os.W_OK | os.X_OK):
         raise InputError(f"--out: {existing} is not writable")
     precious = {Path(path).resolve() for path in inputs if path is not None}
+    for data in precious & {folder.resolve(), *folder.resolve().parents}:
+        raise InputError(f"--out is inside {data}, whose files are the data; name another folder")
     for target in (folder / name for name in _FILES):
         if target.is_dir():
             raise InputError(f"--out: {target} is a folder")

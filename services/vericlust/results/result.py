@@ -9,6 +9,7 @@ import numpy as np
 
 from vericlust.jobs import Outcome
 from vericlust.results.origins import Origin
+from vericlust.results.sources import shape_of_rows
 from vericlust.wording import counted
 from vericlust_common.protocol.payloads import Array
 from vericlust_common.protocol.receipts import Receipt
@@ -65,7 +66,7 @@ class Result:
 
     @property
     def row_count(self) -> int:
-        return self.receipt.inputs["rows"].shape[0]
+        return shape_of_rows(self.receipt)[0]
 
     @property
     def sizes(self) -> list[int]:

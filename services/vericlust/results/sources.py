@@ -6,18 +6,18 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
 from vericlust.arrays import column_names
-from vericlust.reading import Dialect, Missing, Scale, Scaling, Table, read_table
+from vericlust.reading import Dialect, Missing, OnPart, Paths, Scale, Scaling, Table, read_table
+from vericlust.reading.parts import member_of
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.protocol.payloads import Array
-from vericlust_common.protocol.receipts import MAX_SOURCE_BYTES
-from vericlust_common.protocol.receipts import Receipt
+from vericlust_common.protocol.receipts import MAX_SOURCE_BYTES, Receipt
+from vericlust_common.shards import named_shards
 
 _FORMULA = re.compile(r"\s*[-=+@]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
@@ -40,28 +40,29 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     header: bool | None = None
     encoding: str | None = None
 
-    def read(self, path: str | Path) -> Table:
-        """Read a file the same way. Raises InputError."""
+    def read(self, paths: Paths, on_part: OnPart | None = None) -> Table:
+        """Read files the same way. Raises InputError."""
         table = read_table(
-            f"{path}:{self.part}" if self.part and Path(path).is_file() else path,
+            paths,
+            member=self.part,
             columns=self.columns if self.columns_named else None,
             id_column=self.id_column,
             missing=self.missing,
             scale=self.scale,
             dialect=Dialect(self.separator, self.decimal, self.header, self.encoding),
+            on_part=on_part,
         )
         if self.columns and not self.columns_named and set(self.columns) < set(table.columns):
             unused = [name for name in table.columns if name not in self.columns]
             table = table.without(dict.fromkeys(unused, "the job did not use it"))
         return table
 
-    def record(self, path: str, table: Table) -> ReadTable:
+    def record(self, paths: Paths, table: Table) -> ReadTable:
         """`table`, which these options gave, with what it takes to read it again."""
-        whole = Path(path).exists() or ":" not in path
         fits = len(msgspec.msgpack.encode(table.columns)) <= MAX_SOURCE_BYTES // 2
         reading = msgspec.structs.replace(
             self,
-            part=None if whole else path.rpartition(":")[2],
+            part=member_of(paths),
             columns=table.columns if fits else None,
         )
         return ReadTable(**vars(table), reading=reading)
@@ -88,8 +89,7 @@ class Source(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     @classmethod
     def of(cls, receipt: Receipt) -> Source | None:
         """None if the receipt does not say, as in format 1. Raises MalformedError."""
-        if "rows" not in receipt.inputs:
-            raise MalformedError("it names no rows")
+        _, width = shape_of_rows(receipt)
         if receipt.source is not msgspec.UNSET and "columns_sha256" in receipt.source:
             try:
                 return msgspec.convert(receipt.source, cls)
@@ -98,9 +98,29 @@ class Source(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         if receipt.format == 1 or receipt.attachment_sha256 is not msgspec.UNSET:
             return None
         # Rows that a program submitted have no names or ids, so their files may have none.
-        if (width := receipt.inputs["rows"].shape[-1]) > 2**24:
+        if width > 2**24:
             raise InputError(f"it names {width:,} columns, too many to check")
         return cls(columns_sha256=cells_sha256(as_cells(column_names(width))))
+
+
+def read_data(data: Paths, *, columns: Sequence[str] | None = None, **options: Any) -> ReadTable:
+    """Read files with the options that a Python caller gave. Raises InputError."""
+    if unknown := options.keys() - (set(Reading.__struct_fields__) - {"part", "columns_named"}):
+        raise InputError(f"{min(unknown)!r} is no option for reading data")
+    try:
+        named = {"columns": columns, "columns_named": columns is not None}
+        reading = msgspec.convert(options | named, Reading)
+    except msgspec.ValidationError as error:
+        raise InputError(f"bad option for reading data: {error}") from error
+    return reading.record(data, reading.read(data))
+
+
+def shape_of_rows(receipt: Receipt) -> tuple[int, int]:
+    """The job's rows and columns, over all its shards. Raises MalformedError."""
+    shapes = [ref.shape for ref in named_shards(receipt.inputs).values()]
+    if not shapes:
+        raise MalformedError("it names no rows")
+    return sum(shape[0] for shape in shapes), shapes[0][-1]
 
 
 def as_cells(texts: Sequence[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Checks a saved receipt offline, with the files beside it and the job's data."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -8,19 +9,18 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from vericlust.results import sources
 from vericlust.arrays import as_rows
 from vericlust.deployment import layout
-from vericlust.reading import Table, read_weights, without_companions
+from vericlust.reading import Table, describe, is_paths, read_weights, without_companions
+from vericlust.results import sources
 from vericlust.results.result import caveats_of
 from vericlust.results.saved_files import SavedFiles, compare_files
 from vericlust.results.sources import Reading, Source
 from vericlust.wording import listed
 from vericlust_common.errors import InputError, MalformedError
-from vericlust_common.protocol.payloads import Array, Blob
-from vericlust_common.protocol.receipts import PublicKeys
-from vericlust_common.protocol.receipts import Receipt
-from vericlust_common.protocol.receipts import Vouched
+from vericlust_common.protocol.payloads import Array, Blob, BlobRef
+from vericlust_common.protocol.receipts import PublicKeys, Receipt, Vouched
+from vericlust_common.shards import named_shards
 
 MAX_RECEIPT_BYTES = 16 * 2**20
 
@@ -69,8 +69,10 @@ def verify_receipt(
     """Check receipt.json, or the folder that holds it, and the result files beside it.
 
     `keys` is a deployment's folder or its public-keys.json. `data` and `weights` are the job's,
-    each a file or an array; with them, the test of a k-means result is repeated. `reading` says
-    how to read the file where the receipt does not. Raises InputError for what cannot be read.
+    each a file or an array, and `data` may be in parts. With them, the test of a k-means result is
+    repeated. `reading` says how to read the data where the receipt does not.
+
+    Raises InputError for what cannot be read.
     """
     file = Path(path) / "receipt.json" if Path(path).is_dir() else Path(path)
     receipt = Receipt.from_json(_read(file))
@@ -93,10 +95,9 @@ def verify_receipt(
     not_covered = _owner_alone(receipt, vouched) + _uncovered_files(receipt, source, saved)
     if data is not None:
         table, given_weights = _read_data(data, weights, source, reading or Reading())
-        name = Path(data).name if _is_path(data) else "the data"
-        name = "standard input" if name == "-" else name
+        name = describe(data) if is_paths(data) else "the data"
         try:
-            _compare_data(receipt, source if _is_path(data) else None, table, given_weights, name)
+            _compare_data(receipt, source if is_paths(data) else None, table, given_weights, name)
             if receipt.kind == "kmeans" and saved.arrays:
                 from vericlust.results.retesting import retest
 
@@ -129,10 +130,6 @@ def _read_keys(path: Path) -> PublicKeys:
         raise InputError(f"{file} is not a deployment's public-keys.json: {error}") from error
 
 
-def _is_path(value: object) -> bool:
-    return isinstance(value, str | PathLike)
-
-
 def _read_data(
     data: Any, weights: Any, source: Source | None, given: Reading
 ) -> tuple[Table, Array | None]:
@@ -140,13 +137,13 @@ def _read_data(
     reading = recorded or given
     if reading.columns is None and given.columns:
         reading = msgspec.structs.replace(reading, columns=given.columns, columns_named=True)
-    table = reading.read(data) if _is_path(data) else Table(as_rows(data), [])
+    table = reading.read(data) if is_paths(data) else Table(as_rows(data), [])
     if weights is None:
         return table, None
-    if not _is_path(weights):
+    if not isinstance(weights, str | PathLike):
         return table, as_rows(weights, "the weights").ravel().astype(np.float64)
-    values = np.asarray(read_weights(weights, table), np.float64)
-    if _is_path(data) and reading.columns is None:
+    values = np.asarray(read_weights(Path(weights), table), np.float64)
+    if is_paths(data) and reading.columns is None:
         table = without_companions(table, None, values)
     return table, values
 
@@ -155,7 +152,7 @@ def _compare_data(
     receipt: Receipt, source: Source | None, table: Table, weights: Array | None, name: str
 ) -> None:
     recorded = source and source.reading
-    if Blob(table.rows).ref != receipt.inputs["rows"]:
+    if not _are_the_shards(table.rows, named_shards(receipt.inputs).values()):
         options = ", or read them with other options, such as --scale, --missing or --columns"
         hint = "" if recorded and recorded.columns else options
         raise MalformedError(f"the job ran on other rows than those of {name}{hint}")
@@ -171,6 +168,15 @@ def _compare_data(
     ):
         if ours != signed:
             raise MalformedError(f"the job's data had other {what} than {name}")
+
+
+def _are_the_shards(rows: Array, shards: Iterable[BlobRef]) -> bool:
+    """Cuts the rows where the receipt does, so the size of shards may change between releases."""
+    for ref in shards:
+        if Blob(rows[: ref.shape[0]]).ref != ref:
+            return False
+        rows = rows[ref.shape[0] :]
+    return not len(rows)
 
 
 def _established(vouched: Vouched) -> list[str]:

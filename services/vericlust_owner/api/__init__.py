@@ -1,8 +1,18 @@
 """Answers the requests of clients and operators."""
 
 from vericlust_owner.api.admin import AdminApi
+from vericlust_owner.api.datasets import DatasetApi
 from vericlust_owner.api.jobs import JobApi
 from vericlust_owner.api.requests import Caller, RequestHandler
+from vericlust_owner.api.transfers import TransferApi
 from vericlust_owner.api.watching import WatchApi
 
-__all__ = ["AdminApi", "Caller", "JobApi", "RequestHandler", "WatchApi"]
+__all__ = [
+    "AdminApi",
+    "Caller",
+    "DatasetApi",
+    "JobApi",
+    "RequestHandler",
+    "TransferApi",
+    "WatchApi",
+]

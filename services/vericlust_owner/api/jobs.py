@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from vericlust_common.errors import InputError, UnfinishedError
+from vericlust_common.errors import InputError, UnfinishedError, VericlustError
 from vericlust_common.protocol.messages import (
     Cancel,
     Fetch,
@@ -14,15 +14,20 @@ from vericlust_common.protocol.messages import (
     Jobs,
     JobUpdate,
     ListJobs,
+    NotStaged,
     Submit,
 )
-from vericlust_common.protocol.payloads import WirePayload
+from vericlust_common.protocol.payloads import CHUNK_BYTES, Manifest, Payload, WirePayload
 from vericlust_common.protocol.records import JobState, JobStatus
+from vericlust_common.shards import named_shards
+from vericlust_common.storage import DamagedFileError, DiskStore
+from vericlust_owner.api.datasets import find_dataset
 from vericlust_owner.api.requests import Caller, RequestHandler, Route
 from vericlust_owner.execution import TaskExecutor, admit
 from vericlust_owner.files import JobFiles
-from vericlust_owner.ledger import Inputs, JobEntry, Ledger, Submission
+from vericlust_owner.ledger import DatasetEntry, Inputs, JobEntry, Ledger, Submission
 from vericlust_owner.scheduling.stimuli import JobStopped
+from vericlust_owner.staging import Staging
 
 _JOBS_A_PAGE = 50
 
@@ -34,6 +39,7 @@ class JobApi:
     requests: RequestHandler
     ledger: Ledger
     files: JobFiles
+    staging: Staging
     executor: TaskExecutor
     require_room: Callable[[int], None]
     """Raises unless Redis and the disk could take so many more bytes."""
@@ -47,10 +53,28 @@ class JobApi:
             ListJobs: self._list,
         }
 
-    def _submit(self, caller: Caller, submit: Submit) -> JobUpdate | None:
-        if update := self._already_submitted(caller, submit):
-            caller.uploads().delete(submit.large_refs)
-            return update
+    def _submit(self, caller: Caller, submit: Submit) -> JobUpdate | NotStaged | None:
+        try:
+            if update := self._already_submitted(caller, submit):
+                self._discard_upload(caller, submit)
+                return update
+            dataset = self._find_dataset(caller, submit)
+            self._require_open()
+            self.require_room(0 if submit.staged else submit.size)
+        except VericlustError:
+            self._discard_upload(caller, submit)
+            raise
+        staged = self.staging.store(caller.name, caller.request)
+        if submit.staged and (lacking := staged.lacking(submit.large_refs)):
+            return NotStaged(hashes=[ref.sha256 for ref in lacking])
+        take_in, enter = (
+            partial(self._take_in, caller, submit, dataset),
+            partial(self._enter, caller, submit),
+        )
+        self.requests.respond_after(caller, take_in, enter, slow=bool(submit.large_refs or dataset))
+        return None
+
+    def _require_open(self) -> None:
         if not self.ledger.active_pools():
             raise UnfinishedError(
                 "every pool is quarantined or ejected; "
@@ -58,13 +82,20 @@ class JobApi:
             )
         if self.executor.scheduler.waiting_jobs >= self.max_queued:
             raise UnfinishedError(f"{self.max_queued:,} jobs are queued (the setting max_queued)")
-        self.require_room(submit.size)
-        take_in, enter = (
-            partial(self._take_in, caller, submit),
-            partial(self._enter, caller, submit),
-        )
-        self.requests.respond_after(caller, take_in, enter, slow=bool(submit.large_refs))
-        return None
+
+    def _find_dataset(self, caller: Caller, submit: Submit) -> DatasetEntry | None:
+        if not submit.dataset:
+            return None
+        if named_shards(submit.request.blobs):
+            raise InputError("a job on a dataset cannot have rows of its own")
+        return find_dataset(self.ledger, caller.name, submit.dataset, submit.dataset_id)
+
+    def _discard_upload(self, caller: Caller, submit: Submit) -> None:
+        if submit.staged:
+            discard = partial(self.staging.discard, caller.name, caller.request)
+            self.files.delete_after_commit(discard)
+        else:
+            caller.uploads().delete(submit.large_refs)
 
     def _already_submitted(self, caller: Caller, submit: Submit) -> JobUpdate | None:
         entry = self.ledger.job(caller.request) or self.ledger.job_by_key(
@@ -72,40 +103,74 @@ class JobApi:
         )
         if entry is None:
             return None
-        earlier = entry.submission
-        if (earlier.client, earlier.request.sha256) != (caller.name, submit.request.sha256):
+        earlier, blobs = entry.submission, submit.request.blobs
+        if submit.dataset and submit.dataset == earlier.dataset:
+            # The key still gives its job after the dataset is removed.
+            dataset = self.ledger.dataset(caller.name, submit.dataset)
+            shards = dataset.contents.rows.blobs if dataset else earlier.request.blobs
+            blobs = named_shards(shards) | blobs
+        request = Manifest(submit.request.params, blobs)
+        if (earlier.client, earlier.request.sha256) != (caller.name, request.sha256):
             raise InputError("this idempotency key was used before, with other data or parameters")
         return JobUpdate(status=self.ledger.status(entry))
 
-    def _take_in(self, caller: Caller, submit: Submit) -> tuple[Submission, Inputs]:
-        """Move the arrays from Redis to the disk and validate them, or leave nothing of them."""
-        uploads, store = caller.uploads(), self.files.of_job(caller.request)
-        uploaded = submit.large_refs
+    def _take_in(
+        self, caller: Caller, submit: Submit, dataset: DatasetEntry | None
+    ) -> tuple[Submission, Inputs]:
+        """Move the arrays to the job's folder and validate them, or leave nothing of them."""
+        job, store = caller.request, self.files.of_job(caller.request)
         try:
-            try:
-                for ref in uploaded:
-                    store.put(uploads.get(ref))
-            finally:
-                uploads.delete(uploaded)
+            self._move_upload(caller, submit, store)
             request = store.load(submit.request)
             attachment = submit.attachment and store.save(store.load(submit.attachment))
-            return admit(caller.request, caller.name, request, submit.options, store, attachment)
+            if dataset:
+                contents, source = dataset.contents, self.files.of_dataset(dataset.status.id)
+                for ref in source.lacking(contents.rows.large_refs):
+                    raise DamagedFileError(
+                        f"the file {source.path / ref.sha256} of the dataset @{submit.dataset} is "
+                        "missing or damaged; restore a backup, or remove the dataset and add it"
+                    )
+                if attachment is None and (attachment := contents.attachment):
+                    store.link(source, attachment.large_refs)  # It must outlast the dataset.
+                store = self.files.beside_dataset(job, dataset.status.id, contents.rows)
+                shards = store.load(contents.rows).blobs
+                request = Payload(request.params, {**shards, **request.blobs})
+            return admit(job, caller.name, request, submit.options, store, attachment, dataset)
         except Exception:
             store.keep_only()
+            self.staging.discard(caller.name, job)
             raise
+
+    def _move_upload(self, caller: Caller, submit: Submit, store: DiskStore) -> None:
+        uploaded = submit.large_refs
+        if submit.staged:
+            store.link(self.staging.store(caller.name, caller.request), uploaded)
+            return
+        uploads = caller.uploads()
+        try:
+            for ref in uploaded:
+                store.put(uploads.get(ref))
+        finally:
+            uploads.delete(uploaded)
 
     def _enter(self, caller: Caller, submit: Submit, taken: tuple[Submission, Inputs]) -> JobUpdate:
         submission, inputs = taken
+        if submit.staged:
+            self._discard_upload(caller, submit)
         # Two requests with one idempotency key can be in transfer at the same time.
         if self.ledger.job_by_key(caller.name, submit.options.idempotency_key):
             self.files.tidy(submission.job)
+        elif inputs.dataset and inputs.dataset not in self.ledger.dataset_ids():
+            self.files.tidy(submission.job)
+            raise InputError(f"the dataset @{submit.dataset} was removed in the meantime")
         else:
+            self.files.open_job(submission.job, inputs)
             self.executor.submit(submission, inputs)
         update = self._already_submitted(caller, submit)
         assert update
         return update
 
-    def _fetch(self, caller: Caller, fetch: Fetch) -> None:
+    def _fetch(self, caller: Caller, fetch: Fetch) -> FetchedResult | None:
         entry = find_job(self.ledger, caller, fetch.job)
         ending, receipt = entry.ending, entry.ending.receipt
         if ending.bad_input:
@@ -115,12 +180,16 @@ class JobApi:
             raise UnfinishedError(f"job {fetch.job} has no result; it is {entry.state}{reason}")
         saved = list(filter(None, [ending.result, ending.attachment]))
         reply = FetchedResult(receipt=receipt, result=ending.result, attachment=ending.attachment)
+        size = sum(ref.size for each in saved for ref in each.large_refs)
+        if fetch.pieces and size > CHUNK_BYTES:
+            return replace(reply, pieces=True)
         self.requests.respond_after(
             caller,
             partial(self._hand_out, caller, fetch.job, saved),
             lambda _: reply,
             slow=any(each.large_refs for each in saved),
         )
+        return None
 
     def _hand_out(self, caller: Caller, job: str, saved: list[WirePayload]) -> None:
         downloads, store = caller.downloads(), self.files.of_job(job)

@@ -3,12 +3,13 @@
 import time
 
 import msgspec
+import numpy as np
 
 from vericlust_common.kinds import find_kind
 from vericlust_common.protocol.payloads import Payload, WirePayload
 from vericlust_common.protocol.records import JobOptions
 from vericlust_common.storage import BlobStore
-from vericlust_owner.ledger import Inputs, Submission
+from vericlust_owner.ledger import DatasetEntry, Inputs, Submission
 
 
 class _Tagged(msgspec.Struct):
@@ -22,10 +23,17 @@ def admit(
     options: JobOptions,
     store: BlobStore,
     attachment: WirePayload | None = None,
+    dataset: DatasetEntry | None = None,
 ) -> tuple[Submission, Inputs]:
-    """Validate and store a request, and return what the ledger is to hold. Raises InputError."""
+    """Validate and store a request, and return what the ledger is to hold. Raises InputError.
+
+    With a `dataset`, the request's blobs include its shards.
+    """
     kind = find_kind(request.params_as(_Tagged).kind)
-    admitted = kind.owner.admit(request)
+    if dataset and (admit_dataset := getattr(kind.owner, "admit_dataset", None)):
+        admitted = admit_dataset(request, np.array(dataset.contents.tops))
+    else:
+        admitted = kind.owner.admit(request)
     # Preparing a quick job now saves writing its inputs twice.
     payload = kind.owner.prepare(admitted.job, lambda: None) if admitted.quick else admitted.job
     submission = Submission(
@@ -36,6 +44,13 @@ def admit(
         options=options,
         request=request.manifest,
         rows=admitted.rows,
+        dataset=dataset.status.name if dataset else "",
     )
-    inputs = Inputs(store.save(payload), attachment, prepared=admitted.quick, quick=admitted.quick)
+    inputs = Inputs(
+        store.save(payload),
+        attachment,
+        prepared=admitted.quick,
+        quick=admitted.quick,
+        dataset=dataset.status.id if dataset else "",
+    )
     return submission, inputs

@@ -1,11 +1,21 @@
-"""The owner's SQLite record of parties, jobs, attempts and events."""
+"""The owner's SQLite record of parties, datasets, jobs, attempts and events."""
 
 from vericlust_owner.ledger.database import LEDGER_FORMAT, DiskFullError
-from vericlust_owner.ledger.entries import Ending, Inputs, JobEntry, PartyEntry, Submission
+from vericlust_owner.ledger.entries import (
+    DatasetContents,
+    DatasetEntry,
+    Ending,
+    Inputs,
+    JobEntry,
+    PartyEntry,
+    Submission,
+)
 from vericlust_owner.ledger.queries import Ledger
 
 __all__ = [
     "LEDGER_FORMAT",
+    "DatasetContents",
+    "DatasetEntry",
     "DiskFullError",
     "Ending",
     "Inputs",

@@ -8,7 +8,7 @@ import msgspec
 from vericlust_common.errors import Parts
 from vericlust_common.protocol.messages import Party
 from vericlust_common.protocol.payloads import Manifest, WirePayload, decode
-from vericlust_common.protocol.records import JobOptions, JobState, PoolState
+from vericlust_common.protocol.records import DatasetStatus, JobOptions, JobState, PoolState
 from vericlust_owner.ledger.database import PAGE_BYTES
 
 T = TypeVar("T")
@@ -25,6 +25,8 @@ class Submission(msgspec.Struct, frozen=True, kw_only=True):
     request: Manifest
     rows: int | None = None
     """None in format 1, where every request has an array named `rows`."""
+    dataset: str = ""
+    """The name of the dataset whose shards the owner put into the request."""
 
     @property
     def row_count(self) -> int:
@@ -40,6 +42,25 @@ class Inputs(msgspec.Struct, frozen=True):
     """Whether the job's free choices have been fixed in `admitted`."""
     quick: bool = False
     """Whether its plan can run on the owner's loop."""
+    dataset: str = ""
+    """The id of the dataset whose shards are among the blobs of `admitted`."""
+
+
+class DatasetContents(msgspec.Struct, frozen=True, kw_only=True):
+    """What a job takes from a dataset."""
+
+    rows: WirePayload
+    attachment: WirePayload | None
+    tops: list[float]
+    """Each column's largest magnitude."""
+
+
+@dataclass(frozen=True)
+class DatasetEntry:
+    """A dataset. It never changes."""
+
+    status: DatasetStatus
+    contents: DatasetContents
 
 
 class Ending(msgspec.Struct, frozen=True, kw_only=True):
@@ -76,7 +97,7 @@ class PartyEntry:
     lost: int
 
 
-def encode_private(value: Inputs | Ending | WirePayload) -> bytes:
+def encode_private(value: Inputs | Ending | WirePayload | DatasetContents) -> bytes:
     """Encode what may hold a user's rows, so that deleting it leaves no copy in the file.
 
     SQLite keeps the start of a row in a page of its tree, and leaves stale copies there when it

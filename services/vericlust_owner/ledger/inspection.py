@@ -6,11 +6,21 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.protocol.messages import Party
 from vericlust_common.protocol.payloads import WirePayload, decode
+from vericlust_common.protocol.records import DatasetStatus
+from vericlust_common.shards import named_shards
 from vericlust_owner.ledger.database import migrate, naming_full_disk, read_format
-from vericlust_owner.ledger.entries import Ending, Inputs, Submission, decode_private
+from vericlust_owner.ledger.entries import (
+    DatasetContents,
+    Ending,
+    Inputs,
+    Submission,
+    decode_private,
+)
 
 _SCHEMA = "SELECT type, name FROM sqlite_master"
 
@@ -56,11 +66,10 @@ class Snapshot:
         return int(self._connection.execute(query).fetchone()[0])
 
     def arrays(self) -> Iterator[tuple[str, str]]:
-        """The job and the SHA-256 of each array that the ledger expects to find in a file."""
-        for job, shipment in self._shipments():
-            if shipment:
-                hashes = {ref.sha256 for ref in shipment.blobs.values()}
-                yield from ((job, sha256) for sha256 in hashes - shipment.inline.keys())
+        """The folder and the SHA-256 of each array that the ledger expects to find in a file."""
+        for folder, payload in self._shipments():
+            if payload:
+                yield from ((folder, ref.sha256) for ref in payload.large_refs)
 
     def copy_to(self, path: Path) -> None:
         """Write the snapshot as one new file."""
@@ -72,13 +81,25 @@ class Snapshot:
         read = self._connection.execute
         for job, stored in read("SELECT job, inputs FROM inputs"):
             inputs = decode_private(stored, Inputs)
-            yield from ((job, inputs.admitted), (job, inputs.attachment))
+            blobs = inputs.admitted.blobs
+            shards = named_shards(blobs) if inputs.dataset else {}
+            own = {name: ref for name, ref in blobs.items() if name not in shards}
+            for each in replace(inputs.admitted, blobs=own), inputs.attachment:
+                yield f"jobs/{job}", each
         for job, stored in read("SELECT id, ending FROM jobs WHERE ending IS NOT NULL"):
             ending = decode_private(stored, Ending)
-            yield from ((job, ending.result), (job, ending.attachment))
+            yield from ((f"jobs/{job}", each) for each in (ending.result, ending.attachment))
         if self.format >= 2:
             for job, stored in read("SELECT job, checkpoint FROM checkpoints"):
-                yield job, decode_private(stored, WirePayload)
+                yield f"jobs/{job}", decode_private(stored, WirePayload)
+        if self.format >= 3:
+            for dataset, status, stored in read("SELECT id, status, contents FROM datasets"):
+                # The owner makes and deletes a folder by this name.
+                if not dataset.isalnum() or decode(status, DatasetStatus).id != dataset:
+                    raise _damaged(self._path, f"{dataset[:80]!r} is not a dataset's id")
+                contents = decode_private(stored, DatasetContents)
+                for each in contents.rows, contents.attachment:
+                    yield f"datasets/{dataset}", each
 
     def _check_rows(self) -> None:
         for _ in self._shipments():

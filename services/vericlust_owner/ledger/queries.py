@@ -13,6 +13,7 @@ from vericlust_common.protocol.payloads import WirePayload
 from vericlust_common.protocol.records import Attempt, AttemptState, JobState, JobStatus, PoolState
 from vericlust_common.protocol.verdicts import Verdict
 from vericlust_owner.ledger.database import Database
+from vericlust_owner.ledger.datasets import DatasetQueries
 from vericlust_owner.ledger.entries import (
     Ending,
     Inputs,
@@ -27,7 +28,7 @@ from vericlust_owner.ledger.pruning import prune_batch
 _JOB = "SELECT submission, state, ended, ending FROM jobs"
 
 
-class Ledger:
+class Ledger(DatasetQueries):
     """Parties, jobs, attempts and events. One thread uses it, and changes last once committed.
 
     A write or a commit raises DiskFullError on a full disk, and then again until `rollback`.
@@ -111,7 +112,12 @@ class Ledger:
             " VALUES (?, ?, ?, ?, ?, ?)",
             *(new.job, new.client, new.kind, new.options.idempotency_key, deadline, encode(new)),
         )
-        self._db.write("INSERT INTO inputs VALUES (?, ?)", new.job, encode_private(inputs))
+        self._db.write(
+            "INSERT INTO inputs VALUES (?, ?, ?)",
+            new.job,
+            encode_private(inputs),
+            inputs.dataset or None,
+        )
 
     def inputs(self, job: str) -> Inputs:
         stored = self._db.read_one("SELECT inputs FROM inputs WHERE job = ?", job)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
+from vericlust_common.errors import InputError
 from vericlust_common.kinds import Admitted, PlanContext
 from vericlust_common.meanshift.ckks import require_pyfhel
 from vericlust_common.meanshift.layout import SlotLayout
@@ -17,6 +18,7 @@ from vericlust_common.meanshift.params import LabelClaim, LabelTask, ShiftClaim,
 from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.plans import Check, Done, Plan, Send
 from vericlust_common.protocol.payloads import Array, Blob, Payload
+from vericlust_common.shards import SHARD_BYTES, named_shards
 from vericlust_owner.meanshift.choices import choose, validate, warnings_about
 from vericlust_owner.meanshift.encryptor import Encryptor
 from vericlust_owner.meanshift.prepared_data import PreparedData
@@ -37,6 +39,11 @@ class _Prepared(msgspec.Struct, frozen=True):
 
 def admit(request: Payload) -> Admitted:
     """Validate the spec and the rows. Raises InputError, also if Pyfhel is missing."""
+    if (count := len(named_shards(request.blobs))) > 1:
+        raise InputError(
+            f"mean-shift takes a dataset of one shard, up to {SHARD_BYTES >> 20} MiB, and this one "
+            f"has {count:,}; give it the data itself"
+        )
     require_pyfhel()
     spec, rows = request.params_as(MeanShiftSpec), request.array("rows")
     validate(rows, spec)

@@ -1,0 +1,92 @@
+"""Add, list and remove a deployment's datasets."""
+
+from typing import Any
+
+from vericlust.arrays import as_rows
+from vericlust.client.connection import Connection
+from vericlust.client.transfers import OnEvent, StagedUpload, fetch_in_pieces
+from vericlust.jobs import cut_into_shards, dataset_name
+from vericlust_common.errors import InputError, MalformedError, UnfinishedError
+from vericlust_common.protocol import messages as wire
+from vericlust_common.protocol.credentials import Credential
+from vericlust_common.protocol.payloads import Payload
+from vericlust_common.protocol.records import DatasetStatus
+
+
+class DatasetClient:
+    """The part of `Client` that is about datasets. A name may be given with or without its "@"."""
+
+    _credential: Credential
+    _connection: Connection
+
+    def add_dataset(
+        self, name: str, data: Any, *, on_event: OnEvent | None = None, **reading: Any
+    ) -> DatasetStatus:
+        """Upload and validate rows once, for any number of jobs on "@NAME".
+
+        `data` is an array or a frame, or what DATA is on the command line: a path or a list of
+        them. For paths, `reading` takes `columns`, `id_column`, `missing`, `scale`, `header`,
+        `separator`, `decimal` ("." or ",") and `encoding`.
+        """
+        from vericlust.reading import is_paths
+        from vericlust.results.origins import Origin
+        from vericlust.results.sources import ReadTable, read_data
+
+        name = self.require_no_dataset(name)
+        if is_paths(data):
+            data = read_data(data, **reading)
+        elif reading:
+            raise InputError(f"{min(reading)} says how to read a file, and the data is no file")
+        attachment = None
+        if isinstance(data, ReadTable):
+            origin = Origin.of(f"@{name}", data, show_rows=True)
+            data, attachment = data.rows, origin.to_payload(of_dataset=True)
+        rows = Payload.of(None, **cut_into_shards(as_rows(data)))
+
+        def message() -> wire.AddDataset:
+            attached = attachment.wire if attachment else None
+            return wire.AddDataset(name=name, rows=rows.wire, attachment=attached)
+
+        upload = StagedUpload(self._connection, on_event)
+        return upload.send([rows, attachment], message, wire.Datasets).datasets[0]
+
+    def require_no_dataset(self, name: str) -> str:
+        """Raise InputError unless this login could add a dataset of this name, and return it."""
+        name = dataset_name(name)
+        if (self._credential.name, name) in {(each.client, each.name) for each in self.datasets()}:
+            raise InputError(
+                f"there already is a dataset @{name}; remove it, or choose another name"
+            )
+        return name
+
+    def datasets(self) -> list[DatasetStatus]:
+        """This login's datasets or, for an operator, all. They are sorted by login and name."""
+        found: list[DatasetStatus] = []
+        while page := self._connection.ask(
+            wire.ListDatasets(after=found[-1].id if found else ""), wire.Datasets
+        ).datasets:
+            found += page
+        return sorted(found, key=lambda each: (each.client, each.name))
+
+    def dataset(self, name: str) -> DatasetStatus:
+        """One of this login's datasets."""
+        return self._ask_for(name).status
+
+    def dataset_attachment(self, name: str) -> tuple[DatasetStatus, Payload | None]:
+        """A dataset, with the attachment that its jobs get: its column names, ids and scaling."""
+        fetched = self._ask_for(name)
+        try:
+            return fetched.status, fetch_in_pieces(
+                self._connection, fetched.attachment, dataset=fetched.status.name
+            )
+        except MalformedError as error:
+            raise UnfinishedError(f"the owner's copy of {name} is damaged: {error}") from error
+
+    def remove_dataset(self, name: str, *, client: str | None = None) -> None:
+        """Delete a dataset that no open job uses. An operator may name another `client`'s."""
+        client = client and wire.checked_name(client)
+        remove = wire.RemoveDataset(name=dataset_name(name), client=client or None)
+        self._connection.ask(remove, wire.Changed)
+
+    def _ask_for(self, name: str) -> wire.FetchedDataset:
+        return self._connection.ask(wire.FetchDataset(name=dataset_name(name)), wire.FetchedDataset)

@@ -1,0 +1,273 @@
+"""Reads parts one at a time, and joins them into the table that one file of them all would be."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+
+import numpy as np
+import polars as pl
+
+from vericlust.arrays import as_rows, column_names
+from vericlust.reading import columns as cols
+from vericlust.reading.layout import Dialect, NoRowsError
+from vericlust.reading.parts import Part
+from vericlust.reading.sheets import Sheet
+from vericlust.reading.sources import as_sheet, blaming, load
+from vericlust.reading.spilling import SpillFile
+from vericlust.reading.table import OnPart, Table, left_out_notes
+from vericlust.reading.totals import require_no_total
+from vericlust.wording import counted, listed
+from vericlust_common.chunks import row_chunks
+from vericlust_common.errors import InputError
+from vericlust_common.protocol.payloads import Array
+
+_SHOWN_NOTES = 5
+
+
+@dataclass
+class _ReadPart:
+    """What is remembered of a part, once its numbers are in the spill file."""
+
+    name: str
+    count: int
+    spilled: list[str]
+    """The columns of its numbers, with one for each position of a column of lists."""
+    dtype: np.dtype[np.generic]
+    offset: int = 0
+    possible_ids: dict[str, pl.Series] = field(default_factory=dict)
+    """Numeric columns that stay in memory, because only the whole can tell what they are."""
+    lines: pl.Series | None = None
+
+
+@dataclass(frozen=True)
+class _Column:
+    """What the first part with values in a column showed it to be."""
+
+    part: str
+    reason: str | None = None
+    """Why it cannot be clustered."""
+    names: tuple[str, ...] = ()
+    """Its own, or those of its lists' positions."""
+
+    def __str__(self) -> str:
+        width = len(self.names)
+        return self.reason or ("numbers" if width == 1 else f"lists of {width:,} numbers")
+
+
+class _Joiner:
+    """Takes in parts, and refuses one that disagrees with those before it."""
+
+    def __init__(
+        self, file: SpillFile, wanted: Sequence[str] | None, id_column: str | None, dialect: Dialect
+    ) -> None:
+        self._file, self._wanted, self._id_column, self._dialect = file, wanted, id_column, dialect
+        self._text_dialect = dialect
+        self._parts: list[_ReadPart] = []
+        self._size = 0
+        self._order: list[str] = []
+        self._columns: dict[str, _Column] = {}
+        self._doubles: set[str] = set()
+        self._marks: dict[str, str] = {}
+        self._ids: list[str] = []
+        self._notes: dict[str, None] = {}
+
+    def add(self, name: str, path: str) -> None:
+        """Raises InputError, which is NoRowsError for an empty part."""
+        contents = load(path, self._text_dialect, keep_text=self._id_column)
+        whole = self._wanted is None and self._id_column is None
+        if whole and isinstance(contents, np.ndarray) and not contents.dtype.names:
+            rows = as_rows(contents, "it")
+            if not rows.size:
+                raise NoRowsError("it has no rows")
+            names = column_names(rows.shape[1])
+            self._require_same_names(names, named=False)
+            self._agree({each: _Column(name, names=(each,)) for each in names})
+            self._doubles.update(names if rows.dtype != np.float32 else ())
+            self._spill(_ReadPart(name, len(rows), names, rows.dtype), rows)
+        else:
+            self._add_sheet(name, as_sheet(contents))
+
+    def _add_sheet(self, name: str, sheet: Sheet) -> None:
+        if sheet.frame.is_empty():
+            raise NoRowsError("it has no rows")
+        sheet = replace(sheet, frame=sheet.frame.cast({pl.Null: pl.Float32}))
+        skip = None if self._id_column is None else cols.find_columns(sheet, [self._id_column])[0]
+        if self._wanted is None:
+            names = [each for each in sheet.frame.columns if each != skip]
+            self._require_same_names(names, named=sheet.named)
+        chosen, left_out = cols.numeric_columns(sheet, self._wanted, skip=skip)
+        if self._wanted is not None:  # Parts may spell the wanted names differently.
+            self._order = self._order or list(chosen)
+            columns = zip(self._order, chosen.values(), strict=True)
+            chosen = {each: column.alias(each) for each, column in columns}
+        flat = cols.flattened(chosen)
+        self._agree(
+            {each: _Column(name, why) for each, why in left_out.items() if why != "empty"}
+            | {each: _Column(name, names=tuple(c.name for c in flat[each])) for each in flat}
+        )
+        self._doubles.update(each for each in flat if flat[each][0].dtype != pl.Float32)
+        held = {
+            each: column
+            for each, column in chosen.items()
+            if self._wanted is None and cols.may_be_row_id(column)
+        }
+        rest = [column for each in flat if each not in held for column in flat[each]]
+        rows = cols.as_matrix(rest) if rest else np.empty((len(sheet.frame), 0), np.float32)
+        if sheet.lines is not None:
+            require_no_total(rows, sheet.place)
+            self._require_same_mark(name, sheet, rows)
+        if skip is not None:
+            self._ids += cols.take_ids(sheet, skip)
+        if not self._parts:
+            self._id_column = skip
+            self._follow_header(sheet)
+        self._notes |= dict.fromkeys(sheet.notes)
+        spilled = [column.name for column in rest]
+        self._spill(_ReadPart(name, len(rows), spilled, rows.dtype, 0, held, sheet.lines), rows)
+
+    def _follow_header(self, first: Sheet) -> None:
+        """A short part cannot tell by itself whether its first row names the columns."""
+        if first.named:
+            self._text_dialect = replace(self._dialect, known_names=tuple(first.frame.columns))
+        elif first.lines is not None:
+            self._text_dialect = replace(self._dialect, header=False)
+
+    def _spill(self, part: _ReadPart, rows: Array) -> None:
+        self._parts.append(replace(part, offset=self._size))
+        self._file.append(rows)
+        self._size += rows.nbytes
+
+    def _require_same_names(self, names: list[str], *, named: bool) -> None:
+        if not self._parts:
+            self._order = names
+        own, expected = set(names), set(self._order)
+        if own == expected:
+            return
+        first = self._parts[0].name
+        if not named and self._order == column_names(len(self._order)):
+            raise InputError(
+                f"it has {counted(len(own), 'column')}, and {first} has {len(expected)}"
+            )
+        if not named:
+            raise InputError(f"it does not name its columns, and {first} does")
+        lacking = [repr(each) for each in self._order if each not in own]
+        added = [repr(each) for each in names if each not in expected]
+        differences = [f"lacks {listed(lacking)}"] * bool(lacking)
+        differences += [f"adds {listed(added)}"] * bool(added)
+        raise InputError(
+            f"its columns are not those of {first}: it {', and '.join(differences)}; "
+            "leave it out, or name columns that every part has with --columns"
+        )
+
+    def _agree(self, columns: dict[str, _Column]) -> None:
+        for name, column in columns.items():
+            if (earlier := self._columns.setdefault(name, column)).names != column.names:
+                raise InputError(
+                    f"its column {name!r} holds {column}, but that of {earlier.part} holds "
+                    f"{earlier}; correct it, or name the columns to use with --columns"
+                )
+
+    def _require_same_mark(self, name: str, sheet: Sheet, rows: Array) -> None:
+        """By itself, 1.234 is a fraction. Beside a part with decimal commas it may be thousands."""
+        if sheet.decimal not in self._marks and (sheet.decimal == "," or (rows % 1 > 0).any()):
+            self._marks[sheet.decimal] = name
+        if len(self._marks) > 1:
+            raise InputError(
+                f"{self._marks[',']} has decimal commas, and {self._marks['.']} seems to have "
+                "decimal points; say which all parts have with --decimal"
+            )
+
+    def table(self) -> Table:
+        """Raises InputError."""
+        if not self._parts:
+            raise InputError("it has no rows")
+        empty = _Column("", "empty")
+        found = {name: self._columns.get(name, empty) for name in self._order}
+        left_out = {name: each.reason for name, each in found.items() if each.reason}
+        chosen = [name for name in found if name not in left_out]
+        for name in list(filter(self._is_row_id, chosen))[: len(chosen) - 1]:
+            left_out[name] = "a row id"
+            chosen.remove(name)
+        cols.require_some(chosen, left_out)
+        names = [each for name in chosen for each in found[name].names]
+        dtype = np.dtype(np.float64 if self._doubles.intersection(chosen) else np.float32)
+        return Table(
+            self._rows(names, dtype),
+            names,
+            left_out,
+            notes=list(self._notes)[:_SHOWN_NOTES] + left_out_notes(left_out),
+            id_column=self._id_column,
+            ids=None if self._id_column is None else self._ids,
+            spilled=True,
+        )
+
+    def _is_row_id(self, name: str) -> bool:
+        """Of the whole or, as pandas writes its index, counting afresh in each part."""
+        pieces = [part.possible_ids.get(name) for part in self._parts]
+        held = [each for each in pieces if each is not None]
+        if not held or any(name in part.spilled for part in self._parts):
+            return False
+        if len(held) == len(pieces) and len({each[0] for each in held}) == 1:
+            longest = max(held, key=len)
+            afresh = all(cols.counts_up(each.to_numpy()) for each in held)
+            if afresh and len(longest) > 1 and cols.is_row_id(longest):
+                return True
+        filled = [
+            pl.Series(name, [None] * part.count) if each is None else each
+            for part, each in zip(self._parts, pieces, strict=True)
+        ]
+        frames = (each.to_frame() for each in filled)
+        return cols.is_row_id(pl.concat(frames, how="vertical_relaxed").to_series())
+
+    def _rows(self, names: list[str], dtype: np.dtype[np.generic]) -> Array:
+        shape = sum(part.count for part in self._parts), len(names)
+        if all((part.spilled, part.dtype) == (names, dtype) for part in self._parts):
+            return self._file.map(shape, dtype)
+        positions = {name: at for at, name in enumerate(names)}
+        with SpillFile() as joined:
+            for part in self._parts:
+                own = self._file.map((part.count, len(part.spilled)), part.dtype, part.offset)
+                places = np.array([positions[name] for name in part.spilled], np.intp)
+                held = {
+                    positions[name]: column.cast(pl.Float64).to_numpy()
+                    for name, column in part.possible_ids.items()
+                    if name in positions
+                }
+                for block in row_chunks(part.count, len(names)):
+                    rows = np.full((len(own[block]), len(names)), np.nan, dtype)
+                    rows[:, places] = own[block]
+                    for at, values in held.items():
+                        rows[:, at] = values[block]
+                    joined.append(rows)
+            return joined.map(shape, dtype)
+
+    def place(self, row: int) -> str:
+        edges = [0, *accumulate(part.count for part in self._parts)]
+        at = bisect_right(edges, row) - 1
+        part, row = self._parts[at], row - edges[at]
+        return f"{f'row {row}' if part.lines is None else f'line {part.lines[row]}'} of {part.name}"
+
+
+def join_parts(
+    name: str,
+    parts: Sequence[Part],
+    columns: Sequence[str] | None,
+    id_column: str | None,
+    dialect: Dialect,
+    on_part: OnPart | None,
+) -> tuple[Table, Callable[[int], str]]:
+    """The numbers of all parts, and how to name a row in a message. Raises InputError."""
+    with SpillFile() as file:
+        joiner = _Joiner(file, columns, id_column, dialect)
+        for done, part in enumerate(parts):
+            if on_part:
+                on_part(done, len(parts))
+            with blaming(str(part)), suppress(NoRowsError), part.fetched() as path:
+                joiner.add(str(part), path)
+        with blaming(name):
+            table = joiner.table()
+    first, last = (each.path.rpartition("/")[2] for each in (parts[0], parts[-1]))
+    table.notes.insert(0, f"Joined {len(parts):,} parts, from {first} to {last}.")
+    return table, joiner.place

@@ -1,0 +1,157 @@
+"""Adding, listing and removing datasets."""
+
+import hashlib
+import time
+from dataclasses import dataclass
+from functools import partial
+
+from vericlust_common.errors import InputError
+from vericlust_common.kmeans.validation import check_rows
+from vericlust_common.protocol.messages import (
+    AddDataset,
+    Changed,
+    Datasets,
+    FetchDataset,
+    FetchedDataset,
+    ListDatasets,
+    NotStaged,
+    RemoveDataset,
+)
+from vericlust_common.protocol.records import DatasetStatus
+from vericlust_common.shards import Shards, shard_name
+from vericlust_owner.api.requests import REQUEST_SECONDS, Caller, RequestHandler, Route
+from vericlust_owner.files import JobFiles
+from vericlust_owner.ledger import DatasetContents, DatasetEntry, Ledger
+from vericlust_owner.staging import Staging
+
+MAX_DATASETS = 10_000
+_DATASETS_A_PAGE = 500
+_NAMED_JOBS = 5
+
+
+@dataclass(kw_only=True)
+class DatasetApi:
+    """Answers requests about datasets. Each belongs to the login that added it."""
+
+    requests: RequestHandler
+    ledger: Ledger
+    files: JobFiles
+    staging: Staging
+
+    def routes(self) -> dict[type, Route]:
+        return {
+            AddDataset: self._add,
+            ListDatasets: self._list,
+            FetchDataset: self._fetch,
+            RemoveDataset: self._remove,
+        }
+
+    def _add(self, caller: Caller, add: AddDataset) -> Datasets | NotStaged | None:
+        # No client chooses an id, which names a folder here and the shards in workers' caches.
+        dataset_id = hashlib.sha256(f"{caller.name} {caller.request}".encode()).hexdigest()[:16]
+        entry = self.ledger.dataset(caller.name, add.name)
+        if entry and entry.status.id == dataset_id:
+            return Datasets(datasets=[entry.status])
+        if self.ledger.recall_request(dataset_id) is not None or (
+            dataset_id in self.ledger.dataset_ids()
+        ):
+            raise InputError("this request has added a dataset before")
+        self._require_free(caller, add.name)
+        if lacking := self.staging.store(caller.name, caller.request).lacking(add.large_refs):
+            return NotStaged(hashes=[ref.sha256 for ref in lacking])
+        take_in = partial(self._take_in, caller, add, dataset_id)
+        self.requests.respond_after(caller, take_in, partial(self._enter, caller), slow=True)
+        return None
+
+    def _require_free(self, caller: Caller, name: str) -> None:
+        if self.ledger.dataset(caller.name, name):
+            problem = f"there already is a dataset @{name}; remove it, or choose another name"
+        elif self.ledger.count_datasets(caller.name) >= MAX_DATASETS:
+            problem = f"a login can have at most {MAX_DATASETS:,} datasets"
+        else:
+            return
+        self.files.delete_after_commit(partial(self.staging.discard, caller.name, caller.request))
+        raise InputError(problem)
+
+    def _take_in(self, caller: Caller, add: AddDataset, dataset_id: str) -> DatasetEntry:
+        """Move the arrays to the dataset's folder and validate them, or leave nothing of them."""
+        store, count = self.files.of_dataset(dataset_id), len(add.rows.blobs)
+        try:
+            if add.rows.blobs.keys() != {shard_name(index, count) for index in range(count)}:
+                raise InputError("a dataset's arrays are `rows`, or `rows_0`, `rows_1` and so on")
+            store.link(self.staging.store(caller.name, caller.request), add.large_refs)
+            rows = store.load(add.rows)
+            shards = Shards.of(rows)
+            if shards.dtype.kind != "f":
+                raise InputError(f"a dataset holds float32 or float64, not {shards.dtype}")
+            contents = DatasetContents(
+                tops=check_rows(shards).tolist(),
+                rows=store.save(rows),
+                attachment=add.attachment and store.save(store.load(add.attachment)),
+            )
+        except Exception:
+            store.keep_only()
+            self.staging.discard(caller.name, caller.request)
+            raise
+        status = DatasetStatus(
+            name=add.name,
+            id=dataset_id,
+            client=caller.name,
+            rows=len(shards),
+            columns=shards.shape[1],
+            dtype=shards.dtype.name,
+            shards=count,
+            size=shards.nbytes,
+            added=time.time(),
+        )
+        return DatasetEntry(status, contents)
+
+    def _enter(self, caller: Caller, entry: DatasetEntry) -> Datasets:
+        try:
+            self._require_free(caller, entry.status.name)  # Another upload may have been quicker.
+        except InputError:
+            self.files.delete_dataset(entry.status.id)
+            raise
+        self.ledger.add_dataset(entry)
+        self.ledger.remember_request(entry.status.id, 1, 2 * REQUEST_SECONDS)
+        self.files.delete_after_commit(partial(self.staging.discard, caller.name, caller.request))
+        return Datasets(datasets=[entry.status])
+
+    def _list(self, caller: Caller, listing: ListDatasets) -> Datasets:
+        client = None if caller.is_operator else caller.name
+        return Datasets(datasets=self.ledger.dataset_page(client, listing.after, _DATASETS_A_PAGE))
+
+    def _fetch(self, caller: Caller, fetch: FetchDataset) -> FetchedDataset:
+        entry = find_dataset(self.ledger, caller.name, fetch.name)
+        return FetchedDataset(status=entry.status, attachment=entry.contents.attachment)
+
+    def _remove(self, caller: Caller, remove: RemoveDataset) -> Changed:
+        client = remove.client or caller.name
+        if client != caller.name and not caller.is_operator:
+            raise InputError("this login can only remove its own datasets")
+        if (count := self.ledger.recall_request(caller.request)) is not None:
+            return Changed(count=count)
+        dataset_id = find_dataset(self.ledger, client, remove.name).status.id
+        if jobs := self.ledger.jobs_using(dataset_id):
+            others = len(jobs) - _NAMED_JOBS
+            named = ", ".join(jobs[:_NAMED_JOBS]) + (f" and {others:,} more" if others > 0 else "")
+            raise InputError(
+                f"the dataset @{remove.name} is in use by open jobs ({named}); "
+                "wait for them, or cancel them"
+            )
+        self.ledger.remove_dataset(dataset_id)
+        self.ledger.remember_request(caller.request, 1, 2 * REQUEST_SECONDS)
+        self.files.delete_dataset(dataset_id)
+        return Changed(count=1)
+
+
+def find_dataset(ledger: Ledger, client: str, name: str, dataset_id: str = "") -> DatasetEntry:
+    """Raises InputError, in the same words for a dataset that is another client's."""
+    entry = ledger.dataset(client, name)
+    if entry is None:
+        raise InputError(
+            f"the login {client} has no dataset @{name[:80]}; see `vericlust dataset list`"
+        )
+    if dataset_id not in ("", entry.status.id):
+        raise InputError(f"the dataset @{name} was removed and added again in the meantime")
+    return entry
