@@ -247,7 +247,7 @@ class Owner:
         with suppress(DiskFullError):
             self._ledger.scrub()
         self._state.restore_reserve()
-        self._loop.in_background(self._staging.sweep, lambda _: None)
+        self._files.delete_after_commit(self._staging.sweep)
 
     def _withdraw_tasks(self) -> None:
         self._executor.close()

@@ -45,7 +45,9 @@ def test_a_receipt_of_format_1_still_matches_its_keys_files_and_data():
     assert main(["receipt", str(sample / "result"), *keys, *data]) == 0
 
 
-@pytest.mark.parametrize("result", ["format-1/result", "format-2/deployment-result"])
+@pytest.mark.parametrize(
+    "result", ["format-1/result", "format-2/deployment-result", "format-3/deployment-result"]
+)
 def test_a_deployment_keeps_its_results_and_finishes_its_queue(result, tmp_path, monkeypatch):
     sample = (STORED / result).parent
     root, port = shutil.copytree(sample / "deployment", tmp_path / "deployment"), any_free_port()

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from functools import partial
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from vericlust.client.connection import Connection, NoRoomError
 from vericlust_common.errors import MalformedError, UnfinishedError
@@ -76,11 +76,11 @@ class StagedUpload:
         lacking = [blob for blob in blobs if blob.read().nbytes > INLINE_BLOB_BYTES]
         for _ in range(_MAX_RESTAGINGS):
             self._stage_all(lacking)
-            reply: T | wire.NotStaged = self._persist(
+            reply = self._persist(
                 lambda: self._connection.ask_once(self._id, body(), expected, wire.NotStaged)
             )
             if not isinstance(reply, wire.NotStaged):
-                return reply
+                return cast(T, reply)
             lacking = [blob for blob in blobs if blob.ref.sha256 in reply.hashes]
         raise UnfinishedError("the owner keeps losing the upload; check its disk and its clock")
 

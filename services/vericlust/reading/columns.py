@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -81,11 +81,11 @@ def as_matrix(flat: list[pl.Series]) -> Array:
     return frame.to_numpy(order="c")
 
 
-def take_ids(sheet: Sheet, name: str) -> list[str]:
+def take_ids(sheet: Sheet, name: str) -> Iterable[str]:
     column = sheet.frame[name]
     if column.dtype.is_float() and (column % 1 == 0).all():  # An array's ids: 7, not 7.0.
         column = column.cast(pl.Int64)
-    return _stripped(column).fill_null("").to_list()
+    return _stripped(column).fill_null("")
 
 
 def find_columns(sheet: Sheet, wanted: Sequence[str]) -> list[str]:

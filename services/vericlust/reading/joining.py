@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
@@ -11,6 +10,8 @@ import polars as pl
 
 from vericlust.arrays import as_rows, column_names
 from vericlust.reading import columns as cols
+from vericlust.reading.cells import fold
+from vericlust.reading.ids import Ids
 from vericlust.reading.layout import Dialect, NoRowsError
 from vericlust.reading.parts import Part
 from vericlust.reading.sheets import Sheet
@@ -70,7 +71,7 @@ class _Joiner:
         self._columns: dict[str, _Column] = {}
         self._doubles: set[str] = set()
         self._marks: dict[str, str] = {}
-        self._ids: list[str] = []
+        self._ids = Ids()
         self._notes: dict[str, None] = {}
 
     def add(self, name: str, path: str) -> None:
@@ -92,7 +93,7 @@ class _Joiner:
     def _add_sheet(self, name: str, sheet: Sheet) -> None:
         if sheet.frame.is_empty():
             raise NoRowsError("it has no rows")
-        sheet = replace(sheet, frame=sheet.frame.cast({pl.Null: pl.Float32}))
+        sheet = replace(sheet, frame=self._aligned(sheet.frame.cast({pl.Null: pl.Float32})))
         skip = None if self._id_column is None else cols.find_columns(sheet, [self._id_column])[0]
         if self._wanted is None:
             names = [each for each in sheet.frame.columns if each != skip]
@@ -119,13 +120,28 @@ class _Joiner:
             require_no_total(rows, sheet.place)
             self._require_same_mark(name, sheet, rows)
         if skip is not None:
-            self._ids += cols.take_ids(sheet, skip)
+            self._ids.extend(cols.take_ids(sheet, skip))
         if not self._parts:
             self._id_column = skip
             self._follow_header(sheet)
         self._notes |= dict.fromkeys(sheet.notes)
         spilled = [column.name for column in rest]
         self._spill(_ReadPart(name, len(rows), spilled, rows.dtype, 0, held, sheet.lines), rows)
+
+    def _aligned(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """With the first part's spelling, and without a column of its own that is empty."""
+        if self._wanted is not None or not self._parts:
+            return frame
+        expected = set(self._order)
+        absent = {fold(name): name for name in self._order if name not in frame}
+        others = [name for name in frame.columns if name not in expected]
+        spelled = {name: absent.pop(fold(name)) for name in others if fold(name) in absent}
+        empty = [
+            name
+            for name in others
+            if name not in (*spelled, self._id_column) and not frame[name].count()
+        ]
+        return frame.drop(empty).rename(spelled)
 
     def _follow_header(self, first: Sheet) -> None:
         """A short part cannot tell by itself whether its first row names the columns."""
@@ -143,7 +159,10 @@ class _Joiner:
         if not self._parts:
             self._order = names
         own, expected = set(names), set(self._order)
-        if own == expected:
+        # A column that has had no value, as after a trailing separator, is not missed.
+        lacking = [repr(each) for each in self._order if each in self._columns and each not in own]
+        added = [repr(each) for each in names if each not in expected]
+        if not lacking and not added:
             return
         first = self._parts[0].name
         if not named and self._order == column_names(len(self._order)):
@@ -152,8 +171,6 @@ class _Joiner:
             )
         if not named:
             raise InputError(f"it does not name its columns, and {first} does")
-        lacking = [repr(each) for each in self._order if each not in own]
-        added = [repr(each) for each in names if each not in expected]
         differences = [f"lacks {listed(lacking)}"] * bool(lacking)
         differences += [f"adds {listed(added)}"] * bool(added)
         raise InputError(
@@ -259,15 +276,21 @@ def join_parts(
     on_part: OnPart | None,
 ) -> tuple[Table, Callable[[int], str]]:
     """The numbers of all parts, and how to name a row in a message. Raises InputError."""
+    empty = []
     with SpillFile() as file:
         joiner = _Joiner(file, columns, id_column, dialect)
         for done, part in enumerate(parts):
             if on_part:
                 on_part(done, len(parts))
-            with blaming(str(part)), suppress(NoRowsError), part.fetched() as path:
-                joiner.add(str(part), path)
+            with blaming(str(part)), part.fetched() as path:
+                try:
+                    joiner.add(str(part), path)
+                except NoRowsError:
+                    empty.append(part.path.rpartition("/")[2])
         with blaming(name):
             table = joiner.table()
     first, last = (each.path.rpartition("/")[2] for each in (parts[0], parts[-1]))
     table.notes.insert(0, f"Joined {len(parts):,} parts, from {first} to {last}.")
+    if empty:
+        table.notes.insert(1, f"Found no rows in {listed(empty, 3)}.")
     return table, joiner.place

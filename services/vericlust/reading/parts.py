@@ -45,7 +45,9 @@ def is_paths(data: Any) -> bool:
 
 
 def as_texts(paths: Paths) -> list[str]:
-    return list(map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths))
+    return [
+        os.fspath(each) for each in ([paths] if isinstance(paths, str | os.PathLike) else paths)
+    ]
 
 
 def describe(paths: Paths) -> str:

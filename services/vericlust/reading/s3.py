@@ -62,12 +62,11 @@ def _bucket(url: str) -> Iterator[tuple[S3Store, str]]:
     bucket, _, key = url.removeprefix(SCHEME).partition("/")
     if not bucket:
         raise InputError("it names no bucket")
-    backoff = {"init_backoff": timedelta(seconds=0.1), "max_backoff": timedelta(seconds=2)}
     try:
         store = S3Store(
             bucket,
             client_options={"allow_http": True, "timeout": timedelta(minutes=5)},
-            retry_config={"max_retries": 5, "backoff": {**backoff, "base": 2}},
+            retry_config={"max_retries": 5},
         )
         yield store, key
     except FileNotFoundError as error:

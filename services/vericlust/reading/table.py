@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from vericlust.arrays import as_rows, column_names, sample_positions
+from vericlust.reading.ids import Ids
 from vericlust.reading.layout import Dialect
 from vericlust.reading.parts import Paths, describe, find_parts
 from vericlust.reading.sources import as_sheet, blaming, load
@@ -60,7 +61,7 @@ class Table:
     """For each row of the file, whether it is in `rows`. None if all are."""
     scaling: Scaling | None = None
     id_column: str | None = None
-    ids: list[str] | None = None
+    ids: Ids | None = None
     """One for each row of the file."""
     filled: Array | None = None
     """For each value of `rows`, whether it is a median that was filled in. None if none is."""
@@ -159,7 +160,7 @@ def _read_numbers(
         *take_numbers(sheet, columns, skip=id_column),
         notes=list(sheet.notes),
         id_column=id_column,
-        ids=None if id_column is None else take_ids(sheet, id_column),
+        ids=None if id_column is None else Ids.of(take_ids(sheet, id_column)),
     )
     if sheet.lines is not None:
         require_no_total(table.rows, sheet.place)

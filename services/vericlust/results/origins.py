@@ -6,15 +6,18 @@ owner copies its `source` into the receipt, against which those files are checke
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import msgspec
 import numpy as np
+from msgspec.structs import asdict
 
 from vericlust.arrays import column_names, sample_positions
 from vericlust.jobs import Outcome
 from vericlust.reading import Scaling, Table
+from vericlust.reading.ids import BLOCK_IDS, Ids
 from vericlust.results import sources
 from vericlust.results.sources import Reading, ReadTable, Source, shape_of_rows
 from vericlust_common.errors import InputError
@@ -39,8 +42,14 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     left_out: dict[str, str] = {}
     notes: list[str] = []
     id_column: str | None = None
-    ids: list[str] | None = None
+    ids: Sequence[str] | None = None
     """One for each row of the file."""
+
+
+class _PackedDescription(Description, frozen=True, kw_only=True):
+    """The same msgpack, with ids that are not unpacked."""
+
+    ids: msgspec.Raw  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
@@ -90,9 +99,16 @@ class Origin:
         )
 
     def to_payload(self, *, of_dataset: bool = False) -> Payload:
+        fields, ids, edges = asdict(self.description), self.description.ids, None
+        if isinstance(ids, Ids):
+            many = len(ids) > BLOCK_IDS
+            fields["ids"], edges = (
+                (msgspec.Raw(ids.packed), ids.edges) if many else (list(ids), None)
+            )
         return Payload.of(
             _Params(_MARK, ORIGIN_FORMAT, self.source, of_dataset),
-            description=msgspec.msgpack.encode(self.description),
+            description=msgspec.msgpack.encode(fields),
+            id_edges=edges,
             kept=None if self.kept is None else self.kept.view(np.uint8),
             scaling=None if self.scaling is None else np.stack(self.scaling),
             sampled=self.sampled,
@@ -122,7 +138,7 @@ class Origin:
             raise InputError("a newer vericlust submitted this job; upgrade to fetch its result")
         arrays = {name: blob.read() for name, blob in payload.blobs.items()}
         return cls(
-            decode(arrays["description"].tobytes(), Description),
+            _description_in(arrays),
             arrays["kept"].astype(bool) if "kept" in arrays else None,
             Scaling(*arrays["scaling"]) if "scaling" in arrays else None,
             arrays.get("sampled"),
@@ -139,10 +155,20 @@ class Origin:
 
     def name_rows(self, rows: Array) -> list[str]:
         """As in "row 17", or "row 17 (C10018)" with an id column."""
-        ids = self.description.ids
-        return [
-            f"row {at}" + (f" ({ids[at]})" if ids else "") for at in self.in_file(rows).tolist()
-        ]
+        ids, places = self.description.ids, self.in_file(rows).tolist()
+        if not ids:
+            return [f"row {at}" for at in places]
+        names = ids.at(places) if isinstance(ids, Ids) else [ids[at] for at in places]
+        return [f"row {at} ({name})" for at, name in zip(places, names, strict=True)]
+
+
+def _description_in(arrays: dict[str, Array]) -> Description:
+    if "id_edges" not in arrays:
+        return decode(arrays["description"].data, Description)
+    packed = decode(arrays["description"].data, _PackedDescription)
+    fields = asdict(packed)
+    fields["ids"] = Ids(memoryview(packed.ids), arrays["id_edges"])
+    return Description(**fields)
 
 
 def _params_of(payload: Payload) -> _Params:

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from vericlust.reading import Scaling
+from vericlust.reading.ids import in_blocks
 from vericlust.results.origins import Origin
 from vericlust.results.reports.job import job_report
 from vericlust.results.result import Moves, Result
@@ -197,5 +198,6 @@ def _with_ids(origin: Origin, columns: dict[str, pl.Series]) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _as_text(texts: list[str]) -> pl.Series:
-    return pl.Series(as_cells(texts), dtype=pl.String)
+def _as_text(texts: Iterable[str]) -> pl.Series:
+    blocks = [pl.Series(as_cells(block), dtype=pl.String) for block in in_blocks(texts)]
+    return pl.concat(blocks) if blocks else pl.Series(dtype=pl.String)

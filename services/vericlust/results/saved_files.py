@@ -95,7 +95,7 @@ def _compare_labels(folder: Path, source: Source, outliers: Array | None) -> Non
         if not np.where(kept, flags.is_in(["0", "1"]), flags == "").all():
             raise MalformedError("labels.csv does not hold the outliers that were released")
     if source.id_column is not None:
-        ids = table.to_series(len(header) - 1).fill_null("").to_list()
+        ids = table.to_series(len(header) - 1).fill_null("")
         if sources.cells_sha256(ids) != source.ids_sha256:
             raise MalformedError("labels.csv does not hold the job's ids, in their order")
 

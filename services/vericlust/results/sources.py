@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Literal
 
 import msgspec
@@ -13,6 +14,7 @@ import numpy as np
 
 from vericlust.arrays import column_names
 from vericlust.reading import Dialect, Missing, OnPart, Paths, Scale, Scaling, Table, read_table
+from vericlust.reading.ids import in_blocks
 from vericlust.reading.parts import member_of
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.protocol.payloads import Array
@@ -129,13 +131,20 @@ def as_cells(texts: Sequence[str]) -> list[str]:
     return [f"'{text}" if formula(text) and not number(text) else text for text in texts]
 
 
-def cells_sha256(cells: Sequence[str]) -> str:
-    return hashlib.sha256(msgspec.json.encode(cells)).hexdigest()
+def cells_sha256(cells: Iterable[str]) -> str:
+    """The hash of their JSON array, which is never made whole."""
+    digest = hashlib.sha256(b"[")
+    for at, block in enumerate(in_blocks(cells)):
+        digest.update(b"," * bool(at) + msgspec.json.encode(block)[1:-1])
+    digest.update(b"]")
+    return digest.hexdigest()
 
 
 def texts_sha256(texts: Sequence[str] | None) -> str | None:
     """The hash of column names or ids, as the result files write them."""
-    return None if texts is None else cells_sha256(as_cells(texts))
+    if texts is None:
+        return None
+    return cells_sha256(chain.from_iterable(map(as_cells, in_blocks(texts))))
 
 
 def kept_sha256(kept: Array | None) -> str | None:

@@ -101,6 +101,16 @@ def test_a_column_that_repeats_the_weights_is_not_clustered_in_silence(cli):
     assert "the column 'w' of @weighted repeats the weights" in ran.err
 
 
+def test_an_encrypted_job_on_a_dataset_plots_none_of_its_sample(cli):
+    np.savetxt("data.csv", ROWS[:60] / [1, 1000], delimiter=",", header="a,b", comments="")
+    assert cli("dataset add private data.csv").status == 0
+    ran = cli("meanshift @private --assisted --out out --json").json
+    assert (ran["clusters"], ran["columns"]) == (4, ["a", "b"])
+    assert "row 17" not in Path("out/report.html").read_text()
+    assert cli("kmeans @private -k 4 --out out").status == 0
+    assert "row 17" in Path("out/report.html").read_text()
+
+
 def test_python_adds_arrays_and_files_and_a_key_outlasts_the_dataset(client, stack, tmp_path):
     np.save(tmp_path / "rows.npy", ROWS)
     first = client.add_dataset("array", ROWS)

@@ -90,8 +90,8 @@ def test_an_abandoned_upload_is_its_logins_alone_and_is_deleted(client, state, t
     def abandon():
         raise KeyboardInterrupt
 
+    staged = transfers.StagedUpload(client._connection, None, request=upload)
     with pytest.raises(KeyboardInterrupt):
-        staged = transfers.StagedUpload(client._connection, None, request=upload)
         staged.send([request], abandon, wire.JobUpdate)
     (folder,) = state.glob(f"staging/{upload}*")
     with Client(tmp_path / "other") as other:

@@ -68,7 +68,8 @@ def test_a_job_waits_for_a_worker_until_its_deadline(client):
     assert [event.action for event in client.events(job)][1:] == ["job.waiting", "job.failed"]
 
 
-def test_a_job_that_can_never_fit_in_redis_is_refused_at_once(client):
+def test_a_job_that_can_never_fit_in_redis_is_refused_at_once_unless_staged(client, monkeypatch):
+    monkeypatch.setattr(client._connection, "can_hold", lambda size: True)
     with pytest.raises(InputError, match="maxmemory"):
         client.submit(Job(KMeansSpec(k=2), np.zeros((8_000_000, 1))))
 

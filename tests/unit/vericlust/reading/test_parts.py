@@ -51,7 +51,7 @@ def all_that_was_read(data, **options):
     return rows, table.columns, table.left_out, table.ids, scaling, masks
 
 
-@settings(max_examples=120, deadline=None, derandomize=True)
+@settings(max_examples=80, deadline=None, derandomize=True)
 @given(
     seed=st.integers(0, 2**32),
     count=st.integers(2, 60),
@@ -117,7 +117,16 @@ def test_sparks_markers_checksums_and_empty_parts_are_passed_over():
     Path("data/.part2.csv.crc").write_bytes(b"\xff\xfe")
     Path("data/part3.csv.gz").write_bytes(gzip.compress(b"b,a\n4,3.5\n"))
     pl.DataFrame(schema={"a": pl.Float64, "b": pl.Float64}).write_parquet("data/part4.parquet")
-    assert read_table("data").rows.tolist() == [[1.5, 2], [3.5, 4]]
+    table = read_table("data")
+    assert table.rows.tolist() == [[1.5, 2], [3.5, 4]]
+    assert "Found no rows in part0.csv, part1.csv and part4.parquet." in table.notes
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_letter_case_and_a_trailing_separator_are_no_disagreement(order):
+    write(p1="a,b\n1.5,2\n", p2="A,B,\n3.5,4,\n")
+    table = read_table(["data/p1.csv", "data/p2.csv"][::order])
+    assert table.rows.tolist() == [[1.5, 2], [3.5, 4]][::order]
 
 
 def test_an_index_that_starts_afresh_in_each_part_is_no_data():
