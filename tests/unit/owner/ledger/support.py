@@ -5,8 +5,8 @@ import shutil
 
 from vericlust_common.protocol.events import Event
 from vericlust_common.protocol.payloads import Blob, Manifest, WirePayload
-from vericlust_common.protocol.records import JobOptions, JobState
-from vericlust_owner.ledger import Ending, Inputs, Submission
+from vericlust_common.protocol.records import DatasetStatus, JobOptions, JobState
+from vericlust_owner.ledger import DatasetContents, DatasetEntry, Ending, Inputs, Submission
 
 
 def shipment(contents, folder=None):
@@ -26,6 +26,17 @@ def add_job(ledger, job, rows=b"rows", client="c", kind="kmeans", folder=None):
     )
     ledger.add_job(submission, Inputs(saved))
     ledger.add_event(Event(action="job.submitted", job=job))
+
+
+def add_job_on_dataset(ledger, job, rows, folder):
+    saved, name = shipment(rows, folder), folder.name
+    sizes = {"rows": len(rows), "columns": 1, "shards": 1, "size": len(rows)}
+    status = DatasetStatus(name=name, id=name, client="c", dtype="uint8", added=0, **sizes)
+    ledger.add_dataset(DatasetEntry(status, DatasetContents(rows=saved, attachment=None, tops=[])))
+    submission = Submission(
+        job=job, client="c", kind="kmeans", time=0, options=JobOptions(), request=saved
+    )
+    ledger.add_job(submission, Inputs(saved, dataset=name))
 
 
 def end_job(ledger, job, result=b"result"):

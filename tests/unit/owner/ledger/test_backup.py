@@ -13,7 +13,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.unit.owner.ledger.support import add_job, end_job, fill, shipment
+from tests.unit.owner.ledger.support import add_job, add_job_on_dataset, end_job, fill, shipment
 from vericlust import InputError, UnfinishedError, backup, restore
 from vericlust.cli import main
 from vericlust.deployment.creation import Blueprint, create_deployment
@@ -30,7 +30,7 @@ def add_state(root, state):
     prepare_state(root, state)
     with closing(Ledger(state / "ledger.sqlite")) as ledger:
         add_job(ledger, "job", ROWS, folder=state / "jobs/job")
-        add_job(ledger, "shared", b"a dataset", folder=state / "datasets/name")
+        add_job_on_dataset(ledger, "shared", b"a dataset", state / "datasets/name")
         ledger.commit()
 
 
