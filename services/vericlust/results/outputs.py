@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from vericlust.reading import Scaling
-from vericlust.reading.ids import in_blocks
+from vericlust.reading.ids import BLOCK_IDS, in_blocks
 from vericlust.results.origins import Origin
 from vericlust.results.reports.job import job_report
 from vericlust.results.result import Moves, Result
@@ -140,7 +140,7 @@ def _write_files(folder: Path, result: Result) -> None:
         (folder / "wrong-rows.csv").write_bytes(text)
     if not result.accepted or result.labels is None or result.centers is None:
         return
-    _labels_table(result, result.labels).write_csv(folder / "labels.csv")
+    _write_labels(folder / "labels.csv", origin, _labels_table(result, result.labels))
     centers = pl.from_numpy(origin.in_input_units(result.centers).astype(np.float64), orient="row")
     with (folder / "centers.csv").open("wb") as stream:
         header = pl.DataFrame([_as_text(origin.description.columns)]).transpose()
@@ -187,7 +187,20 @@ def _labels_table(result: Result, labels: Array) -> pl.DataFrame:
         columns["outlier"] = in_place(
             np.isin(np.arange(len(labels)), result.outliers).astype(np.int32)
         )
-    return _with_ids(origin, columns)
+    return pl.DataFrame(columns)
+
+
+def _write_labels(file: Path, origin: Origin, table: pl.DataFrame) -> None:
+    """The ids are added a block at a time, because all at once they take much memory."""
+    id_column, ids = origin.description.id_column, origin.description.ids
+    if id_column is None or ids is None:
+        table.write_csv(file)
+        return
+    name = id_header(id_column, table.columns)
+    with file.open("wb") as stream:
+        for at, block in enumerate(in_blocks(ids)):
+            rows = table.slice(at * BLOCK_IDS, len(block)).hstack([_as_text(block).alias(name)])
+            rows.write_csv(stream, include_header=not at)
 
 
 def _with_ids(origin: Origin, columns: dict[str, pl.Series]) -> pl.DataFrame:
