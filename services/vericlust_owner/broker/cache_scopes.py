@@ -1,6 +1,7 @@
 """Tells workers and verifiers which dataset or job a cached blob belongs to, and when that ends."""
 
 from collections import defaultdict
+from itertools import islice
 from typing import Any, NamedTuple
 
 from vericlust_common.protocol import keyspace
@@ -10,6 +11,7 @@ from vericlust_owner.ledger import Ledger
 from vericlust_owner.scheduling.decisions import SendTask
 
 _MOST_RESUMED_JOBS = 10_000
+_OLDEST_OPEN_JOBS = 64
 
 
 class _Source(NamedTuple):
@@ -30,7 +32,10 @@ class CacheScopes:
 
     def load(self) -> None:
         """Keep what is cached for the jobs that were running when the last owner stopped."""
-        for entry in self._ledger.page(None, JobState.RUNNING, "", _MOST_RESUMED_JOBS):
+        running = self._ledger.page(None, JobState.RUNNING, "", _MOST_RESUMED_JOBS)
+        # A job is queued between its attempts, and also if its start was never committed.
+        oldest = list(islice(self._ledger.open_jobs(), _OLDEST_OPEN_JOBS))
+        for entry in running + oldest:
             self._track(entry.submission.job)
         self.refresh()
 
