@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from benchmarks.rows import Row
 from benchmarks.usage import Usage, deployment
+from tests.integration.s3 import running_s3_server
 from vericlust import Job, KMeansSpec
 
 _SHAPE, _K, _ITERATIONS, _REDIS_MEGABYTES = (10_000_000, 128), 64, 5, 256
@@ -19,16 +21,17 @@ def measure(data: Path | None) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         job = Job(KMeansSpec(k=_K, max_iter=_ITERATIONS), _mapped_rows(Path(folder, "rows.npy")))
         yield _run("through Redis", job)
-        with s3_store(Path(folder)) as store:
-            yield _run("through an object store", job, store=store)
+        with running_s3_server(Path(folder)) as server, pytest.MonkeyPatch.context() as patch:
+            server.use(patch)
+            yield _run("through an object store", job, store=f"s3://{server.bucket}/shards")
 
 
 def _run(case: str, job: Job, **blueprint: str) -> Row:
-    with deployment(2, redis_megabytes=_REDIS_MEGABYTES, **blueprint) as (stack, client):
-        with Usage(stack) as usage:
-            began = time.perf_counter()
-            assert client.result(client.submit(job)).accepted
-            seconds = time.perf_counter() - began
+    started = deployment(2, redis_megabytes=_REDIS_MEGABYTES, **blueprint)
+    with started as (stack, client), Usage(stack) as usage:
+        began = time.perf_counter()
+        assert client.result(client.submit(job)).accepted
+        seconds = time.perf_counter() - began
     peaks = usage.peak_private_bytes.most_common()
     return Row(
         measure=f"Private memory of the largest process: 5 GB, Redis at {_REDIS_MEGABYTES} MB",

@@ -34,7 +34,7 @@ def measure(data: Path | None) -> Iterator[Row]:
         figure=after / before,
         target=1.5,
         bound="at most",
-        detail=f"{after:.0f} s with {kills} kills, done in {seconds:.0f} s; undisturbed {before:.0f} s",
+        detail=f"{after:.0f} s with {kills} kills, in {seconds:.0f} s; undisturbed {before:.0f} s",
     )
 
 

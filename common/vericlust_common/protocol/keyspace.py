@@ -3,6 +3,7 @@
 A pool or a verifier can write one key only, its outbox, so it never gets to name a key.
 """
 
+import hashlib
 import os
 from typing import Literal
 
@@ -14,12 +15,21 @@ OWNER_CLAIM = "owner:claim"
 """Names the deployment that uses this Redis, and the last owner that ran on it."""
 OWNER_WAKE = "owner:wake"
 """A list that the owner's threads push to, to end its loop's wait for messages."""
+LIVE_SCOPES = "owner:scopes"
+"""The set of the datasets and jobs whose blobs may stay in a cache."""
+SCOPES_COMPLETE = "complete"
+"""A member of that set, which tells one without scopes from one that Redis has lost."""
 EVENTS = "events"
 VERIFIER = "verifier"
 
 
 def new_id() -> str:
     return os.urandom(8).hex()
+
+
+def deployment_id(owner_public_key: bytes) -> str:
+    """Keeps deployments apart in a folder or a bucket that they share."""
+    return hashlib.sha256(owner_public_key).hexdigest()[:16]
 
 
 def login(role: Role, name: str) -> str:

@@ -6,17 +6,20 @@ owner copies its `source` into the receipt, against which those files are checke
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import msgspec
 import numpy as np
+from msgspec.structs import asdict
 
 from vericlust.arrays import column_names, sample_positions
 from vericlust.jobs import Outcome
 from vericlust.reading import Scaling, Table
+from vericlust.reading.ids import BLOCK_IDS, Ids
 from vericlust.results import sources
-from vericlust.results.sources import Reading, ReadTable, Source
+from vericlust.results.sources import Reading, ReadTable, Source, shape_of_rows
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.payloads import Array, Payload, decode
 
@@ -26,10 +29,11 @@ _PLOTTED_VALUES = 2**18
 _MARK = "vericlust origin"
 
 
-class _Params(msgspec.Struct, frozen=True):
+class _Params(msgspec.Struct, frozen=True, omit_defaults=True):
     what: str = ""
     format: int = 0
     source: Source | None = None
+    of_dataset: bool = False
 
 
 class Description(msgspec.Struct, frozen=True, kw_only=True):
@@ -40,8 +44,14 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     left_out: dict[str, str] = {}
     notes: list[str] = []
     id_column: str | None = None
-    ids: list[str] | None = None
+    ids: Sequence[str] | None = None
     """One for each row of the file."""
+
+
+class _PackedDescription(Description, frozen=True, kw_only=True):
+    """The same msgpack, with ids that are not unpacked."""
+
+    ids: msgspec.Raw  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
@@ -92,10 +102,17 @@ class Origin:
             wrong_rows_sha256=self.wrong_rows_sha256,
         )
 
-    def to_payload(self) -> Payload:
+    def to_payload(self, *, of_dataset: bool = False) -> Payload:
+        fields, ids, edges = asdict(self.description), self.description.ids, None
+        if isinstance(ids, Ids):
+            many = len(ids) > BLOCK_IDS
+            fields["ids"], edges = (
+                (msgspec.Raw(ids.packed), ids.edges) if many else (list(ids), None)
+            )
         return Payload.of(
-            _Params(_MARK, ORIGIN_FORMAT, self.source),
-            description=msgspec.msgpack.encode(self.description),
+            _Params(_MARK, ORIGIN_FORMAT, self.source, of_dataset),
+            description=msgspec.msgpack.encode(fields),
+            id_edges=edges,
             kept=None if self.kept is None else self.kept.view(np.uint8),
             scaling=None if self.scaling is None else np.stack(self.scaling),
             sampled=self.sampled,
@@ -108,16 +125,27 @@ class Origin:
 
         A job that a program submitted has none, and gets a bare one.
         """
-        payload = outcome.attachment
+        receipt = outcome.receipt
+        origin = cls.from_payload(
+            outcome.attachment, f"job {receipt.job}", shape_of_rows(receipt)[1]
+        )
+        # A dataset has a sample of its rows, which an encrypted job's report shows only if asked.
+        shared = outcome.attachment and _params_of(outcome.attachment).of_dataset
+        if shared and receipt.kind == "meanshift":
+            return replace(origin, sampled=None, sample=None)
+        return origin
+
+    @classmethod
+    def from_payload(cls, payload: Payload | None, name: str, width: int) -> Origin:
+        """`name` and `width` are for a bare origin, if the payload is none. Raises InputError."""
         params = _Params() if payload is None else _params_of(payload)
         if payload is None or params.what != _MARK:
-            columns = column_names(outcome.receipt.inputs["rows"].shape[-1])
-            return cls(Description(name=f"job {outcome.receipt.job}", columns=columns))
+            return cls(Description(name=name, columns=column_names(width)))
         if params.format != ORIGIN_FORMAT:
             raise InputError("a newer vericlust submitted this job; upgrade to fetch its result")
         arrays = {name: blob.read() for name, blob in payload.blobs.items()}
         return cls(
-            decode(arrays["description"].tobytes(), Description),
+            _description_in(arrays),
             arrays["kept"].astype(bool) if "kept" in arrays else None,
             Scaling(*arrays["scaling"]) if "scaling" in arrays else None,
             arrays.get("sampled"),
@@ -134,10 +162,20 @@ class Origin:
 
     def name_rows(self, rows: Array) -> list[str]:
         """Name rows for a message, as in "row 17", or "row 17 (C10018)" with an id column."""
-        ids = self.description.ids
-        return [
-            f"row {at}" + (f" ({ids[at]})" if ids else "") for at in self.in_file(rows).tolist()
-        ]
+        ids, places = self.description.ids, self.in_file(rows).tolist()
+        if not ids:
+            return [f"row {at}" for at in places]
+        names = ids.at(places) if isinstance(ids, Ids) else [ids[at] for at in places]
+        return [f"row {at} ({name})" for at, name in zip(places, names, strict=True)]
+
+
+def _description_in(arrays: dict[str, Array]) -> Description:
+    if "id_edges" not in arrays:
+        return decode(arrays["description"].data, Description)
+    packed = decode(arrays["description"].data, _PackedDescription)
+    fields = asdict(packed)
+    fields["ids"] = Ids(memoryview(packed.ids), arrays["id_edges"])
+    return Description(**fields)
 
 
 def _params_of(payload: Payload) -> _Params:

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from vericlust.reading import Scaling
+from vericlust.reading.ids import BLOCK_IDS, in_blocks
 from vericlust.results.origins import Origin
 from vericlust.results.reports.job import job_report
 from vericlust.results.result import Moves, Result
@@ -44,6 +45,8 @@ def require_writable(folder: Path, inputs: Iterable[str | None] = ()) -> None:
     if not os.access(existing, os.W_OK | os.X_OK):
         raise InputError(f"--out: {existing} is not writable")
     precious = {Path(path).resolve() for path in inputs if path is not None}
+    for data in precious & {folder.resolve(), *folder.resolve().parents}:
+        raise InputError(f"--out is inside {data}, whose files are the data; name another folder")
     for target in (folder / name for name in _FILES):
         if target.is_dir():
             raise InputError(f"--out: {target} is a folder")
@@ -137,7 +140,7 @@ def _write_files(folder: Path, result: Result) -> None:
         (folder / "wrong-rows.csv").write_bytes(text)
     if not result.accepted or result.labels is None or result.centers is None:
         return
-    _labels_table(result, result.labels).write_csv(folder / "labels.csv")
+    _write_labels(folder / "labels.csv", origin, _labels_table(result, result.labels))
     centers = pl.from_numpy(origin.in_input_units(result.centers).astype(np.float64), orient="row")
     with (folder / "centers.csv").open("wb") as stream:
         header = pl.DataFrame([_as_text(origin.description.columns)]).transpose()
@@ -184,7 +187,20 @@ def _labels_table(result: Result, labels: Array) -> pl.DataFrame:
         columns["outlier"] = in_place(
             np.isin(np.arange(len(labels)), result.outliers).astype(np.int32)
         )
-    return _with_ids(origin, columns)
+    return pl.DataFrame(columns)
+
+
+def _write_labels(file: Path, origin: Origin, table: pl.DataFrame) -> None:
+    """The ids are added a block at a time, because all at once they take much memory."""
+    id_column, ids = origin.description.id_column, origin.description.ids
+    if id_column is None or ids is None:
+        table.write_csv(file)
+        return
+    name = id_header(id_column, table.columns)
+    with file.open("wb") as stream:
+        for at, block in enumerate(in_blocks(ids)):
+            rows = table.slice(at * BLOCK_IDS, len(block)).hstack([_as_text(block).alias(name)])
+            rows.write_csv(stream, include_header=not at)
 
 
 def _with_ids(origin: Origin, columns: dict[str, pl.Series]) -> pl.DataFrame:
@@ -195,5 +211,6 @@ def _with_ids(origin: Origin, columns: dict[str, pl.Series]) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _as_text(texts: list[str]) -> pl.Series:
-    return pl.Series(as_cells(texts), dtype=pl.String)
+def _as_text(texts: Iterable[str]) -> pl.Series:
+    blocks = [pl.Series(as_cells(block), dtype=pl.String) for block in in_blocks(texts)]
+    return pl.concat(blocks) if blocks else pl.Series(dtype=pl.String)

@@ -12,6 +12,7 @@ from vericlust_common.protocol.channels import SignedChannel
 from vericlust_common.protocol.messages import TaskMessage
 from vericlust_common.runtime.celery_adapter.entries import queue_entry
 from vericlust_owner.broker.blob_server import Download
+from vericlust_owner.broker.cache_scopes import CacheScopes
 from vericlust_owner.broker.rate_limit import LeaseAllowances
 from vericlust_owner.broker.result_buffer import ResultBuffer
 from vericlust_owner.scheduling.decisions import CloseLease, SendTask
@@ -36,10 +37,17 @@ class TaskQueues:
     """The executor's transport in a deployment. It collects changes for the next round trip."""
 
     def __init__(
-        self, redis: Redis, channels: Mapping[str, SignedChannel], lease_seconds: float
+        self,
+        redis: Redis,
+        channels: Mapping[str, SignedChannel],
+        lease_seconds: float,
+        scopes: CacheScopes,
+        has_store: bool,
     ) -> None:
         self._redis = redis
         self._channels = channels
+        self._scopes = scopes
+        self._has_store = has_store
         self._heartbeat_seconds = lease_seconds / 4
         self.allowances = LeaseAllowances()
         self._open: dict[str, SentTask] = {}
@@ -50,6 +58,8 @@ class TaskQueues:
 
     def send(self, task: SendTask) -> None:
         channel, queue = self._channels[task.login], keyspace.queue(task.login, task.worker)
+        cached, refs = self._scopes.of(task), task.payload.wire.blobs
+        scopes = {refs[name].sha256: scope for scope, names in cached.items() for name in names}
         message = TaskMessage(
             lease=task.lease,
             job=task.job,
@@ -58,17 +68,19 @@ class TaskQueues:
             kind=task.kind,
             payload=task.payload.wire,
             heartbeat_seconds=self._heartbeat_seconds,
+            cached=cached,
+            has_store=self._has_store,
         )
         self._open[task.lease] = self._to_send[task.lease] = SentTask(
             task.job,
             task.login,
             queue,
             queue_entry(queue, task.lease, channel.pack(message)),
-            Download(channel, task.payload.large_blobs),
+            Download(channel, task.payload.large_blobs, scopes),
             ResultBuffer(task.result_bytes),
         )
         self.allowances.grant(
-            task.login, task.lease, task.result_bytes or 0, len(task.payload.blobs)
+            task.login, task.lease, task.result_bytes or 0, len(refs) + len(scopes)
         )
 
     def close(self, closing: CloseLease) -> None:
@@ -98,6 +110,7 @@ class TaskQueues:
         A task whose push got no reply is not pushed again, since two workers might then share its
         lease. If it never arrived, the lease runs out, and the outage excuses that.
         """
+        self._scopes.add_changes(pipeline)
         for closing, sent in self._to_close:
             pipeline.srem(keyspace.leases(sent.login), closing.lease)
             if closing.unclaimed:
