@@ -129,9 +129,10 @@ def test_a_file_past_a_limit_is_refused_by_its_cause(tmp_path, case):
         read_table(tmp_path / "data")
 
 
+@pytest.mark.usefixtures("little_memory")
 def test_a_long_text_counts_once_for_each_cell_that_shares_it(tmp_path):
-    shared = pa.DictionaryArray.from_arrays(np.zeros(10**6, "i4"), ["x" * 10**7])
-    (tmp_path / "data").write_bytes(parquet(text=shared, a=np.zeros(10**6)))
+    shared = pa.DictionaryArray.from_arrays(np.zeros(10**3, "i4"), ["x" * 10**5])
+    (tmp_path / "data").write_bytes(parquet(text=shared, a=np.zeros(10**3)))
     with pytest.raises(InputError, match="memory"):
         read_table(tmp_path / "data")
 

@@ -3,7 +3,6 @@
 import csv
 import json
 import shutil
-from tests.paths import ROOT, STORED
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import vericlust
+from tests.paths import STORED
 from vericlust import Job, KMeansSpec, embedded
 from vericlust.results.origins import Description, Origin
 from vericlust.results.outputs import write_outputs
