@@ -1,18 +1,23 @@
 """The large blobs of one task. Each is fetched at most once, and only when it is read."""
 
+from __future__ import annotations
+
 import tempfile
 import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from vericlust_common import logs
 from vericlust_common.errors import UnfinishedError
 from vericlust_common.protocol.messages import TaskMessage
 from vericlust_common.protocol.payloads import Array, Blob, BlobRef, Payload
-from vericlust_common.runtime.lease_store import LeaseStore
-from vericlust_common.runtime.store_downloads import StoreDownloads
 from vericlust_common.storage.cache import BlobCache, CachedFile, spare_disk
 from vericlust_common.storage.mapping import map_file
+
+if TYPE_CHECKING:  # They import Redis, which an embedded verifier does without.
+    from vericlust_common.runtime.lease_store import LeaseStore
+    from vericlust_common.runtime.store_downloads import StoreDownloads
 
 MEMORY_BYTES = 256 * 2**20
 """How much of a task's blobs that are not to be cached is held in memory. The rest is mapped."""

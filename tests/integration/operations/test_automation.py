@@ -125,7 +125,8 @@ def test_finished_jobs_leave_only_the_stream_and_pruning_leaves_nothing(
     stack, _ = honest_deployment
     for job in [client.submit(small_job(seed, rows=20_000)) for seed in range(4)]:
         assert client.result(job).accepted
-    redis, lasting = stack.credential.connect(), {b"events", b"owner:alive", b"owner:claim"}
+    redis = stack.credential.connect()
+    lasting = {b"events", b"owner:alive", b"owner:claim", b"owner:scopes"}
     eventually(lambda: set(redis.scan_iter()) == lasting, seconds=20)
     assert cli("prune", "--older-than", "1h") == [{"pruned": 0}]
     count = len(list(client.jobs()))
