@@ -105,6 +105,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _CheckedClustere
     algorithm : "kmeans", "kmedians" or "kmedoids". "lloyd" and "elkan" mean "kmeans".
     check : "exact", "sample", "traps", "steps" or "replay".
     method, alpha, beta, theta : settings of the check, as on the command line.
+    shards : into how many tasks to divide each iteration. None chooses by the job's size.
     deployment : the folder that `vericlust init` made. None runs embedded, unisolated.
     threads : how many to use without a deployment. None is all cores.
 
@@ -128,6 +129,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _CheckedClustere
         alpha: float | None = None,
         beta: float | None = None,
         theta: int | None = None,
+        shards: int | None = None,
         deployment: str | Path | None = None,
         threads: int | None = None,
     ) -> None:
@@ -142,6 +144,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _CheckedClustere
         self.alpha = alpha
         self.beta = beta
         self.theta = theta
+        self.shards = shards
         self.deployment = deployment
         self.threads = threads
 

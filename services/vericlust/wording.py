@@ -20,6 +20,12 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.1f} min"
 
 
+def pace(iteration: int, moving: float, seconds_left: float | None) -> str:
+    """Write a job's progress, as in "iteration 4, 2.5% of rows moving, about 30.0 s left"."""
+    left = f", about {duration(seconds_left)} left" if seconds_left else ""
+    return f"iteration {iteration:,}, {number(100 * moving, 3)}% of rows moving{left}"
+
+
 def number(value: float | str, digits: int = 4) -> str:
     """At least `digits` significant digits, and an exponent only for the very small or large."""
     if isinstance(value, str):

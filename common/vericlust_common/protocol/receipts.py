@@ -46,6 +46,14 @@ class Vouched(NamedTuple):
     released: bool = False
 
 
+class Spent(NamedTuple):
+    """Seconds of work on a job, summed over all tasks of all attempts."""
+
+    pools: float
+    """As the pools report it."""
+    verifiers: float
+
+
 class Receipt(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """The owner's word on a finished job: what went in, who tried, and what was released.
 
@@ -79,6 +87,13 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         """
         verdicts = self._deciding_verdicts
         return [each.finding for each in verdicts if not each.scope.part or not each.scope.part[0]]
+
+    @property
+    def spent(self) -> Spent:
+        return Spent(
+            round(sum(attempt.compute_seconds for attempt in self.attempts), 4),
+            round(sum(attempt.check_seconds for attempt in self.attempts), 4),
+        )
 
     def to_json(self) -> bytes:
         return msgspec.json.format(self._text) + b"\n"

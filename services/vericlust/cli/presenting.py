@@ -8,10 +8,11 @@ import typer
 
 from vericlust.cli.options import Json, Out, print_json, printable, tell
 from vericlust.results.result import Result
-from vericlust.wording import counted, listed, number, sentence
+from vericlust.wording import counted, duration, listed, number, sentence
 
 _NAMED_ROWS = 5
 _LISTED_SIZES = 8
+_NOTABLE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ def _summary(result: Result) -> dict[str, Any]:
         "isolated": receipt.isolated,
         "findings": receipt.findings,
         "attempts": receipt.attempts,
+        "spent": receipt.spent._asdict(),
     }
 
 
@@ -86,4 +88,9 @@ def _lines(result: Result) -> list[str]:
         figures = [f"{counted(len(sizes), 'cluster')} of {spread} rows"]
         figures += [f"{name} {number(value, 6)}" for name, value in result.figures.items()]
         lines.append(sentence("; ".join(figures)))
+    if (spent := result.receipt.spent).pools >= _NOTABLE_SECONDS:
+        lines.append(
+            f"The pools report {duration(spent.pools)} of work, "
+            f"and the verifiers took {duration(spent.verifiers)}."
+        )
     return lines + result.remarks

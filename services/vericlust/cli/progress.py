@@ -1,13 +1,17 @@
 """A job's progress on standard error: a line for each attempt and, on a terminal, a spinner."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
 from vericlust.cli.options import tell
+from vericlust.wording import pace, sentence
 from vericlust_common.protocol.events import Action, Event
 
+_LINE_SECONDS = 10
+"""How often a pipe or a log, which has no spinner, is told how far the job has come."""
 _LINES = {
     Action.ATTEMPT_STARTED: "Attempt {attempt}: sent to the pool {pool}.",
     Action.ATTEMPT_REJECTED: "Attempt {attempt}: the result of {pool} was rejected. {detail}",
@@ -32,12 +36,23 @@ _STAGES = {
 def progress() -> Iterator[Callable[[Event], None]]:
     """Yields the function to pass as `on_event`."""
     with _spinner() as show_stage:
+        told, iterating = time.monotonic(), False
 
         def on_event(event: Event) -> None:
+            nonlocal told, iterating
+            if event.action is Action.JOB_PROGRESS:
+                text = pace(event.iteration, event.moving or 0.0, event.seconds_left)
+                show_stage(text)
+                iterating = True
+                if not sys.stderr.isatty() and time.monotonic() - told >= _LINE_SECONDS:
+                    tell(sentence(text))
+                    told = time.monotonic()
             fields = {"attempt": event.attempt, "pool": event.pool, "detail": event.detail}
             if event.action in _LINES:
                 tell(_LINES[event.action].format(**fields))
-            if event.action in _STAGES:
+            # Tasks and checks take turns in every iteration, and would hide the progress.
+            recurring = iterating and event.action.subject in ("task", "check")
+            if event.action in _STAGES and not recurring:
                 show_stage(_STAGES[event.action].format(**fields))
 
         yield on_event

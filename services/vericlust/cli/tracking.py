@@ -10,7 +10,7 @@ import typer
 from vericlust.cli.listing import local_time, print_table
 from vericlust.cli.options import Deployment, JobId, Json, option, print_json, printable
 from vericlust.client import Client
-from vericlust.wording import counted, duration
+from vericlust.wording import counted, duration, pace, sentence
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.events import Event
 from vericlust_common.protocol.records import JobState, JobStatus
@@ -99,6 +99,8 @@ def _show(job: JobStatus, as_json: bool) -> None:
         return
     reason = job.reason and f": {job.reason}"
     typer.echo(printable(f"{job.job}  {job.kind}, {counted(job.rows, 'row')}  {job.state}{reason}"))
+    if done := job.progress:
+        typer.echo(sentence(pace(done.iteration, done.moving, done.seconds_left)))
     if job.attempts:
         print_table(
             ["attempt", "pool", "state", "time", "reason"],
@@ -128,4 +130,6 @@ def _describe(event: Event) -> str:
     }
     fields = " ".join(f"{name}={value}" for name, value in subject.items() if value)
     parts = [str(event.number), local_time(event.time), event.action, fields, event.detail]
+    if event.moving is not None:
+        parts.append(pace(event.iteration, event.moving, event.seconds_left))
     return "  ".join(filter(None, parts))

@@ -35,6 +35,10 @@ def retest(
     nearest = f"all {len(rows):,} rows are with their nearest center"
     fitting = f"every center is the {center} of its cluster"
 
+    # In format 1, a capped run ended by moving its centers, and not by assigning its rows.
+    if not converged and receipt.format > 1:
+        _require_none(_misplaced_by(objective, labels, centers, parameters.tolerance), check)
+        return f"Tested again: {nearest}. Whether {fitting} was not tested, because {_CAPPED}."
     if weights is None and "weights" in receipt.inputs:
         # An audit releases one of the tied medians or medoids, which need not be the tool's.
         if not converged or (check == "audit" and objective.algorithm != "kmeans"):

@@ -126,6 +126,9 @@ def test_weights_are_tested_only_when_they_are_at_hand(cli):
     [
         ("--max-iter 2", "not tested, because the run stopped before it converged"),
         ("--max-iter 2 --check steps", "not tested, because the run stopped before it converged"),
+        ("--max-iter 2 --shards 3", "all 500 rows are with their nearest center"),
+        ("--max-iter 2 --algorithm kmedians", "all 500 rows are with their nearest center"),
+        ("--max-iter 3 --check traps --theta 2", "all 500 rows are with their nearest center"),
         ("--n-init 3", "are the ones that the verifier checked"),
         ("--algorithm kmedians", "Tested again: all 500 rows"),
         ("--algorithm kmedoids", "Tested again: all 500 rows"),
