@@ -79,18 +79,23 @@ class DrillDeployment:
     def add_runtime(self, party: str) -> str:
         """Start the next worker of a pool, or the next verifier, and return its name."""
         name = f"{party}-{len(self.services_of(party)) + 1}"
+        cache = f"--cache={self.caches_of(party) / name}"
         if party == VERIFIER:
-            self.stack.start_verifier("--slots", "1", name=name)
+            self.stack.start_verifier("--slots", "1", cache, name=name)
             return name
         pool = next(pool for pool in self._scenario.pools if pool.name == party)
         seed = self._scenario.seed + list(self._runtimes).index(name)
         options = [
-            *(f"--slots={pool.slots}", f"--grace={pool.grace}"),
+            *(f"--slots={pool.slots}", f"--grace={pool.grace}", cache),
             *(f"--cheat-probability={pool.probability}", f"--cheat-seed={seed}"),
             *(f"--cheat={cheat}" for cheat in pool.cheats),
         ]
         self.stack.start_worker(party, *options, name=name)
         return name
+
+    def caches_of(self, party: str) -> Path:
+        """The folder with the caches of a pool's workers, or of the verifiers."""
+        return self.stack.layout.root / "caches" / party
 
     def services_of(self, target: str) -> list[str]:
         """The service of this name, or those of this pool or of the verifier."""
@@ -119,12 +124,12 @@ class DrillDeployment:
                     yield MemorySample(time.time(), name, process.pid, round(resident / 1e6, 2))
 
     def litter(self) -> list[str]:
-        """Keys that would stay for ever, beside the stream, the owner's claim and the outboxes."""
+        """Keys that would stay for ever, beside the stream, the owner's own and the outboxes."""
         keys = (key.decode(errors="replace") for key in self.redis.scan_iter(count=10_000))
         return [
             key
             for key in keys
-            if key not in (keyspace.EVENTS, keyspace.OWNER_CLAIM)
+            if key not in (keyspace.EVENTS, keyspace.OWNER_CLAIM, keyspace.LIVE_SCOPES)
             and not key.endswith(keyspace.outbox(""))
             and self.redis.ttl(key) == -1
         ]

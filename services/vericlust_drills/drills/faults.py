@@ -126,6 +126,16 @@ def _refusals(redis: Redis) -> int:
     return int(errors.get("errorstat_OOM", {}).get("count", 0))
 
 
+def _damage_cache(context: FaultContext) -> None:
+    """Flip the bits of one byte in each cached array."""
+    for path in context.deployment.caches_of(context.fault.target).glob("*/*/" + "?" * 64):
+        with suppress(FileNotFoundError), path.open("r+b") as file:
+            (first,) = file.read(1)
+            file.seek(0)
+            file.write(bytes([first ^ 0xFF]))
+            context.injection.effect += 1
+
+
 def _flood(context: FaultContext) -> None:
     """Use the pool's own login, within its rights, until it is revoked."""
     credential = Credential.load(context.deployment.stack.layout.pool(context.fault.target), "pool")
@@ -154,6 +164,7 @@ INJECTORS: dict[FaultAction, Callable[[FaultContext], None]] = {
     "join": _join,
     "wipe": _wipe,
     "fill": _fill,
+    "damage-cache": _damage_cache,
     "flood-messages": _flood,
     "flood-keys": _flood,
     "cut": _harm_link,

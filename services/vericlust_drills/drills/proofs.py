@@ -17,6 +17,7 @@ _EFFECTS: dict[FaultAction, tuple[str, bool]] = {
     "join": ("started {} service", False),
     "wipe": ("deleted {} key", True),
     "fill": ("made Redis refuse {} write", False),
+    "damage-cache": ("damaged {} cached array", False),
     "flood-messages": ("sent {} message", False),
     "flood-keys": ("sent {} large value", False),
     "cut": ("reset {} connection", True),

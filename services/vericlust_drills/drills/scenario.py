@@ -27,12 +27,14 @@ FaultAction = Literal[
     "join",
     "wipe",
     "fill",
+    "damage-cache",
     "flood-messages",
     "flood-keys",
     LinkAction,
 ]
 EventName = Literal[
-    "job.submitted", "job.waiting", "job.accepted", "job.rejected", "job.failed",
+    "job.submitted", "job.waiting", "job.progress",
+    "job.accepted", "job.rejected", "job.failed",
     "attempt.started", "attempt.accepted", "attempt.rejected",
     "attempt.lost", "attempt.returned", "attempt.interrupted",
     "task.started", "task.finished", "task.lost", "task.returned", "task.interrupted",
@@ -253,7 +255,7 @@ class Scenario(_Table, frozen=True, kw_only=True):
                 return [REDIS]
             case "flood-messages" | "flood-keys":
                 return pools
-            case "join":
+            case "join" | "damage-cache":
                 return [VERIFIER, *pools]
             case _:
                 return [OWNER, VERIFIER, *pools]

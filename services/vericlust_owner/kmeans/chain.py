@@ -14,6 +14,8 @@ from vericlust_common.protocol.payloads import Array
 
 
 class Chain(NamedTuple):
+    """Points on a line, between two clusters, that settle only after a known number of passes."""
+
     positions: Array
     """The upper half, then the lower."""
     start: tuple[float, float]

@@ -37,6 +37,8 @@ _MOST_GROWTH = 2.0**20
 
 @dataclass(frozen=True)
 class Traps:
+    """The rows and centers that are hidden in a job, and the ticket that says how they must end."""
+
     ticket: Ticket
     rows: Array
     centers: Array

@@ -39,6 +39,8 @@ def examine(objective: Objective, labels: Array, k: int, slack: float = 0.0) -> 
 
 @dataclass
 class Means:
+    """A labelling whose centers are its clusters' means."""
+
     objective: Objective
     labels: Array
     k: int
@@ -67,6 +69,8 @@ class Means:
 
 @dataclass
 class MediansOrMedoids:
+    """A labelling whose centers are medians or medoids, any of which may be tied."""
+
     objective: Objective
     labels: Array
     k: int

@@ -18,7 +18,8 @@ FAULT = VALID + "[[faults]]\n"
 def test_the_shipped_scenarios_use_every_fault_and_every_k_means_cheat():
     scenarios = [each for each in catalog.shipped() if each.in_all]
     habits = {habit for each in scenarios for pool in each.pools for habit in pool.habits}
-    assert habits >= {*CHEATS, *Faults().by_name()}
+    # A drill's jobs have one start.
+    assert habits >= {*CHEATS, *Faults().by_name()} - {"fake-starts"}
     actions = {fault.do for each in scenarios for fault in each.faults}
     assert actions == set(typing.get_args(FaultAction))
 
@@ -72,7 +73,7 @@ def test_a_file_saved_on_windows_is_read_and_named_after_itself(tmp_path):
         (VALID.replace('"a"', '"../a"'), "pools[0].name"),
         (VALID + "rows = 1_000_000_000", "at most 50,000,000 values"),
         (VALID + 'spec = { kind = "kmeans", k = 5000 }', "only 2,000 rows"),
-        (VALID + 'spec = { kind = "kmeans", k = 2, check = "steps" }', "give max_iter"),
+        (VALID + 'spec = { kind = "kmeans", k = 2, check = "replay", shards = 2 }', "into shards"),
         (VALID + 'spec = { kind = "kmeans", k = 2, algorithm = "kmedians" }', "only means"),
         (FAULT + 'do = "melt"\ntarget = "a"', "'melt'"),
         (FAULT + 'do = "kill"\ntarget = "b"', "its targets are redis, owner, verifier, a, a-1"),

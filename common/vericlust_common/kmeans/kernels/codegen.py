@@ -20,6 +20,8 @@ def register_bits() -> int:
 
 
 class Vector(types.Type):  # type: ignore[misc]
+    """numba's type for a SIMD vector of so many lanes."""
+
     def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
         super().__init__(f"Vector({dtype}, {lanes})")

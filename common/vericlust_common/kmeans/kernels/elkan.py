@@ -50,6 +50,8 @@ def bytes_needed(rows: int, k: int) -> int:
 
 
 class Elkan(Hamerly):
+    """The kernel that keeps a lower bound for each row and center."""
+
     def __init__(self, state: State, workspaces: int) -> None:
         super().__init__(state, workspaces)
         rows, padded = len(state.rows), round_up(len(state.targets.exact), SINGLES)

@@ -57,6 +57,8 @@ class Neighborhoods(NamedTuple):
 
 
 class Neighbors(Hamerly):
+    """The kernel that compares a row only with the centers near its own."""
+
     def __init__(self, state: State, workspaces: int) -> None:
         super().__init__(state, workspaces)
         k, width = state.targets.exact.shape
