@@ -16,4 +16,4 @@ def install(folder, name, kind):
 def job(numbers, kind="sort"):
     """A job of the toy kind, in the form that `Client.submit` takes."""
     request = Payload.of({"kind": kind}, numbers=numbers)
-    return SimpleNamespace(request=lambda: request, attachment=None)
+    return SimpleNamespace(request=lambda sharded=False: request, attachment=None, dataset=None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -148,7 +149,17 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         each = [
             self._compare_with(verdict, _checked_with(verdict, verdicts)) for verdict in verdicts
         ]  # 5
+        if verdicts[0].scope.part:
+            self._require_inertia_of_parts(verdicts)
         return Vouched(*map(any, zip(*each, strict=True)))
+
+    def _require_inertia_of_parts(self, verdicts: Sequence[Verdict]) -> None:
+        parts = [each.finding.figures.get("part_inertia") for each in verdicts]
+        total = sum(part for part in parts if isinstance(part, int | float))
+        stated = self.summary.get("inertia", total)
+        # Languages round a sum differently.
+        if not (isinstance(stated, int | float) and math.isclose(stated, total, rel_tol=1e-12)):
+            raise MalformedError("its summary and the verifier disagree on 'inertia'")
 
     def _compare_with(self, verdict: Verdict, checked: dict[str, BlobRef]) -> Vouched:
         """What is compared depends on the verdict alone, which the owner cannot sign."""

@@ -82,8 +82,10 @@ def receipt(
 
 def _describe(found: Verification) -> list[str]:
     document = found.receipt
-    attempts = counted(len(document.attempts), "attempt")
-    lines = [f"Valid: job {document.job} was {document.verdict}, after {attempts}."]
+    count = len(document.attempts)
+    shared = count > 1 and all(attempt.state == "accepted" for attempt in document.attempts)
+    how = f"from the work of {count} pools" if shared else f"after {counted(count, 'attempt')}"
+    lines = [f"Valid: job {document.job} was {document.verdict}, {how}."]
     for finding in document.findings[-1:]:
         lines += [f"  {text}" for text in (finding.statement, finding.caveat) if text]
     lines += [f"  {text}" for text in caveats_of(document)]

@@ -16,18 +16,18 @@ class Pace:
         self, spec: KMeansSpec, rows: int, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._spec, self._rows, self._clock = spec, rows, clock
-        self._began = clock()
-        self._resumed: Sequence[int] = [0] * spec.n_init
-
-    def resume(self, open_runs: Sequence[PassCounter]) -> None:
-        self._resumed = [each.passes for each in open_runs]
+        self._began = 0.0
+        self._first_passes: Sequence[int] | None = None
 
     def after(self, iteration: int, moved: int, open_runs: Sequence[PassCounter]) -> Progress:
         """The progress after a pass in which so many rows moved."""
         length, seconds_left = self._run_length(iteration, moved), None
-        if length:
+        if self._first_passes is None:
+            # Until now, the time went mostly into downloading rows and compiling kernels.
+            self._began, self._first_passes = self._clock(), [each.passes for each in open_runs]
+        elif length:
             left = sum(max(length - each.passes, 1) for each in open_runs)
-            done = sum(length - passes for passes in self._resumed) - left
+            done = sum(length - passes for passes in self._first_passes) - left
             seconds_left = round((self._clock() - self._began) * left / max(done, 1), 1)
         iteration = min(iteration, self._spec.max_iter or iteration)
         return Progress(iteration, moved / self._rows, seconds_left)

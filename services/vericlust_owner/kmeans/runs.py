@@ -139,4 +139,3 @@ class Runs:
             )
             for index, (counter, digest) in saved.open.items()
         }
-        self._pace.resume([run.counter for run in self.open.values()])

@@ -67,7 +67,7 @@ class Snapshot:
 
     def arrays(self) -> Iterator[tuple[str, str]]:
         """The folder and the SHA-256 of each array that the ledger expects to find in a file."""
-        for folder, payload in self._shipments():
+        for folder, payload in self._payloads():
             if payload:
                 yield from ((folder, ref.sha256) for ref in payload.large_refs)
 
@@ -77,7 +77,7 @@ class Snapshot:
             copy.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;")
             self._connection.backup(copy)
 
-    def _shipments(self) -> Iterator[tuple[str, WirePayload | None]]:
+    def _payloads(self) -> Iterator[tuple[str, WirePayload | None]]:
         read = self._connection.execute
         for job, stored in read("SELECT job, inputs FROM inputs"):
             inputs = decode_private(stored, Inputs)
@@ -102,7 +102,7 @@ class Snapshot:
                     yield f"datasets/{dataset}", each
 
     def _check_rows(self) -> None:
-        for _ in self._shipments():
+        for _ in self._payloads():
             pass  # Reading them is the check.
         read = self._connection.execute
         if read("PRAGMA foreign_key_check").fetchone():

@@ -119,7 +119,8 @@ def test_an_open_lease_does_not_let_a_pool_store_more_than_its_result(deployment
     stack, client = deployment
     pool, job = PlayedPool(stack, "a"), client.submit(small_job(4))
     task = pool.take_task()
-    pool.push(pack_chunk(ChunkAddress(task.lease, "0" * 64, 0), bytes(CHUNK_BYTES)))
+    for position in 0, 1:  # Room for a path makes even this small result one chunk long.
+        pool.push(pack_chunk(ChunkAddress(task.lease, "0" * 64, position), bytes(CHUNK_BYTES)))
     eventually(lambda: "larger than its task allows" in stack.services["owner"].log.read_text())
     assert not stack.credential.connect().exists("pool:a:outbox")
     pool.push(pool.channel.pack(pool.compute(task)))

@@ -43,7 +43,8 @@ def test_scikit_learns_result_is_right_under_every_check(check):
 @given(seeds, checks)
 def test_a_run_that_reached_its_cap_is_right(seed, check):
     made = exercise(seed, check, max_iter=6)
-    assert made.flaw(*stopped(made, 6)) == ""
+    centers, labels = stopped(made, 6)[1], stopped(made, 7)[0]  # It ends by assigning.
+    assert made.flaw(labels, centers) == ""
 
 
 @given(seeds, st.integers(1, 12), st.sampled_from(["exact", "replay"]))

@@ -14,7 +14,7 @@ def gaussian(rows=5000, columns=3):
 
 @given(jobs())
 def test_awkward_but_sound_input_is_accepted(job):
-    assert check_rows(job.rows, job.weights) is None
+    assert np.array_equal(check_rows(job.rows, job.weights), np.abs(job.rows).max(axis=0))
     assert check_start(job.start, len(job.start), job.rows) is None
 
 
@@ -64,7 +64,7 @@ def test_wide_but_harmless_ranges_are_accepted():
     softmax = np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
     nanoseconds = np.c_[1.7e18 + 256 * np.arange(5000), gaussian(columns=1)]
     for rows in softmax, nanoseconds, np.full((9, 2), 3.4e38), np.eye(4, dtype=int):
-        assert check_rows(rows) is None
+        assert np.array_equal(check_rows(rows), np.abs(rows).max(axis=0))
 
 
 @pytest.mark.parametrize(

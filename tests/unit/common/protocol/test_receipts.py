@@ -121,7 +121,7 @@ def test_nor_can_it_do_so_in_format_1():
 
 
 def test_of_several_starts_only_the_best_can_be_released():
-    receipt = Embedded().run(small_job(1, n_init=6)).receipt
+    receipt = Embedded().run(small_job(1, n_init=6, check="replay")).receipt
     assert receipt.verify(receipt.keys).released
     checked = json.loads(receipt.to_json())["verdicts"][0]["checked"]
     best = receipt.findings[0].figures["best_start"]
@@ -129,6 +129,14 @@ def test_of_several_starts_only_the_best_can_be_released():
     first = {name: checked[name] for name in ("labels", "centers")}
     forged = signed_again(receipt, lambda document: document.update(released=first))
     with pytest.raises(MalformedError, match="not those"):
+        forged.verify(forged.keys)
+
+
+def test_the_inertia_of_a_sharded_job_is_the_sum_that_the_verifier_signed():
+    receipt = Embedded().run(small_job(1, shards=3)).receipt
+    assert receipt.verify(receipt.keys).released
+    forged = signed_again(receipt, lambda document: document["summary"].update(inertia=1.5))
+    with pytest.raises(MalformedError, match="disagree on 'inertia'"):
         forged.verify(forged.keys)
 
 

@@ -8,6 +8,7 @@ from vericlust_common.protocol import messages as wire
 from vericlust_common.protocol.records import JobOptions, PoolState
 from vericlust_common.storage import MemoryStore, TransitError
 from vericlust_owner.api import AdminApi, Caller, JobApi, RequestHandler, WatchApi
+from vericlust_owner.staging import Staging
 
 QUARANTINE = wire.SetState(login="pool:a", state=PoolState.QUARANTINED)
 READMIT = wire.SetState(login="pool:a", state=PoolState.ACTIVE)
@@ -37,7 +38,8 @@ class Api:
         }
         self.watches = WatchApi(self.requests, owner.ledger)
         owner.listeners.append(self.watches.on_event)
-        jobs = JobApi(**shared, require_room=lambda size: None, max_queued=2)
+        staging = Staging(owner.state.path / "staging", owner.files.checked)
+        jobs = JobApi(**shared, staging=staging, require_room=lambda size: None, max_queued=2)
         admin = AdminApi(
             **shared,
             state=owner.state,

@@ -2,6 +2,7 @@ import pytest
 
 from vericlust_common.protocol.credentials import owner_channel
 from vericlust_common.protocol.payloads import Payload
+from vericlust_owner.broker.cache_scopes import CacheScopes
 from vericlust_owner.broker.task_queues import TaskQueues
 from vericlust_owner.scheduling.decisions import SendTask
 
@@ -15,7 +16,7 @@ def channels(owner):
 @pytest.fixture
 def queues(owner, channels):
     """The transport, with pool a's lease `111...` open for a result of up to 100 MiB."""
-    queues = TaskQueues(None, channels, 8)
+    queues = TaskQueues(None, channels, 8, CacheScopes(owner.ledger), has_store=False)
     task = SendTask(
         lease="1" * 16,
         login="pool:a",
