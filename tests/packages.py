@@ -16,4 +16,6 @@ def install(folder, name, kind):
 def job(numbers, kind="sort"):
     """A job of the toy kind, in the form that `Client.submit` takes."""
     request = Payload.of({"kind": kind}, numbers=numbers)
-    return SimpleNamespace(request=lambda sharded=False: request, attachment=None, dataset=None)
+    return SimpleNamespace(
+        request=lambda sharded=False: request, rows=numbers, attachment=None, dataset=None
+    )

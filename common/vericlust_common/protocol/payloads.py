@@ -26,7 +26,7 @@ Array = NDArray[Any]
 Chunk = bytes | memoryview
 Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 DType = Literal["uint8", "uint16", "int32", "uint32", "int64", "float32", "float64"]
-_ITEM_BYTES = {name: np.dtype(name).itemsize for name in get_args(DType)}
+_ITEM_BYTES: dict[str, int] = {name: np.dtype(name).itemsize for name in get_args(DType)}
 _NAMES: dict[Any, Any] = {np.dtype(name): name for name in _ITEM_BYTES}
 """`dtype.name` takes longer than hashing a small array."""
 _BlobName = Annotated[str, msgspec.Meta(max_length=80)]
@@ -36,7 +36,7 @@ _Extent = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
 def decode(data: Chunk, expected: type[T]) -> T:
     """Parse msgpack into `expected`. Raises MalformedError."""
     try:
-        return _decoder(expected).decode(data)  # type: ignore[no-any-return]
+        return _decoder(expected).decode(data)  # type: ignore[arg-type, no-any-return]
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise MalformedError(f"malformed message: {error}") from error
 

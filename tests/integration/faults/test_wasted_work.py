@@ -55,7 +55,8 @@ def test_a_result_crosses_a_slow_link_once(deployment, slow_uplink, start_worker
     rows = rng.normal(size=(550_000, 1)) + 20 * rng.integers(2, size=(550_000, 1))
     with slow_uplink(stack, 330_000) as link:  # 2 MiB take over six seconds.
         start_worker("far")
-    job = client.submit(Job(KMeansSpec(k=2), rows), JobOptions(max_attempts=1))
+    spec = KMeansSpec(k=2, algorithm="kmedians")  # It has no path, so the labels are the result.
+    job = client.submit(Job(spec, rows), JobOptions(max_attempts=1))
     result_bytes = 4 * len(rows)
     eventually(lambda: client.status(job).state.final or link.uploaded >= 1.3 * result_bytes)
     assert link.uploaded < 1.3 * result_bytes
