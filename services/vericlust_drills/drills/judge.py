@@ -65,9 +65,11 @@ def _loss(record: Record, entry: JobRecord) -> str:
 
 
 def _none_twice(record: Record) -> Expectation:
-    acceptances = Counter(
-        each.job for each in record.events if each.action == Action.ATTEMPT_ACCEPTED
-    )
+    accepted = [each for each in record.events if each.action == Action.ATTEMPT_ACCEPTED]
+    acceptances = Counter(each.job for each in accepted)
+    if record.scenario.sharded:  # Each pool that worked on a job then has an attempt of its own.
+        by_pool = Counter((each.job, each.pool) for each in accepted)
+        acceptances = Counter({job: times for (job, _), times in by_pool.items() if times > 1})
     failures = [
         f"job {record.numbers.get(job, job)} was finished {times} times"
         for job, endings in record.endings.items()

@@ -243,6 +243,11 @@ class Scenario(_Table, frozen=True, kw_only=True):
         return {pool.name for pool in self.pools if not pool.lies} - self.flooders
 
     @property
+    def sharded(self) -> bool:
+        specs = (batch.spec for batch in self.jobs)
+        return any(isinstance(spec, KMeansSpec) and (spec.shards or 1) > 1 for spec in specs)
+
+    @property
     def encrypted(self) -> bool:
         return any(isinstance(batch.spec, MeanShiftSpec) for batch in self.jobs)
 
