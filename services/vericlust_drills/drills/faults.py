@@ -128,7 +128,7 @@ def _refusals(redis: Redis) -> int:
 
 def _damage_cache(context: FaultContext) -> None:
     """Flip the bits of one byte in each cached array."""
-    for path in context.deployment.caches_of(context.fault.target).glob("*/*/" + "?" * 64):
+    for path in context.deployment.caches_of(context.fault.target).rglob("?" * 64):
         with suppress(FileNotFoundError), path.open("r+b") as file:
             (first,) = file.read(1)
             file.seek(0)
