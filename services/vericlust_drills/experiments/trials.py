@@ -64,7 +64,7 @@ class Ending(NamedTuple):
 class _ReadyJob(Job):
     ready: Payload
 
-    def request(self) -> Payload:
+    def request(self, *, sharded: bool = False) -> Payload:
         return self.ready
 
 
