@@ -1,6 +1,7 @@
 """Install a program with neither root nor a conda installation. Arguments: PACKAGE FOLDER."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -15,3 +16,5 @@ async def install(package: str, prefix: Path) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(sys.argv[1], Path(sys.argv[2]).resolve()))
+# rattler's threads can outlive the interpreter's shutdown, and crash a process that has succeeded.
+os._exit(0)
