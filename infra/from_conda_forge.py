@@ -16,5 +16,5 @@ async def install(package: str, prefix: Path) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(sys.argv[1], Path(sys.argv[2]).resolve()))
-# rattler's threads can outlive the interpreter's shutdown, and crash a process that has succeeded.
-os._exit(0)
+    # rattler's threads can outlive Python's shutdown, and crash a process that has succeeded.
+    os._exit(0)
