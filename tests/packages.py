@@ -17,5 +17,5 @@ def job(numbers, kind="sort"):
     """A job of the toy kind, in the form that `Client.submit` takes."""
     request = Payload.of({"kind": kind}, numbers=numbers)
     return SimpleNamespace(
-        request=lambda sharded=False: request, rows=numbers, attachment=None, dataset=None
+        request=lambda sharded=False: request, rows=numbers, attachment=None, dataset=""
     )

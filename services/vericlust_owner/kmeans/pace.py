@@ -19,12 +19,16 @@ class Pace:
         self._began = 0.0
         self._first_passes: Sequence[int] | None = None
 
+    def measure_from(self, open_runs: Sequence[PassCounter]) -> None:
+        """Count time and passes from here, as a plan that resumes does at once."""
+        self._began, self._first_passes = self._clock(), [each.passes for each in open_runs]
+
     def after(self, iteration: int, moved: int, open_runs: Sequence[PassCounter]) -> Progress:
         """The progress after a pass in which so many rows moved."""
         length, seconds_left = self._run_length(iteration, moved), None
         if self._first_passes is None:
             # Until now, the time went mostly into downloading rows and compiling kernels.
-            self._began, self._first_passes = self._clock(), [each.passes for each in open_runs]
+            self.measure_from(open_runs)
         elif length:
             left = sum(max(length - each.passes, 1) for each in open_runs)
             done = sum(length - passes for passes in self._first_passes) - left

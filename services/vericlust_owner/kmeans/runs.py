@@ -139,3 +139,4 @@ class Runs:
             )
             for index, (counter, digest) in saved.open.items()
         }
+        self._pace.measure_from([run.counter for run in self.open.values()])
