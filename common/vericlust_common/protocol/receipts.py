@@ -53,6 +53,8 @@ class Spent(NamedTuple):
     pools: float
     """As the pools report it."""
     verifiers: float
+    owner: float | None
+    """Admitting the job, choosing its start and planning. None if the receipt does not say."""
 
 
 class Receipt(msgspec.Struct, frozen=True, kw_only=True, dict=True):
@@ -77,6 +79,7 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     released: dict[str, BlobRef]
     summary: dict[str, Any]
     attempts: list[Attempt]
+    owner_seconds: float | UnsetType = UNSET
     verdicts: list[Verdict]
     keys: PublicKeys
 
@@ -94,6 +97,7 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         return Spent(
             round(sum(attempt.compute_seconds for attempt in self.attempts), 4),
             round(sum(attempt.check_seconds for attempt in self.attempts), 4),
+            None if self.owner_seconds is UNSET else self.owner_seconds,
         )
 
     def to_json(self) -> bytes:
@@ -207,6 +211,7 @@ def sign_receipt(
     attempts: Sequence[Attempt],
     verdicts: Sequence[Verdict],
     summary: dict[str, Any] | None = None,
+    owner_seconds: float | None = None,
 ) -> bytes:
     """Build and sign a receipt, and return its JSON, which `Receipt.from_json` reads.
 
@@ -231,6 +236,7 @@ def sign_receipt(
         released=result.blobs if result else {},
         summary=canonical.representable(summary),
         attempts=[_rounded(attempt) for attempt in attempts],
+        owner_seconds=UNSET if owner_seconds is None else round(owner_seconds, 4),
         verdicts=written,
         keys=keys,
     )

@@ -89,8 +89,9 @@ def _lines(result: Result) -> list[str]:
         figures += [f"{name} {number(value, 6)}" for name, value in result.figures.items()]
         lines.append(sentence("; ".join(figures)))
     if (spent := result.receipt.spent).pools >= _NOTABLE_SECONDS:
+        owner = "" if spent.owner is None else f" The owner took {duration(spent.owner)}."
         lines.append(
             f"The pools report {duration(spent.pools)} of work, "
-            f"and the verifiers took {duration(spent.verifiers)}."
+            f"and the verifiers took {duration(spent.verifiers)}.{owner}"
         )
     return lines + result.remarks
