@@ -1,5 +1,6 @@
 """Turns what Python callers pass into the rows of a job."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,20 +9,26 @@ from vericlust_common.chunks import row_chunks
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.payloads import Array
 
+MAX_DENSE_BYTES = 2 * 2**30
+"""The most that a sparse matrix may take once its zeros are written out."""
+
 
 def as_rows(data: Any, name: str = "the data") -> Array:
     """An array, a list or a pandas or polars frame as a 2-D array of float32 or float64.
 
-    A 1-D input is one column. An array that already fits is not copied, and its values are not
-    looked at: the owner refuses NaN and infinity. Raises InputError.
+    A 1-D input is one column, and a SciPy sparse matrix is made dense. An array that already fits
+    is not copied, and its values are not looked at: the owner refuses NaN and infinity.
+    Raises InputError.
     """
     if hasattr(data, "toarray"):
-        raise InputError(f"{name} is a sparse matrix; pass it dense, with .toarray()")
+        data = _dense(data, name)
     if np.ma.is_masked(data):
         raise InputError(f"{name} has masked values; drop or fill them first")
     require_numeric_columns(data, name)
     try:
         array = np.asarray(data)
+        if array.dtype == object and hasattr(data, "isna"):  # pandas' NA is no number.
+            array = np.where(data.isna(), np.nan, array)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"it holds {array.dtype}")
         single = array.dtype.kind == "f" and array.dtype.itemsize <= 4
@@ -31,6 +38,18 @@ def as_rows(data: Any, name: str = "the data") -> Array:
     if array.ndim not in (1, 2):
         raise InputError(f"{name} must have rows and columns, but its shape is {array.shape}")
     return array[:, np.newaxis] if array.ndim == 1 else array
+
+
+def _dense(matrix: Any, name: str) -> Any:
+    dtype = np.dtype(np.float32 if matrix.dtype == np.float32 else np.float64)
+    if (size := math.prod(matrix.shape) * dtype.itemsize) > MAX_DENSE_BYTES:
+        shape = " by ".join(f"{each:,}" for each in matrix.shape)
+        raise InputError(
+            f"{name} is a sparse matrix of {shape}, which takes {size / 2**30:,.1f} GiB as dense "
+            f"rows, and the limit is {MAX_DENSE_BYTES >> 30} GiB; reduce its columns first, as "
+            "scikit-learn's TruncatedSVD(256) does, or make it dense yourself with .toarray()"
+        )
+    return (matrix.astype(dtype) if matrix.dtype.kind in "biu" else matrix).toarray(order="C")
 
 
 def in_columns_of(data: Any, centers: Any, name: str) -> Any:

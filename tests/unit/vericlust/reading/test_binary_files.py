@@ -108,7 +108,9 @@ def test_a_workbook_is_read_to_the_last_digit_from_the_sheet_with_the_data(tmp_p
         read_table(path, columns=["day"])
 
 
-@pytest.mark.parametrize("wrap", [np.array, np.ndarray.tolist, pd.DataFrame, pl.from_numpy])
+@pytest.mark.parametrize(
+    "wrap", [np.array, np.ndarray.tolist, pd.DataFrame, pl.from_numpy, scipy.sparse.csc_array]
+)
 def test_python_tables_become_rows(wrap):
     np.testing.assert_array_equal(as_rows(wrap(ROWS)), ROWS, strict=True)
 
@@ -125,7 +127,7 @@ def test_an_array_that_fits_is_not_copied():
         (pd.DataFrame({"a": [1], "kind": ["x"]}), "column 'kind'"),
         (pl.DataFrame({"a": [1], "day": [datetime.date(2024, 1, 1)]}), "column 'day'"),
         ([[1, 2], [3]], "real numbers"),
-        (scipy.sparse.eye(2), "sparse"),
+        (scipy.sparse.eye(20_000), "sparse matrix of 20,000 by 20,000.*3.0 GiB.*TruncatedSVD"),
         (np.ma.masked_equal([1, 2], 2), "masked"),
     ],
 )
