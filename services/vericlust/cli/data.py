@@ -61,9 +61,14 @@ class DataOptions:
         option("Carry this column into labels.csv.", "--id", panel=_PANEL, metavar="COLUMN"),
     ] = None
     missing: Annotated[Missing, option("What to do about missing values.", panel=_PANEL)] = "refuse"
-    scale: Annotated[Scale, option("Give each column mean 0 and variance 1.", panel=_PANEL)] = (
-        "none"
-    )
+    scale: Annotated[
+        Scale,
+        option(
+            "Put the columns on one scale: by mean and variance, by median and quartiles, or "
+            "by mean and variance after log(1 + x).",
+            panel=_PANEL,
+        ),
+    ] = "none"
     header: Annotated[
         bool | None,
         option("Whether a row names the columns.", "--header/--no-header", panel=_PANEL),

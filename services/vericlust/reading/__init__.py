@@ -4,18 +4,23 @@
 become a `Sheet`, from which `columns` takes the numbers. `table` then deals with missing values
 and scaling. An array that needs none of this stays a memory map, and polars is never imported.
 `parts` finds the files of data in parts, which `joining` makes one table in a temporary file.
+`streaming` reads new rows in batches, and prepares them as a table was prepared.
 """
 
 from vericlust.reading.companions import read_centers, read_labels, read_weights, without_companions
 from vericlust.reading.layout import Dialect
 from vericlust.reading.parts import Paths, describe, is_paths
-from vericlust.reading.table import Missing, OnPart, Scale, Scaling, Table, read_table
+from vericlust.reading.scaling import Scale, Scaling
+from vericlust.reading.streaming import Batch, Preparation, stream_rows, stream_sheets
+from vericlust.reading.table import Missing, OnPart, Table, read_table
 
 __all__ = [
+    "Batch",
     "Dialect",
     "Missing",
     "OnPart",
     "Paths",
+    "Preparation",
     "Scale",
     "Scaling",
     "Table",
@@ -25,5 +30,7 @@ __all__ = [
     "read_labels",
     "read_table",
     "read_weights",
+    "stream_rows",
+    "stream_sheets",
     "without_companions",
 ]

@@ -107,6 +107,15 @@ def find_columns(sheet: Sheet, wanted: Sequence[str]) -> list[str]:
     return found
 
 
+def has_column(sheet: Sheet, name: str, *, by_position: bool = False) -> bool:
+    """`by_position` counts only the names that the reader made up, such as `x3` and `e[3]`."""
+    stem, _, position = name.removesuffix("]").rpartition("[")
+    if by_position and stem:
+        lists = (each for each in sheet.frame if each.dtype.is_nested())
+        return any(fold(each.name) == fold(stem) and _width(each) > int(position) for each in lists)
+    return not (by_position and sheet.named) and fold(name) in map(fold, sheet.frame.columns)
+
+
 def why_not_numeric(column: pl.Series) -> str | None:
     """Say why a column is not numeric, or return None. Raises InputError.
 
@@ -153,7 +162,7 @@ def _stripped(column: pl.Series) -> pl.Series:
 def to_numbers(sheet: Sheet, name: str) -> pl.Series:
     """Convert a column. Raises InputError, naming the first cell that is no number nor missing."""
     column = sheet.frame[name]
-    if column.dtype in (pl.Boolean, pl.Decimal):
+    if column.dtype in (pl.Boolean, pl.Decimal, pl.Null):
         return column.cast(pl.Float64)
     if column.dtype != pl.String:
         if not column.dtype.is_numeric() and (reason := why_not_numeric(column)):

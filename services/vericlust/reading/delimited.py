@@ -32,11 +32,8 @@ _HEAD_CHARACTERS = 2**20
 _LIKE_ZLIB = (b"x^", b"x\x01", b"x\xda")
 
 
-def read_delimited(source: Path | bytes, dialect: Dialect, keep_text: str | None) -> Sheet:
-    """Read a text file into a sheet. Raises InputError.
-
-    The column `keep_text` stays as it was typed, leading zeros and all.
-    """
+def read_delimited(source: Path | bytes, dialect: Dialect) -> Sheet:
+    """Read a text file into a sheet. Raises InputError."""
     if isinstance(source, bytes):  # Held whole, while polars copies its text.
         require_memory(4 * len(source), "its text")
     with _open_text(source, dialect.encoding) as stream:
@@ -87,7 +84,7 @@ def read_delimited(source: Path | bytes, dialect: Dialect, keep_text: str | None
         # Parsing numbers while reading is much the faster way, but cannot say which cell is wrong,
         # and panics at a lone quotation mark.
         with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
-            cells = read(_plainly_numeric(body, layout, keep_text))
+            cells = read(_plainly_numeric(body, layout, dialect))
             return Sheet.of_cells(cells, layout, mark or find_mark(cells, usual))
     try:
         cells = read([False] * layout.width)
@@ -211,9 +208,10 @@ def _fit_header(layout: TableLayout, head: Sequence[Row], separator: str) -> Tab
     return replace(layout, width=max(layout.width, len(names)))
 
 
-def _plainly_numeric(body: Sequence[Row], layout: TableLayout, keep_text: str | None) -> list[bool]:
+def _plainly_numeric(body: Sequence[Row], layout: TableLayout, dialect: Dialect) -> list[bool]:
     return [
-        fold(name) != fold(keep_text or "")
+        not dialect.all_text
+        and fold(name) != fold(dialect.keep_text or "")
         and all(is_plain_number(row[at]) for row in body if at < len(row))
         for at, name in enumerate(unique_names(layout.names or [], layout.width))
     ]

@@ -64,7 +64,6 @@ class _Joiner:
         self, file: SpillFile, wanted: Sequence[str] | None, id_column: str | None, dialect: Dialect
     ) -> None:
         self._file, self._wanted, self._id_column, self._dialect = file, wanted, id_column, dialect
-        self._text_dialect = dialect
         self._parts: list[_ReadPart] = []
         self._size = 0
         self._order: list[str] = []
@@ -76,7 +75,7 @@ class _Joiner:
 
     def add(self, name: str, path: str) -> None:
         """Raises InputError, which is NoRowsError for an empty part."""
-        contents = load(path, self._text_dialect, keep_text=self._id_column)
+        contents = load(path, replace(self._dialect, keep_text=self._id_column))
         whole = self._wanted is None and self._id_column is None
         if whole and isinstance(contents, np.ndarray) and not contents.dtype.names:
             rows = as_rows(contents, "it")
@@ -123,7 +122,7 @@ class _Joiner:
             self._ids.extend(cols.take_ids(sheet, skip))
         if not self._parts:
             self._id_column = skip
-            self._follow_header(sheet)
+            self._dialect = sheet.for_later_parts(self._dialect)
         self._notes |= dict.fromkeys(sheet.notes)
         spilled = [column.name for column in rest]
         self._spill(_ReadPart(name, len(rows), spilled, rows.dtype, 0, held, sheet.lines), rows)
@@ -142,13 +141,6 @@ class _Joiner:
             if name not in (*spelled, self._id_column) and not frame[name].count()
         ]
         return frame.drop(empty).rename(spelled)
-
-    def _follow_header(self, first: Sheet) -> None:
-        """A short part cannot tell by itself whether its first row names the columns."""
-        if first.named:
-            self._text_dialect = replace(self._dialect, known_names=tuple(first.frame.columns))
-        elif first.lines is not None:
-            self._text_dialect = replace(self._dialect, header=False)
 
     def _spill(self, part: _ReadPart, rows: Array) -> None:
         self._parts.append(replace(part, offset=self._size))

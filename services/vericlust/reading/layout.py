@@ -31,6 +31,10 @@ class Dialect:
     """A row of exactly these is a header, even if they are numbers."""
     counted: bool = False
     """The caller knows how many rows to expect, so a doubtful first row is left to it."""
+    keep_text: str | None = None
+    """This column stays as it was typed, leading zeros and all."""
+    all_text: bool = False
+    """Every column does."""
 
 
 @dataclass(frozen=True)

@@ -76,11 +76,11 @@ def repeats_of_weights(table: Table, weights: Array) -> list[str]:
     """
     found, vary = [], weights.min() < weights.max()
     for at, name in enumerate(table.columns):
-        mean, spread = (part[at] for part in table.scaling) if table.scaling else (0, 1)
         own, slack = _as_in_file(table, at), 1e-6 if table.scaling else 0
         values, given = table.rows[own, at], weights[own]
+        scale = table.scaling.of_columns([at]).apply if table.scaling else np.asarray
         if (vary or fold(name) in _WEIGHT_NAMES) and all(
-            np.allclose(values[:end], (given[:end] - mean) / spread, 1e-6, slack)
+            np.allclose(values[:end], scale(given[:end]), 1e-6, slack)
             for end in (1, None)  # The first row rules out most columns.
         ):
             found.append(name)

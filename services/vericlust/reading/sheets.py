@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -36,6 +36,8 @@ class Sheet:
     lines: pl.Series | None = None
     """Each row's number as an editor shows it, if the file has such numbers."""
     notes: list[str] = field(default_factory=list)
+    offset: int = 0
+    """How many of the file's rows come before these."""
 
     def __post_init__(self) -> None:
         # Cells that repeat a long text share it, until the first operation copies it for each.
@@ -44,7 +46,13 @@ class Sheet:
         require_cells(*self.frame.shape, 3 * int(size))
 
     def place(self, row: int) -> str:
-        return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+        return f"row {self.offset + row}" if self.lines is None else f"line {self.lines[row]}"
+
+    def for_later_parts(self, dialect: Dialect) -> Dialect:
+        """A short part cannot tell by itself whether its first row names the columns."""
+        if self.named:
+            return replace(dialect, known_names=tuple(self.frame.columns))
+        return dialect if self.lines is None else replace(dialect, header=False)
 
     @classmethod
     def of_cells(cls, cells: pl.DataFrame, layout: TableLayout, decimal: Mark) -> Sheet:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from vericlust.reading.sheets import Sheet
 
 MAX_UNPACKED_BYTES = 8 * 2**30
+BATCH_VALUES = 2**22
 _STANDARD_INPUT = "-"
 _TOO_LARGE = f"it unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB; unpack it first"
 
@@ -52,9 +53,7 @@ def blaming(path: str | Path) -> Iterator[None]:
         raise InputError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def load(
-    path: str | Path, dialect: Dialect, *, dimensions: int = 2, keep_text: str | None = None
-) -> Array | Sheet:
+def load(path: str | Path, dialect: Dialect, *, dimensions: int = 2) -> Array | Sheet:
     """Read `path`, which is a file, FILE:PART for one sheet or array of it, or "-".
 
     Of the arrays in an NPZ, the only one with so many `dimensions` needs no naming.
@@ -82,7 +81,17 @@ def load(
         return read_in_child(sheets.read_workbook, source, part, dialect, hint=hint)
     if magic.startswith(b"PAR1"):
         return sheets.read_parquet(source)
-    return delimited.read_delimited(source, dialect, keep_text)
+    return delimited.read_delimited(source, dialect)
+
+
+def load_batches(path: str | Path, dialect: Dialect) -> Iterator[Array | Sheet]:
+    """What `load` gives, some rows at a time."""
+    contents = load(path, dialect)
+    if not isinstance(contents, np.ndarray):
+        yield from [contents] * bool(len(contents.frame))
+    elif contents.size:
+        step = max(1, BATCH_VALUES // contents[0].size)
+        yield from (contents[begin : begin + step] for begin in range(0, len(contents), step))
 
 
 def as_sheet(contents: Array | Sheet) -> Sheet:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from vericlust.arrays import as_rows, column_names, sample_positions
 from vericlust.reading.ids import Ids
 from vericlust.reading.layout import Dialect
 from vericlust.reading.parts import Paths, describe, find_parts
+from vericlust.reading.scaling import Scale, Scaling, by_columns, fit_scaling
 from vericlust.reading.sources import as_sheet, blaming, load
 from vericlust.reading.spilling import by_blocks
 from vericlust.wording import counted, listed
@@ -19,33 +20,11 @@ from vericlust_common.errors import InputError
 from vericlust_common.protocol.payloads import Array
 
 Missing = Literal["refuse", "drop", "median"]
-Scale = Literal["none", "standard"]
 
 OnPart = Callable[[int, int], None]
 """Is told how many parts have been read, and how many there are."""
 
 _DOMINANT_SHARE = 0.9
-_MEDIAN_VALUES = 2**22
-
-
-class Scaling(NamedTuple):
-    """What was subtracted from each column, and what it was then divided by."""
-
-    mean: Array
-    spread: Array
-
-    def apply(self, points: Array) -> Array:
-        scaled: Array = points - self.mean
-        scaled /= self.spread
-        return scaled
-
-    def undo(self, points: Array) -> Array:
-        return np.asarray(points * self.spread + self.mean)
-
-    def rounding(self, points: Array) -> float:
-        """How far scaled points can be off for having been written in the input's units."""
-        sizes = np.abs(self.mean) / self.spread + np.abs(points).max(axis=0)
-        return float(4 * np.finfo(np.float64).eps * np.linalg.norm(sizes))
 
 
 @dataclass(frozen=True)
@@ -67,6 +46,8 @@ class Table:
     """One for each row of the file."""
     filled: Array | None = None
     """For each value of `rows`, whether it is a median that was filled in. None if none is."""
+    fills: Array | None = None
+    """Under `--missing median`, every column's median, in the input's units."""
     spilled: bool = False
     """Whether the rows lie in a temporary file, where what is made of them belongs too."""
 
@@ -101,7 +82,8 @@ class Table:
             rows=narrowed(self.rows),
             columns=[name for name in self.columns if name not in reasons],
             left_out=self.left_out | reasons,
-            scaling=self.scaling and Scaling(*(part[others] for part in self.scaling)),
+            scaling=self.scaling and self.scaling.of_columns(others),
+            fills=None if self.fills is None else self.fills[others],
             filled=None if self.filled is None else narrowed(self.filled),
         )
         outdated = left_out_notes(self.left_out) + _dominance_notes(self)
@@ -139,7 +121,9 @@ def read_table(
         if not table.rows.size:
             raise InputError("it has no rows")
         table = _settle_missing(table, missing, place)
-        table = _standardized(table) if scale == "standard" else table
+        if missing == "median" and table.fills is None:
+            table = replace(table, fills=_medians(table.rows))
+        table = table if scale == "none" else _scaled(table, scale)
         return replace(table, notes=table.notes + _dominance_notes(table))
 
 
@@ -147,7 +131,7 @@ def _read_numbers(
     path: str | Path, columns: Sequence[str] | None, id_column: str | None, dialect: Dialect
 ) -> tuple[Table, Callable[[int], str]]:
     """Read a file's numeric columns, and say how to name one of its rows in a message."""
-    contents = load(path, dialect, keep_text=id_column)
+    contents = load(path, replace(dialect, keep_text=id_column))
     whole = columns is None and id_column is None
     if whole and isinstance(contents, np.ndarray) and not contents.dtype.names:
         rows = as_rows(contents, "it")
@@ -232,32 +216,25 @@ def _filled_with_medians(table: Table, in_columns: Array, in_rows: Array) -> Tab
         table, in_columns = _keeping(table, ~blank, note), in_columns - blank.sum()
     if not in_columns.any():
         return table
-    rows, gapped = table.rows, np.flatnonzero(in_columns)
-    medians, step = np.zeros(len(in_columns), rows.dtype), max(1, _MEDIAN_VALUES // len(rows))
-    for begin in range(0, len(gapped), step):
-        group = gapped[begin : begin + step]
-        medians[group] = np.nanmedian(rows[:, group], axis=0)
+    rows, medians = table.rows, _medians(table.rows)
     gaps = table.changed(lambda block: np.isnan(rows[block]))
     filled = table.changed(lambda block: np.where(gaps[block], medians, rows[block]))
     if rows.flags.f_contiguous:  # The order in memory decides how `--scale` rounds its means.
         filled = np.asfortranarray(filled)
     where = _columns_with(in_columns, table)
     note = f"Filled in the column's median for the missing values in {where}."
-    return replace(table, rows=filled, filled=gaps, notes=[*table.notes, note])
+    return replace(table, rows=filled, filled=gaps, fills=medians, notes=[*table.notes, note])
 
 
-def _standardized(table: Table) -> Table:
-    rows, blocks = table.rows, list(row_chunks(*table.rows.shape))
-    with np.errstate(over="ignore", invalid="ignore"):
-        mean = rows.mean(axis=0, dtype=np.float64)
-        squares = sum(np.square(rows[block] - mean).sum(axis=0) for block in blocks)
-    spread = np.sqrt(squares / len(rows))
-    if not np.isfinite(spread).all():
-        name = table.columns[np.isfinite(spread).argmin()]
+def _medians(rows: Array) -> Array:
+    return by_columns(rows, lambda group: np.nanmedian(group, axis=0))
+
+
+def _scaled(table: Table, scale: Scale) -> Table:
+    rows, scaling = table.rows, fit_scaling(table.rows, scale)
+    if not np.isfinite(scaling.spread).all():
+        name = table.columns[np.isfinite(scaling.spread).argmin()]
         raise InputError(f"column {name!r} holds values so large that their squares overflow")
-    # Rounding gives a constant column a tiny spread, which must not be blown up to 1.
-    spread[(rows.min(axis=0) == rows.max(axis=0)) | (spread == 0)] = 1
-    scaling = Scaling(mean, spread)
     scaled = table.changed(lambda block: scaling.apply(rows[block]).astype(rows.dtype, copy=False))
     return replace(table, rows=scaled, scaling=scaling)
 

@@ -42,6 +42,10 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     header: bool | None = None
     encoding: str | None = None
 
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(self.separator, self.decimal, self.header, self.encoding)
+
     def read(self, paths: Paths, on_part: OnPart | None = None) -> Table:
         """Read files the same way. Raises InputError."""
         table = read_table(
@@ -51,7 +55,7 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             id_column=self.id_column,
             missing=self.missing,
             scale=self.scale,
-            dialect=Dialect(self.separator, self.decimal, self.header, self.encoding),
+            dialect=self.dialect,
             on_part=on_part,
         )
         if self.columns and not self.columns_named and set(self.columns) < set(table.columns):
@@ -156,4 +160,4 @@ def kept_sha256(kept: Array | None) -> str | None:
 def scaling_sha256(scaling: Scaling | None) -> str | None:
     if scaling is None:
         return None
-    return hashlib.sha256(np.stack(scaling).astype("<f8").tobytes()).hexdigest()
+    return hashlib.sha256(scaling.to_array().astype("<f8").tobytes()).hexdigest()

@@ -1,0 +1,184 @@
+"""Reads files a batch at a time: as the rows that a fitted model takes, or as they were typed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from vericlust.arrays import as_rows, column_names
+from vericlust.reading.layout import Dialect, NoRowsError
+from vericlust.reading.parts import Paths, describe, find_parts
+from vericlust.reading.scaling import Scaling
+from vericlust.reading.sources import as_sheet, blaming, load_batches
+from vericlust.reading.table import Missing, OnPart
+from vericlust_common.errors import InputError
+from vericlust_common.protocol.payloads import Array
+
+if TYPE_CHECKING:
+    from vericlust.reading.sheets import Sheet
+
+_numbered = re.compile(r"(x|.*\[)(\d+)(]?)").fullmatch
+
+
+class Batch(NamedTuple):
+    """Consecutive rows of the input."""
+
+    rows: Array
+    """Those that were kept: finite, filled in and scaled. There may be none."""
+    kept: Array
+    """For each row of the input in this batch, whether it is in `rows`."""
+    first: int
+    """How many rows of the input came before."""
+    ids: list[str] | None
+    """One for each of `kept`."""
+    notes: list[str]
+    """What the user should know about how the file was read. Batches may repeat them."""
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What was done to a table's columns, so that it can be done to other rows."""
+
+    columns: Sequence[str]
+    dtype: DTypeLike = np.float64
+    """That of the table's rows."""
+    missing: Missing = "refuse"
+    fills: Array | None = None
+    """Each column's fill value, which `missing="median"` needs."""
+    scaling: Scaling | None = None
+    left_out: Collection[str] | None = None
+    """The columns that the table's file had besides. None if the user named the columns."""
+
+    def apply(
+        self, rows: Array, place: Callable[[int], str] = "row {}".format
+    ) -> tuple[Array, Array]:
+        """Prepare rows of these columns, and say which were kept. Raises InputError."""
+        dtype = np.promote_types(self.dtype, np.float32)
+        with np.errstate(over="ignore"):
+            rows = rows.astype(dtype, copy=False)
+        kept: Array = np.ones(len(rows), bool)
+        if not np.isfinite(rows).all():
+            self._refuse(np.isinf(rows), place, f"is infinite, or too large for {dtype}")
+            gaps = np.isnan(rows)
+            if self.missing == "refuse":
+                self._refuse(gaps, place, "is missing; pass --missing drop to leave such rows out")
+            elif self.missing == "drop":
+                kept = np.asarray(~gaps.any(axis=1))
+            elif self.fills is None:
+                self._refuse(gaps, place, "is missing, and there is no median to fill in")
+            else:
+                kept = np.asarray(~gaps.all(axis=1)) | (rows.shape[1] == 1)
+                rows = np.where(gaps, np.asarray(self.fills, dtype), rows)
+            rows = rows[kept]
+        if self.scaling is not None:
+            rows = self.scaling.apply(rows).astype(dtype, copy=False)
+        return rows, kept
+
+    def _refuse(self, faults: Array, place: Callable[[int], str], fault: str) -> None:
+        for row, column in np.argwhere(faults)[:1].tolist():
+            raise InputError(f"{place(row)}, column {self.columns[column]!r}: the value {fault}")
+
+    def require_no_wider(self, has: Callable[[str], bool], id_column: str | None) -> None:
+        """Columns that are named by position match any wider array or list. Raises InputError."""
+        if self.left_out is None:
+            return
+        known = {*self.columns, *self.left_out, id_column}
+        for match in filter(None, map(_numbered, self.columns)):
+            after = f"{match[1]}{int(match[2]) + 1}{match[3]}"
+            if after not in known and has(after):
+                raise InputError(f"it is wider than the data that was clustered: it has {after}")
+
+
+def stream_rows(
+    paths: Paths,
+    preparation: Preparation,
+    *,
+    member: str | None = None,
+    id_column: str | None = None,
+    id_required: bool = True,
+    dialect: Dialect | None = None,
+    on_part: OnPart | None = None,
+) -> Iterator[Batch]:
+    """Read the preparation's columns by name, in any order and among any others.
+
+    On the files that `read_table` read, the batches hold its rows bit for bit. Unless
+    `id_required`, a file without `id_column` has no ids. Raises InputError.
+    """
+    dialect = replace(dialect or Dialect(), known_names=tuple(preparation.columns))
+    dialect = replace(dialect, keep_text=id_column)
+    first = 0
+    for name, offset, contents in _contents(paths, member, dialect, on_part):
+        with blaming(name):
+            if _is_whole(contents, preparation) and id_column is None:
+                numbers, ids, notes = as_rows(contents, "it"), None, []
+                rows, kept = preparation.apply(numbers, _counting_from(offset))
+            else:
+                sheet = replace(as_sheet(contents), offset=offset)
+                numbers, ids = _take(sheet, preparation, id_column, id_required)
+                (rows, kept), notes = preparation.apply(numbers, sheet.place), sheet.notes
+        yield Batch(rows, kept, first, ids, notes)
+        first += len(kept)
+
+
+def stream_sheets(
+    paths: Paths, *, member: str | None = None, dialect: Dialect | None = None
+) -> Iterator[Sheet]:
+    """All columns of the input, a batch at a time. Text stays as typed. Raises InputError."""
+    for name, _, contents in _contents(
+        paths, member, replace(dialect or Dialect(), all_text=True), None
+    ):
+        with blaming(name):
+            sheet = as_sheet(contents)
+        yield sheet
+
+
+def _contents(
+    paths: Paths, member: str | None, dialect: Dialect, on_part: OnPart | None
+) -> Iterator[tuple[str, int, Array | Sheet]]:
+    """Each batch, after its part's name and the number of that part's rows before it."""
+    parts, total = find_parts(paths, member), 0
+    for done, part in enumerate(parts):
+        if on_part:
+            on_part(done, len(parts))
+        offset = 0
+        with blaming(str(part)), part.fetched() as path:
+            try:
+                for contents in load_batches(path, dialect):
+                    count = len(contents if isinstance(contents, np.ndarray) else contents.frame)
+                    if not total and not isinstance(contents, np.ndarray):
+                        dialect = contents.for_later_parts(dialect)
+                    yield str(part), offset, contents
+                    offset, total = offset + count, total + count
+            except NoRowsError:
+                if len(parts) == 1:
+                    raise
+    if not total:
+        raise InputError(f"{describe(paths)}: it has no rows")
+
+
+def _is_whole(contents: Array | Sheet, preparation: Preparation) -> bool:
+    """Whether this is a plain array of just the wanted columns."""
+    if not isinstance(contents, np.ndarray) or contents.dtype.names:
+        return False
+    return list(preparation.columns) == column_names(contents[0].size)
+
+
+def _counting_from(offset: int) -> Callable[[int], str]:
+    return lambda row: f"row {offset + row}"
+
+
+def _take(
+    sheet: Sheet, preparation: Preparation, id_column: str | None, id_required: bool
+) -> tuple[Array, list[str] | None]:
+    from vericlust.reading.columns import find_columns, has_column, take_ids, take_numbers
+
+    rows = take_numbers(sheet, preparation.columns).rows
+    preparation.require_no_wider(lambda name: has_column(sheet, name, by_position=True), id_column)
+    if id_column is None or not (id_required or has_column(sheet, id_column)):
+        return rows, None
+    return rows, list(take_ids(sheet, find_columns(sheet, [id_column])[0]))
