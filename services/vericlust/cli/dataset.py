@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import typer
+from rich import filesize
 
 from vericlust.cli.data import DataOptions
 from vericlust.cli.listing import local_time, print_table
@@ -30,7 +31,7 @@ def add(name: Name, source: DataOptions, deployment: Deployment, as_json: Json =
         print_json(added)
     else:
         shards = counted(added.shards, "shard")
-        typer.echo(f"Added @{added.name}: {added.size / 1e6:,.1f} MB in {shards}.")
+        typer.echo(f"Added @{added.name}: {filesize.decimal(added.size)} in {shards}.")
 
 
 @dataset.command("list")
@@ -46,7 +47,7 @@ def list_datasets(deployment: Deployment, as_json: Json = False) -> None:
         (
             [
                 *(f"@{each.name}", each.client, f"{each.rows:,}", f"{each.columns:,}"),
-                *(each.shards, f"{each.size / 1e6:,.1f} MB", local_time(each.added)),
+                *(each.shards, filesize.decimal(each.size), local_time(each.added)),
             ]
             for each in datasets
         ),

@@ -11,6 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from tokenize import TokenError
 from typing import TYPE_CHECKING, BinaryIO
@@ -110,7 +111,7 @@ def size_of(source: Path | bytes) -> int:
 
 def _locate(text: str) -> tuple[Path | bytes, str | None]:
     if text == _STANDARD_INPUT:
-        return _read_all(sys.stdin.buffer), None
+        return _standard_input(sys.stdin.buffer), None
     path, part = Path(text), None
     before, _, after = text.rpartition(":")
     if not path.exists() and Path(before).is_file():
@@ -119,6 +120,12 @@ def _locate(text: str) -> tuple[Path | bytes, str | None]:
         return path.absolute(), part  # An absolute path is never mistaken for a URL.
     with path.open("rb") as pipe:  # It can be read only once.
         return _read_all(pipe), part
+
+
+@lru_cache(maxsize=1)
+def _standard_input(stream: BinaryIO) -> bytes:
+    """Kept, because it may hold the labels too, or be written out with them."""
+    return _read_all(stream)
 
 
 def _first_bytes(source: Path | bytes) -> bytes:

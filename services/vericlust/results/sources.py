@@ -4,22 +4,36 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 import numpy as np
 
 from vericlust.arrays import column_names
-from vericlust.reading import Dialect, Missing, OnPart, Paths, Scale, Scaling, Table, read_table
+from vericlust.reading import (
+    Dialect,
+    Missing,
+    OnPart,
+    Paths,
+    Scale,
+    Scaling,
+    Table,
+    describe,
+    read_table,
+    stream_sheets,
+)
 from vericlust.reading.ids import in_blocks
-from vericlust.reading.parts import member_of
+from vericlust.reading.parts import as_texts, member_of
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.protocol.payloads import Array
 from vericlust_common.protocol.receipts import MAX_SOURCE_BYTES, Receipt
 from vericlust_common.shards import named_shards
+
+if TYPE_CHECKING:
+    from vericlust.reading.sheets import Sheet
 
 _FORMULA = re.compile(r"\s*[-=+@]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
@@ -71,7 +85,7 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             part=member_of(paths),
             columns=table.columns if fits else None,
         )
-        return ReadTable(**vars(table), reading=reading)
+        return ReadTable(**vars(table), reading=reading, paths=as_texts(paths))
 
 
 @dataclass(frozen=True)
@@ -79,6 +93,20 @@ class ReadTable(Table):
     """A table that knows how it was read."""
 
     reading: Reading | None = None
+    paths: Sequence[str] = ()
+
+    def sheets(self) -> Iterator[Sheet]:
+        """Read all the input's columns again, in batches and as typed. Raises InputError."""
+        assert self.reading is not None
+        count = 0
+        for sheet in stream_sheets(
+            self.paths, dialect=self.reading.dialect, member=self.reading.part
+        ):
+            count += len(sheet.frame)
+            if count <= self.rows_in_file:
+                yield sheet
+        if count != self.rows_in_file:
+            raise InputError(f"{describe(self.paths)} has changed since it was clustered")
 
 
 class Source(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -90,6 +118,7 @@ class Source(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     ids_sha256: str | None = None
     kept_sha256: str | None = None
     scaling_sha256: str | None = None
+    fills_sha256: str | None = None
     wrong_rows_sha256: str | None = None
 
     @classmethod
@@ -155,6 +184,10 @@ def kept_sha256(kept: Array | None) -> str | None:
     if kept is None or kept.all():
         return None
     return hashlib.sha256(kept.astype(np.uint8).tobytes()).hexdigest()
+
+
+def fills_sha256(fills: Array | None) -> str | None:
+    return None if fills is None else hashlib.sha256(fills.astype("<f8").tobytes()).hexdigest()
 
 
 def scaling_sha256(scaling: Scaling | None) -> str | None:
