@@ -38,6 +38,7 @@ class Runtime:
         self, settings: RuntimeSettings, capacity: Capacity, health_file: Path | None = None
     ) -> None:
         self._settings = settings
+        self._role = "worker" if settings.credential.role == "pool" else "verifier"
         self._capacity = capacity
         self._health_file = HealthFile(health_file)
         self._outbox = Outbox(settings.credential)
@@ -55,7 +56,7 @@ class Runtime:
         for number in STOP_SIGNALS:
             signal.signal(number, self._on_signal)
         login = self._settings.credential.login
-        logs.info("station.started", login=login, slots=self._capacity.slots)
+        logs.info(f"{self._role}.started", login=login, slots=self._capacity.slots)
         # Celery would retry too, but with ever longer pauses.
         while not self._reach_redis(self._outbox.redis.ping):
             if self._draining.wait(_FIRST_CONTACT_SECONDS):
@@ -106,7 +107,7 @@ class Runtime:
     def _drain_when_told(self) -> None:
         self._draining.wait()
         self._consumer.signal_slots(DRAIN_SIGNAL)
-        logs.info("station.draining", grace_seconds=self._capacity.grace_seconds)
+        logs.info(f"{self._role}.draining", grace_seconds=self._capacity.grace_seconds)
         self._consumer.signal_slots(signal.SIGTERM)  # They work on, but their tasks can see it.
         with suppress(RedisError):
             self._outbox.push(self._presence(slots=0))
@@ -127,4 +128,4 @@ class Runtime:
         with suppress(RedisError):
             self._outbox.push(WorkerLeaving(worker=self._settings.name))
         self._cache.close()
-        logs.info("station.stopped")
+        logs.info(f"{self._role}.stopped")
