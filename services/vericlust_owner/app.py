@@ -17,9 +17,9 @@ from vericlust_common.health import HealthFile
 from vericlust_common.kinds import all_kinds
 from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.channels import SignedChannel
+from vericlust_common.protocol.client_messages import Request
 from vericlust_common.protocol.credentials import OwnerCredential, owner_channel
 from vericlust_common.protocol.events import JOB_ENDINGS, Event
-from vericlust_common.protocol.messages import Request
 from vericlust_common.protocol.records import JobState, PoolState
 from vericlust_common.storage import DamagedFileError
 from vericlust_common.storage.objects import Bucket

@@ -10,7 +10,7 @@ import numpy as np
 
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.spec import MeanShiftSpec
-from vericlust_common.protocol import messages, result_chunks, signing
+from vericlust_common.protocol import client_messages, messages, result_chunks, signing
 from vericlust_common.protocol.channels import SignedChannel
 from vericlust_common.protocol.payloads import Payload, decode
 from vericlust_owner import kmeans
@@ -44,7 +44,7 @@ def _message(expected, body, *, to_owner, sealed):
 
 
 def _envelope(data):
-    _channel(at_owner=True, sealed=True).unpack(data, messages.Request)
+    _channel(at_owner=True, sealed=True).unpack(data, client_messages.Request)
 
 
 def _payload(data):
@@ -93,18 +93,18 @@ def _examples():
         for position in range(2)
     )
     bodies = [
-        messages.Submit(request=payload, attachment=payload),
-        messages.WatchJob(job=ID, after=3, wait=0.5),
-        messages.ListJobs(before=ID),
-        messages.Prune(older_than=0.5),
+        client_messages.Submit(request=payload, attachment=payload),
+        client_messages.WatchJob(job=ID, after=3, wait=0.5),
+        client_messages.ListJobs(before=ID),
+        client_messages.Prune(older_than=0.5),
     ]
-    requests = [messages.Request(id=ID, sent=1.5, body=body) for body in bodies]
+    requests = [client_messages.Request(id=ID, sent=1.5, body=body) for body in bodies]
     replies = [
-        messages.JobUpdate(),
-        messages.FetchedResult(receipt=b"{}", result=payload, attachment=None),
-        messages.Refusal(cause="input", message="no"),
+        client_messages.JobUpdate(),
+        client_messages.FetchedResult(receipt=b"{}", result=payload, attachment=None),
+        client_messages.Refusal(cause="input", message="no"),
     ]
-    responses = [messages.Response(id=ID, body=body) for body in replies]
+    responses = [client_messages.Response(id=ID, body=body) for body in replies]
     specs = [
         KMeansSpec(k=2, check="sample", alpha=0.9, beta=0.5),
         KMeansSpec(k=2, check="steps", max_iter=5),
@@ -120,8 +120,8 @@ def _examples():
                 (messages.RuntimeMessage, True, True, from_runtime),
                 (messages.TaskMessage, False, False, [task]),
                 (messages.TaskMessage, False, True, [task]),
-                (messages.Request, True, True, requests),
-                (messages.Response, False, True, responses),
+                (client_messages.Request, True, True, requests),
+                (client_messages.Response, False, True, responses),
             ]
         ),
         (_envelope, [msgspec.Raw(envelope)]),

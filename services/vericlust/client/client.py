@@ -15,8 +15,8 @@ from vericlust.client.transfers import StagedUpload, Waiting, fetch_in_pieces
 from vericlust.deployment import layout
 from vericlust.jobs import MAX_WHOLE_BYTES, Job, Outcome, checked_options
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
+from vericlust_common.protocol import client_messages as wire
 from vericlust_common.protocol import keyspace
-from vericlust_common.protocol import messages as wire
 from vericlust_common.protocol.credentials import Credential
 from vericlust_common.protocol.events import Event
 from vericlust_common.protocol.receipts import Receipt

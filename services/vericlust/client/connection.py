@@ -12,8 +12,7 @@ from redis import AuthenticationError, OutOfMemoryError, RedisError
 
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
 from vericlust_common.protocol import keyspace
-from vericlust_common.protocol.credentials import Credential
-from vericlust_common.protocol.messages import (
+from vericlust_common.protocol.client_messages import (
     OwnerState,
     Pending,
     Refusal,
@@ -21,6 +20,7 @@ from vericlust_common.protocol.messages import (
     RequestBody,
     Response,
 )
+from vericlust_common.protocol.credentials import Credential
 from vericlust_common.protocol.payloads import Blob, Payload, WirePayload, decode
 from vericlust_common.storage import TransitError
 from vericlust_common.storage.redis import RedisStore

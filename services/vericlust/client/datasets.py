@@ -7,8 +7,9 @@ from vericlust.client.connection import Connection
 from vericlust.client.transfers import OnEvent, StagedUpload, fetch_in_pieces
 from vericlust.jobs import cut_into_shards, dataset_name
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
-from vericlust_common.protocol import messages as wire
+from vericlust_common.protocol import client_messages as wire
 from vericlust_common.protocol.credentials import Credential
+from vericlust_common.protocol.messages import checked_name
 from vericlust_common.protocol.payloads import Payload
 from vericlust_common.protocol.records import DatasetStatus
 
@@ -84,7 +85,7 @@ class DatasetClient:
 
     def remove_dataset(self, name: str, *, client: str | None = None) -> None:
         """Delete a dataset that no open job uses. An operator may name another `client`'s."""
-        client = client and wire.checked_name(client)
+        client = client and checked_name(client)
         remove = wire.RemoveDataset(name=dataset_name(name), client=client or None)
         self._connection.ask(remove, wire.Changed)
 

@@ -10,8 +10,8 @@ from typing import TypeVar, cast
 
 from vericlust.client.connection import Connection, NoRoomError
 from vericlust_common.errors import MalformedError, UnfinishedError
+from vericlust_common.protocol import client_messages as wire
 from vericlust_common.protocol import keyspace
-from vericlust_common.protocol import messages as wire
 from vericlust_common.protocol.events import Action, Event
 from vericlust_common.protocol.payloads import (
     CHUNK_BYTES,

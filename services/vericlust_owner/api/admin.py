@@ -7,17 +7,17 @@ from functools import partial
 from typing import Any
 
 from vericlust_common.errors import InputError
-from vericlust_common.protocol.events import Action, Event
-from vericlust_common.protocol.messages import (
+from vericlust_common.protocol.client_messages import (
     Changed,
     Enroll,
     ListPools,
-    Party,
     Pools,
     Prune,
     Reply,
     SetState,
 )
+from vericlust_common.protocol.events import Action, Event
+from vericlust_common.protocol.messages import Party
 from vericlust_common.protocol.records import PoolState, PoolStatus
 from vericlust_owner.api.requests import REQUEST_SECONDS, Caller, RequestHandler, Route
 from vericlust_owner.execution import TaskExecutor

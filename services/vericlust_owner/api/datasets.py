@@ -7,7 +7,7 @@ from functools import partial
 
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans.validation import check_rows
-from vericlust_common.protocol.messages import (
+from vericlust_common.protocol.client_messages import (
     AddDataset,
     Changed,
     Datasets,

@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from vericlust_common.errors import InputError, UnfinishedError, VericlustError
-from vericlust_common.protocol.messages import (
+from vericlust_common.protocol.client_messages import (
     Cancel,
     Fetch,
     FetchedResult,

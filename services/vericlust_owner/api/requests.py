@@ -12,7 +12,8 @@ from redis import RedisError
 
 from vericlust_common import logs
 from vericlust_common.errors import InputError, UnfinishedError, VericlustError
-from vericlust_common.protocol.messages import Party, Pending, Refusal, Reply, Request
+from vericlust_common.protocol.client_messages import Pending, Refusal, Reply, Request
+from vericlust_common.protocol.messages import Party
 from vericlust_common.storage import TransitError
 from vericlust_common.storage.redis import RedisStore
 from vericlust_owner.ledger import DiskFullError

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from vericlust_common.errors import InputError, UnfinishedError
-from vericlust_common.protocol.messages import Changed, FetchPiece, Stage, Staged
+from vericlust_common.protocol.client_messages import Changed, FetchPiece, Stage, Staged
 from vericlust_common.protocol.payloads import CHUNK_BYTES, Blob, BlobRef
 from vericlust_common.storage import DiskStore
 from vericlust_owner.api.datasets import find_dataset

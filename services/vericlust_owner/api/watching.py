@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from vericlust_common.protocol.client_messages import EVENTS_A_PAGE, JobUpdate, WatchJob
 from vericlust_common.protocol.events import Event
-from vericlust_common.protocol.messages import EVENTS_A_PAGE, JobUpdate, WatchJob
 from vericlust_owner.api.jobs import find_job
 from vericlust_owner.api.requests import Caller, RequestHandler, Route
 from vericlust_owner.ledger import Ledger

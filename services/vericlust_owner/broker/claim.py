@@ -9,7 +9,7 @@ from redis import Redis
 
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
 from vericlust_common.protocol import keyspace
-from vericlust_common.protocol.messages import OwnerState
+from vericlust_common.protocol.client_messages import OwnerState
 from vericlust_common.protocol.payloads import decode
 
 CLAIM_SECONDS = 5

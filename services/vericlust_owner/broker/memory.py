@@ -4,7 +4,7 @@ from typing import Any
 
 from redis import Redis
 
-from vericlust_common.protocol.messages import OwnerState
+from vericlust_common.protocol.client_messages import OwnerState
 
 # The allocator rounds a chunk up by a quarter, and messages need space beside the arrays.
 _OVERHEAD, _USABLE_SHARE = 1.25, 0.85

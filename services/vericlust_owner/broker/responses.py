@@ -8,7 +8,8 @@ from redis import Redis
 from vericlust_common.errors import InputError
 from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.channels import SignedChannel
-from vericlust_common.protocol.messages import Party, Refusal, Reply, Response
+from vericlust_common.protocol.client_messages import Refusal, Reply, Response
+from vericlust_common.protocol.messages import Party
 from vericlust_common.storage.redis import EXPIRY_SECONDS, RedisStore
 from vericlust_owner.api import Caller
 

@@ -11,13 +11,8 @@ from vericlust_common import logs
 from vericlust_common.errors import MalformedError
 from vericlust_common.protocol import keyspace, result_chunks
 from vericlust_common.protocol.channels import ChunkCipher, SignedChannel
-from vericlust_common.protocol.messages import (
-    BlobRequest,
-    Request,
-    RuntimeMessage,
-    TaskFailure,
-    TaskResult,
-)
+from vericlust_common.protocol.client_messages import Request
+from vericlust_common.protocol.messages import BlobRequest, RuntimeMessage, TaskFailure, TaskResult
 from vericlust_owner.broker.blob_server import BlobServer
 from vericlust_owner.broker.rate_limit import RateLimiter, cost_of
 from vericlust_owner.broker.task_queues import TaskQueues

@@ -12,7 +12,7 @@ from redis.exceptions import NoPermissionError
 from vericlust_common import logs
 from vericlust_common.errors import InputError, VericlustError
 from vericlust_common.protocol import keyspace
-from vericlust_common.protocol.messages import OwnerState
+from vericlust_common.protocol.client_messages import OwnerState
 from vericlust_owner.broker import logins
 from vericlust_owner.broker.claim import CLAIM_SECONDS, OwnerBusyError, OwnerClaim
 from vericlust_owner.broker.memory import measure_memory

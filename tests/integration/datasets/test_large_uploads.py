@@ -10,8 +10,8 @@ from tests.integration.support import eventually, small_job
 from vericlust import Client, InputError, Job, JobOptions, KMeansSpec, UnfinishedError, run
 from vericlust.client import transfers
 from vericlust.jobs import cut_into_shards
+from vericlust_common.protocol import client_messages as wire
 from vericlust_common.protocol import keyspace
-from vericlust_common.protocol import messages as wire
 from vericlust_common.protocol.payloads import Blob, Payload
 from vericlust_owner.staging import EXPIRY_SECONDS
 

@@ -11,8 +11,9 @@ import pytest
 
 from tests.integration.support import eventually, history, running_stack, small_job
 from vericlust_common.protocol import keyspace, signing
+from vericlust_common.protocol.client_messages import Request, SetState
 from vericlust_common.protocol.credentials import Credential
-from vericlust_common.protocol.messages import Presence, Request, SetState, TaskMessage
+from vericlust_common.protocol.messages import Presence, TaskMessage
 from vericlust_common.protocol.payloads import CHUNK_BYTES
 from vericlust_common.protocol.records import PoolState
 from vericlust_common.protocol.result_chunks import ChunkAddress, pack_chunk

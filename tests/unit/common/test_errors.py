@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vericlust_common.errors import Advice, InputError
-from vericlust_common.protocol.messages import Refusal
+from vericlust_common.protocol.client_messages import Refusal
 
 VALUES = st.none() | st.just(True) | st.integers(0, 2**32) | st.floats(0, 1e9) | st.text()
 PARTS = st.lists(st.text() | st.builds(Advice, st.text(), VALUES), min_size=1)

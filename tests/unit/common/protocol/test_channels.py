@@ -7,14 +7,9 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.protocol import signing
+from vericlust_common.protocol.client_messages import Fetch, Request
 from vericlust_common.protocol.credentials import Credential, Endpoint, owner_channel
-from vericlust_common.protocol.messages import (
-    Fetch,
-    Request,
-    RuntimeMessage,
-    TaskFailure,
-    WorkerLeaving,
-)
+from vericlust_common.protocol.messages import RuntimeMessage, TaskFailure, WorkerLeaving
 from vericlust_common.protocol.payloads import CHUNK_BYTES, Blob, BlobRef, decode
 from vericlust_common.protocol.receipts import PublicKeys
 

@@ -3,8 +3,8 @@ import time
 import pytest
 
 from tests.unit.owner.support import NUMBERS, request
+from vericlust_common.protocol import client_messages as wire
 from vericlust_common.protocol import keyspace
-from vericlust_common.protocol import messages as wire
 from vericlust_common.protocol.records import JobOptions, PoolState
 from vericlust_common.storage import MemoryStore, TransitError
 from vericlust_owner.api import AdminApi, Caller, JobApi, RequestHandler, WatchApi
