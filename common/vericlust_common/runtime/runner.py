@@ -52,7 +52,11 @@ class Runner:
         self._handler: Handler = resolve_name(settings.handler)(
             settings.credential, **settings.handler_options
         )
-        self._cache = BlobCache(Path(settings.cache.folder), settings.cache.limit)
+        # A verifier can wait to look until it is about to reject, but a worker never knows.
+        checksums = settings.credential.role == "pool"
+        self._cache = BlobCache(
+            Path(settings.cache.folder), settings.cache.limit, checksums=checksums
+        )
         self._object_store = StoreDownloads()
         self._heartbeats = count()
         self._running: _Running | None = None

@@ -18,6 +18,7 @@ from pathlib import Path
 
 from vericlust_common import logs
 from vericlust_common.protocol.payloads import Array, Blob, BlobRef
+from vericlust_common.storage.checksums import quick_checksum
 from vericlust_common.storage.eviction import eviction_order
 from vericlust_common.storage.mapping import map_file
 
@@ -40,15 +41,19 @@ class CachedFile:
     contents: Array
     stamp: _Stamp | None
     """What the file system said of the path when the contents last matched the hash."""
+    checksum: int | None
+    """Their checksum at that time, if the cache keeps checksums."""
 
 
 class BlobCache:
     """One process's view of a cache folder. Its methods raise OSError if the disk fails."""
 
-    def __init__(self, folder: Path, limit: int) -> None:
+    def __init__(self, folder: Path, limit: int, *, checksums: bool = False) -> None:
+        """With `checksums`, `is_intact` also finds damage that the file system does not show."""
         self.folder = folder
         self._limit = limit
-        self._checked: dict[str, _Stamp] = {}
+        self._checksums = checksums
+        self._checked: dict[str, tuple[_Stamp, int | None]] = {}
 
     def fetch(self, scope: str, source: Blob, keep: Collection[str] = ()) -> CachedFile:
         """Map the blob, and read `source` only if no process has stored it or is doing so.
@@ -77,20 +82,23 @@ class BlobCache:
         finally:
             os.close(descriptor)
         stamp = _stamp(status)
-        if contents is None or not (self._checked.get(path) == stamp or _matches(contents, ref)):
-            self._discard(path)
-            return None
-        return self._use(CachedFile(path, ref, contents, stamp))
+        checked_stamp, checksum = self._checked.get(path, (None, None))
+        if contents is not None and stamp == checked_stamp:
+            return self._use(CachedFile(path, ref, contents, stamp, checksum))
+        if contents is not None and _matches(contents, ref):
+            return self._use(CachedFile(path, ref, contents, stamp, self._checksum(contents)))
+        self._discard(path)
+        return None
 
     def is_intact(self, file: CachedFile, *, afresh: bool) -> bool:
         """Whether what was mapped still matches its hash. A damaged file is deleted.
 
-        Unless `afresh`, it is hashed only if the file system says that it has changed.
+        Unless `afresh`, it is hashed only if the file system or the checksum shows a change.
         """
         stamp = None
         with suppress(FileNotFoundError):
             stamp = _stamp(os.stat(file.path))  # noqa: PTH116
-        if stamp == file.stamp and not afresh:
+        if not afresh and stamp == file.stamp and self._checksum(file.contents) == file.checksum:
             return True
         # Reading a mapping beyond the end of its file would kill the process.
         if (stamp is None or stamp[0] == file.ref.size) and _matches(file.contents, file.ref):
@@ -98,6 +106,9 @@ class BlobCache:
             return True
         self._discard(file.path)
         return False
+
+    def _checksum(self, contents: Array) -> int | None:
+        return quick_checksum(contents) if self._checksums else None
 
     def _path(self, scope: str, ref: BlobRef) -> str:
         """A string, since making a Path would be much of what a hit costs."""
@@ -107,7 +118,7 @@ class BlobCache:
         if len(self._checked) >= _REMEMBERED_FILES:
             del self._checked[next(iter(self._checked))]
         assert file.stamp
-        self._checked[file.path] = file.stamp
+        self._checked[file.path] = file.stamp, file.checksum
         now = time.time_ns()  # The file system's own clock is too coarse to order hits.
         with suppress(OSError):
             os.utime(file.path + _USED, ns=(now, now))
@@ -130,8 +141,8 @@ class BlobCache:
                 file.writelines(source.chunks())
                 file.flush()
                 partial.rename(path)
-                stamp = _stamp(os.fstat(file.fileno()))
-                return self._use(CachedFile(path, ref, map_file(file.fileno(), ref.size), stamp))
+                stamp, contents = _stamp(os.fstat(file.fileno())), map_file(file.fileno(), ref.size)
+                return self._use(CachedFile(path, ref, contents, stamp, self._checksum(contents)))
         finally:
             partial.unlink(missing_ok=True)
 

@@ -22,6 +22,7 @@ from vericlust_common.runtime.task_blobs import DamagedCacheError, TaskBlobs
 from vericlust_common.storage import TransitError
 from vericlust_common.storage import cache as cache_module
 from vericlust_common.storage.cache import BlobCache, stored_bytes
+from vericlust_common.storage.checksums import quick_checksum
 from vericlust_common.storage.mapping import map_file
 from vericlust_verifier.handler import Verifier
 
@@ -162,6 +163,35 @@ def test_a_verifier_signs_no_rejection_on_a_file_that_changed_silently(tmp_path,
     with pytest.raises(DamagedCacheError):
         verifier(owner.message, claim, SimpleNamespace(threads=1))
     assert not owner.file(cache, 0).exists()
+
+
+@pytest.mark.parametrize("downloaded_by", ["this process", "another"])
+def test_a_worker_returns_no_result_on_a_file_that_changed_silently(
+    tmp_path, monkeypatch, downloaded_by
+):
+    monkeypatch.setattr(cache_module, "_stamp", lambda status: (status.st_size, 0, 0, 0))
+    owner, cache = Owner(1), BlobCache(tmp_path, SIZE, checksums=True)
+    if downloaded_by == "another":
+        owner.read(BlobCache(tmp_path, SIZE), [0])
+    owner.read(cache, [0])
+    overwrite(owner.file(cache, 0))
+    task = owner.task(cache, [0])
+    task.payload().in_memory()
+    with pytest.raises(DamagedCacheError):
+        task.require_intact()
+    owner.read(cache, [0])
+    assert owner.downloads == 2
+
+
+@given(st.integers(1, 3 * 4096 + 9), st.integers(0, 2**20), st.integers(1, 255))
+def test_the_checksum_changes_with_any_byte_and_with_the_order_of_sectors(size, place, bits):
+    contents = np.random.default_rng(size).integers(0, 256, size, np.uint8)
+    damaged = contents.copy()
+    damaged[place % size] ^= bits
+    assert quick_checksum(contents) == quick_checksum(contents.copy()) != quick_checksum(damaged)
+    if size >= 2 * 4096:
+        swapped = np.concatenate([contents[4096:8192], contents[:4096], contents[8192:]])
+        assert quick_checksum(swapped) != quick_checksum(contents)
 
 
 def test_mapped_blobs_hold_no_files_open(tmp_path):
