@@ -29,6 +29,7 @@ def admit(
 
     With a `dataset`, the request's blobs include its shards.
     """
+    began = time.perf_counter()
     kind = find_kind(request.params_as(_Tagged).kind)
     if dataset and (admit_dataset := getattr(kind.owner, "admit_dataset", None)):
         admitted = admit_dataset(request, np.array(dataset.contents.tops))
@@ -52,5 +53,6 @@ def admit(
         prepared=admitted.quick,
         quick=admitted.quick,
         dataset=dataset.status.id if dataset else "",
+        owner_seconds=time.perf_counter() - began,
     )
     return submission, inputs

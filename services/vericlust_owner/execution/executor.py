@@ -1,6 +1,7 @@
 """Feeds stimuli to the scheduler, and carries out each decision."""
 
-from collections import deque
+import time
+from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -45,6 +46,8 @@ class _Work:
     planner: Planner = field(default_factory=LocalPlanner)
     cancelled: bool = False
     prepared: Inputs | None = None
+    step_seconds: float = 0.0
+    """How long its latest step took."""
 
     def raise_if_cancelled(self) -> None:
         if self.cancelled:
@@ -69,6 +72,7 @@ class TaskExecutor:
         self._work: dict[str, _Work] = {}
         self._pending: deque[tuple[Stimulus, _Work | None]] = deque()
         self._handling = False
+        self._unsaved_seconds: defaultdict[str, float] = defaultdict(float)
 
     def load(self) -> None:
         """Tell the scheduler of the ledger's pools and open jobs."""
@@ -134,9 +138,11 @@ class TaskExecutor:
         if origin and origin.cancelled:
             self.files.tidy(origin.job)  # The work may have stored arrays after its job ended.
             return
+        if origin:
+            self._unsaved_seconds[origin.job] += origin.step_seconds
         match stimulus:
             case stimuli.JobPrepared() if origin and origin.prepared:
-                self._ledger.set_inputs(origin.job, origin.prepared)
+                self._save_inputs(origin.job, origin.prepared)
                 del self._work[origin.job]
             case stimuli.StepPlanned(job, Checkpoint(state, progress)):
                 self._record_checkpoint(job, state.wire, progress)
@@ -162,7 +168,7 @@ class TaskExecutor:
                 self._prepare(decision)
             case decisions.EndJob():
                 self._cancel_work(decision.job)
-                self.recorder.record(decision)
+                self.recorder.end_job(decision, self._unsaved_seconds.pop(decision.job, 0.0))
                 self.files.tidy(decision.job)
             case decisions.SaveAttempt(job, Attempt(state=AttemptState.REJECTED) as attempt):
                 self.recorder.record(decision)
@@ -249,16 +255,27 @@ class TaskExecutor:
         return stimuli.StepPlanned(job, step)
 
     def _run(self, work: _Work, action: Callable[[], Stimulus]) -> None:
+        def timed() -> Stimulus:
+            began = time.perf_counter()
+            stimulus = action()
+            work.step_seconds = time.perf_counter() - began
+            return stimulus
+
         if work.quick:
-            self.handle(action(), work)
+            self.handle(timed(), work)
         else:
-            self.background.in_background(action, partial(self.handle, origin=work))
+            self.background.in_background(timed, partial(self.handle, origin=work))
+
+    def _save_inputs(self, job: str, inputs: Inputs) -> None:
+        seconds = inputs.owner_seconds + self._unsaved_seconds.pop(job, 0.0)
+        self._ledger.set_inputs(job, replace(inputs, owner_seconds=seconds))
 
     def _record_checkpoint(
         self, job: str, checkpoint: WirePayload, progress: Progress | None
     ) -> None:
         previous = self._ledger.checkpoint(job)
         self._ledger.put_checkpoint(job, checkpoint, progress)
+        self._save_inputs(job, self._ledger.inputs(job))
         if progress:
             self.recorder.record(Event(action=Action.JOB_PROGRESS, job=job, **asdict(progress)))
         if previous and previous != checkpoint:

@@ -32,16 +32,19 @@ class Recorder:
                 ledger.set_job_state(decision.job, decision.state)
             case decisions.CountAttempt():
                 ledger.count_attempt(keyspace.login("pool", decision.pool), decision.state)
-            case decisions.EndJob():
-                ledger.end_job(decision.job, decision.state, self._ending(decision))
             case decisions.QuarantinePool():
                 login = keyspace.login("pool", decision.pool)
                 ledger.set_party_state(login, PoolState.QUARANTINED, decision.reason)
 
-    def _ending(self, end: decisions.EndJob) -> Ending:
+    def end_job(self, end: decisions.EndJob, unsaved_seconds: float) -> None:
+        """`unsaved_seconds` is the owner's work on the job that its inputs do not count yet."""
+        self.ledger.end_job(end.job, end.state, self._ending(end, unsaved_seconds))
+
+    def _ending(self, end: decisions.EndJob, unsaved_seconds: float) -> Ending:
         if end.state not in (JobState.ACCEPTED, JobState.REJECTED):
             return Ending(reason=end.reason, bad_input=end.bad_input, parts=end.parts)
-        entry, attachment = self.ledger.job(end.job), self.ledger.inputs(end.job).attachment
+        entry, inputs = self.ledger.job(end.job), self.ledger.inputs(end.job)
+        attachment = inputs.attachment
         assert entry
         receipt = sign_receipt(
             self.signing_key,
@@ -54,5 +57,6 @@ class Recorder:
             result=end.result,
             attempts=self.ledger.attempts(end.job),
             verdicts=[*self.ledger.verdicts(end.job), *end.verdicts],
+            owner_seconds=inputs.owner_seconds + unsaved_seconds,
         )
         return Ending(reason=end.reason, result=end.result, attachment=attachment, receipt=receipt)

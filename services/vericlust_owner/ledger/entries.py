@@ -44,6 +44,8 @@ class Inputs(msgspec.Struct, frozen=True):
     """Whether its plan can run on the owner's loop."""
     dataset: str = ""
     """The id of the dataset whose shards are among the blobs of `admitted`."""
+    owner_seconds: float = 0.0
+    """The owner's own work on the job, up to its last checkpoint."""
 
 
 class DatasetContents(msgspec.Struct, frozen=True, kw_only=True):

@@ -74,7 +74,7 @@ class CloseLease:
 
 @dataclass(frozen=True)
 class SaveAttempt:
-    """Write an attempt that has started or ended to the ledger."""
+    """Write an attempt that has started, made progress or ended to the ledger."""
 
     job: str
     attempt: Attempt
@@ -120,5 +120,6 @@ class EndJob:
     """Those for the receipt that were not saved with an attempt."""
 
 
-LedgerDecision = Event | SaveAttempt | CountAttempt | QuarantinePool | SaveJobState | EndJob
-Decision = PrepareJob | StartPlan | AdvancePlan | ClosePlan | SendTask | CloseLease | LedgerDecision
+LedgerDecision = Event | SaveAttempt | CountAttempt | QuarantinePool | SaveJobState
+_PlanDecision = PrepareJob | StartPlan | AdvancePlan | ClosePlan
+Decision = _PlanDecision | SendTask | CloseLease | LedgerDecision | EndJob

@@ -9,7 +9,7 @@ from enum import Enum, auto
 
 from vericlust_common.plans import CheckOutput, Send, TaskOutput
 from vericlust_common.protocol.payloads import Payload
-from vericlust_common.protocol.records import AttemptState
+from vericlust_common.protocol.records import Attempt, AttemptState
 from vericlust_common.protocol.verdicts import Verdict
 
 
@@ -64,6 +64,20 @@ class OpenAttempt:
     compute_seconds: float = 0.0
     check_seconds: float = 0.0
     verdicts: list[Verdict] = field(default_factory=list)
+
+    def as_record(
+        self, state: AttemptState, reason: str = "", ended: float | None = None
+    ) -> Attempt:
+        return Attempt(
+            number=self.number,
+            pool=self.pool,
+            state=state,
+            reason=reason,
+            started=self.started,
+            ended=ended,
+            compute_seconds=self.compute_seconds,
+            check_seconds=self.check_seconds,
+        )
 
 
 @dataclass(slots=True, eq=False)

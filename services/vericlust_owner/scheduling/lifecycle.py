@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from vericlust_common.errors import Parts
 from vericlust_common.protocol.events import Action
 from vericlust_common.protocol.payloads import WirePayload
-from vericlust_common.protocol.records import Attempt, AttemptState, JobState
+from vericlust_common.protocol.records import AttemptState, JobState
 from vericlust_common.protocol.verdicts import Verdict
 from vericlust_owner.scheduling import decisions
 from vericlust_owner.scheduling.fleet import Pool
@@ -94,12 +94,13 @@ def open_attempt(state: State, run: Run, pool: Pool) -> OpenAttempt:
     job.attempts += 1
     attempt = run.attempts[pool.name] = OpenAttempt(job.attempts, pool.name, state.now)
     pool.attempts_by_kind[job.kind] += 1
-    saved = Attempt(
-        number=attempt.number, pool=pool.name, state=AttemptState.RUNNING, started=state.now
-    )
-    state.decisions.append(decisions.SaveAttempt(job.id, saved))
+    save_open_attempt(state, job, attempt)
     state.record(Action.ATTEMPT_STARTED, job.id, attempt.number, pool.name)
     return attempt
+
+
+def save_open_attempt(state: State, job: Job, attempt: OpenAttempt) -> None:
+    state.decisions.append(decisions.SaveAttempt(job.id, attempt.as_record(AttemptState.RUNNING)))
 
 
 def reject_attempt(state: State, run: Run, attempt: OpenAttempt, reason: str) -> None:
@@ -207,16 +208,7 @@ def _close_attempt(
     if outcome is not AttemptState.INTERRUPTED:
         job.failed_on += (pool.name,)
     job.rejected |= outcome is AttemptState.REJECTED
-    saved = Attempt(
-        number=attempt.number,
-        pool=pool.name,
-        state=outcome,
-        reason=printable(reason),
-        started=attempt.started,
-        ended=state.now,
-        compute_seconds=attempt.compute_seconds,
-        check_seconds=attempt.check_seconds,
-    )
+    saved = attempt.as_record(outcome, printable(reason), state.now)
     state.decisions.append(decisions.SaveAttempt(job.id, saved, attempt.verdicts))
     state.record(Action.of("attempt", outcome), job.id, attempt.number, pool.name, detail=reason)
     if pool_at_fault:

@@ -49,6 +49,8 @@ def take_step(state: State, run: Run, step: Step) -> None:
             run.progressed, job.losses, job.returns = True, 0, 0
             for lease in state.leases.of(run):
                 lease.checkpointed = state.leases.now
+            for attempt in run.attempts.values():  # Its seconds must outlast a restart too.
+                lifecycle.save_open_attempt(state, job, attempt)
             _advance(state, run, None)
 
 

@@ -34,4 +34,4 @@ def test_a_sharded_estimator_gives_the_same_result_and_says_what_was_spent():
     whole, divided = (vericlust.KMeans(5, random_state=0, shards=n).fit(rows) for n in (1, 3))
     assert divided.receipt_.parameters["shards"] == 3
     assert np.array_equal(whole.cluster_centers_, divided.cluster_centers_)
-    assert min(divided.receipt_.spent[:2]) > 0
+    assert min(divided.receipt_.spent) > 0

@@ -1,3 +1,5 @@
+import time
+
 import msgspec
 import numpy as np
 import pytest
@@ -46,6 +48,28 @@ def test_a_step_from_before_a_reset_does_not_reach_the_new_plan(owner):
     owner.restart()
     assert owner.finish(job).state == "accepted"
     assert [each.state for each in owner.ledger.attempts(job)] == ["interrupted", "accepted"]
+
+
+def test_the_receipt_counts_all_the_owners_work_also_from_before_a_restart(owner, monkeypatch):
+    clock, admit, prepare = [0], toy_kind.admit, toy_kind.prepare
+
+    def after(seconds, value):
+        clock[0] += seconds
+        return value
+
+    def plan(job, context):
+        if not context.checkpoint:
+            yield after(100, Checkpoint(Payload.of({})))
+        return after(1000, (yield from sort(job, context)))
+
+    monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(toy_kind, "admit", lambda request: after(1, admit(request)))
+    monkeypatch.setattr(toy_kind, "prepare", lambda *given: after(10, prepare(*given)))
+    monkeypatch.setattr(toy_kind, "plan", plan)
+    job = owner.submit()
+    owner.turn()
+    after(10_000, owner.restart())
+    assert Receipt.from_json(owner.finish(job).ending.receipt).spent.owner == 1111
 
 
 @pytest.fixture
