@@ -17,7 +17,7 @@ from vericlust.deployment.stack import find_redis_server
 from vericlust_drills.drills.proxy import Proxy
 
 QUICK = (
-    *("redis-restarted", "redis-wiped", "redis-full"),
+    *("lost-store", "redis-restarted", "redis-wiped", "redis-full"),
     *("owner-killed", "stop-early", "duplicated-messages"),
 )
 MISSED = """
@@ -46,7 +46,8 @@ def drill(out, *names, **variables):
 
 def test_the_quick_drills_pass_whatever_the_users_environment_says(tmp_path):
     elsewhere = f"redis://127.0.0.1:{any_free_port()}"
-    outcome = drill(tmp_path, *QUICK, VERICLUST_REDIS=elsewhere, VERICLUST_CHEAT="flip-labels")
+    variables = {"VERICLUST_REDIS": elsewhere, "VERICLUST_CHEAT": "flip-labels"}
+    outcome = drill(tmp_path, *QUICK, **variables, AWS_SESSION_TOKEN="another store's")
     assert outcome == (0, {name: {} for name in QUICK})
     for name in QUICK:
         assert f"Passed: {name}" in (tmp_path / f"{name}.html").read_text("utf-8")

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,6 +65,8 @@ class Service:
     folder: Path | None
     log: Path
     watchdog: Watchdog
+    environment: Mapping[str, str] | None = None
+    """By default, this process's."""
     process: subprocess.Popen[bytes] | None = None
 
     @property
@@ -78,6 +80,7 @@ class Service:
             self.process = subprocess.Popen(
                 self.command,
                 cwd=self.folder,
+                env=self.environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -118,14 +121,16 @@ class Stack:
     They also end if this process is killed.
     """
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, environment: Mapping[str, str] | None = None) -> None:
+        """The services get `environment`, or else this process's."""
+        self._environment = environment
         owner_file = layout.find_file(directory, layout.OWNER).resolve()
         self.layout = DeploymentPaths(owner_file.parent)
         self.credential = OwnerCredential.load(owner_file)
         self.services: dict[str, Service] = {}
         self._pool_of: dict[str, str | None] = {}
         self.layout.logs.mkdir(exist_ok=True)
-        self._watchdog = Watchdog()
+        self.watchdog = Watchdog()
 
     def __enter__(self) -> Self:
         return self
@@ -139,7 +144,7 @@ class Stack:
         finally:
             for service in self.services.values():
                 service.kill()
-            self._watchdog.close()
+            self.watchdog.close()
 
     def start_redis(self) -> Service:
         """Raises InputError."""
@@ -157,8 +162,9 @@ class Stack:
             REDIS, [program, "redis.conf", "--save", "", "--acllog-max-len", "0"], self.layout.redis
         )
 
-    def start_owner(self, *options: str) -> Service:
-        return self._start(OWNER, _vericlust("owner", str(self.layout.root), *options))
+    def start_owner(self, *options: str, environment: Mapping[str, str] | None = None) -> Service:
+        command = _vericlust("owner", str(self.layout.root), *options)
+        return self._start(OWNER, command, environment=environment)
 
     def start_verifier(self, *options: str, name: str = VERIFIER) -> Service:
         self._pool_of[name] = None
@@ -199,11 +205,19 @@ class Stack:
             if self.services[name].running and name not in present and pool not in ejected
         ]
 
-    def _start(self, name: str, command: list[str], folder: Path | None = None) -> Service:
+    def _start(
+        self,
+        name: str,
+        command: list[str],
+        folder: Path | None = None,
+        environment: Mapping[str, str] | None = None,
+    ) -> Service:
         if name in self.services:
             self.services[name].kill()
         log = self.layout.logs / f"{name}.log"
-        service = self.services[name] = Service(command, folder, log, self._watchdog)
+        service = self.services[name] = Service(
+            command, folder, log, self.watchdog, environment or self._environment
+        )
         service.start()
         return service
 

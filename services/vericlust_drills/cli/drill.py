@@ -12,8 +12,8 @@ from vericlust.cli import REJECTED
 from vericlust.cli.options import Json, option, print_json, printable, tell
 from vericlust.wording import counted, duration
 from vericlust_common.errors import InputError
-from vericlust_common.meanshift.ckks import find_pyfhel
 from vericlust_drills.drills import catalog
+from vericlust_drills.drills.requirements import lacking_for
 from vericlust_drills.drills.scenario import Scenario
 
 if TYPE_CHECKING:
@@ -44,9 +44,9 @@ def drill(
     scenarios = [catalog.find(name) for name in names or []]
     skipped = []
     for scenario in catalog.shipped() if run_all else []:
-        if scenario.encrypted and not find_pyfhel():
+        if lacking := lacking_for(scenario):
             skipped.append(scenario.name)
-            tell(f"skipped {scenario.name}: it needs Pyfhel")
+            tell(f"skipped {scenario.name}: it needs {lacking}")
         elif scenario.in_all:
             scenarios.append(scenario)
     summaries = _run(scenarios, out, parallel, quietly=as_json)

@@ -6,8 +6,10 @@ import time
 import typing
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 
+import msgspec
 import psutil
 from msgspec.structs import replace
 
@@ -17,8 +19,9 @@ from vericlust.deployment.stack import OWNER, VERIFIER, Stack
 from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.credentials import ADDRESS_VARIABLE, Credential, OwnerCredential
 from vericlust_drills.drills.proxy import Proxy
-from vericlust_drills.drills.record import MemorySample
-from vericlust_drills.drills.scenario import LinkAction, Scenario
+from vericlust_drills.drills.record import LoggedWarning, MemorySample
+from vericlust_drills.drills.scenario import STORE, LinkAction, Scenario
+from vericlust_drills.drills.store import ADDRESS, LocalStore, environment_without_stores
 
 _LOGIN = "drill"
 # They would send a drill's faults to the user's own Redis, and make its honest pools cheat.
@@ -35,7 +38,7 @@ def open_deployment(scenario: Scenario, folder: Path) -> Iterator["DrillDeployme
         pools=[pool.name for pool in scenario.pools],
         port=port,
         redis_megabytes=scenario.redis_megabytes,
-        settings=scenario.owner,
+        settings=replace(scenario.owner, store=ADDRESS if scenario.store else ""),
     )
     create_deployment(folder, blueprint)
     harmed = {each.target for each in scenario.faults if each.do in typing.get_args(LinkAction)}
@@ -43,10 +46,17 @@ def open_deployment(scenario: Scenario, folder: Path) -> Iterator["DrillDeployme
         proxies = {
             party: cleanup.enter_context(closing(Proxy(port, scenario.seed))) for party in harmed
         }
-        deployment = DrillDeployment(scenario, cleanup.enter_context(Stack(folder)), proxies)
+        stack = cleanup.enter_context(Stack(folder, environment_without_stores()))
+        deployment = DrillDeployment(scenario, stack, proxies)
         cleanup.callback(deployment.redis.close)
         deployment.start()
         yield deployment
+
+
+class _LogLine(msgspec.Struct):
+    time: datetime
+    level: str
+    action: str
 
 
 class DrillDeployment:
@@ -55,6 +65,7 @@ class DrillDeployment:
     def __init__(self, scenario: Scenario, stack: Stack, proxies: dict[str, Proxy]) -> None:
         self.stack = stack
         self.proxies = proxies
+        self.store: LocalStore | None = None
         self.dismissed: set[int] = set()
         """The pids of the services that a fault has stopped."""
         self._scenario = scenario
@@ -68,7 +79,14 @@ class DrillDeployment:
 
     def start(self) -> None:
         self.stack.start_redis()
-        self.stack.start_owner()
+        environment = environment_without_stores()
+        if self._scenario.store:
+            folder, log = self.stack.layout.root / STORE, self.stack.layout.logs / f"{STORE}.log"
+            self.store = LocalStore(folder, log, self.stack.watchdog)
+            self.stack.services[STORE] = self.store.service
+            self.store.start()
+            environment |= self.store.variables
+        self.stack.start_owner(environment=environment)
         for _ in range(self._scenario.verifiers):
             self.add_runtime(VERIFIER)
         for pool in self._scenario.pools:
@@ -122,6 +140,13 @@ class DrillDeployment:
                     family = [parent, *parent.children(recursive=True)]
                     resident = sum(each.memory_info().rss for each in family)
                     yield MemorySample(time.time(), name, process.pid, round(resident / 1e6, 2))
+
+    def warnings(self) -> Iterator[LoggedWarning]:
+        for name, service in self.stack.services.items():
+            for text in service.log.read_bytes().splitlines():
+                with suppress(msgspec.DecodeError, UnicodeDecodeError):  # Not every line is ours.
+                    if (line := msgspec.json.decode(text, type=_LogLine)).level == "warning":
+                        yield LoggedWarning(line.time.timestamp(), name, line.action)
 
     def litter(self) -> list[str]:
         """Keys that would stay for ever, beside the stream, the owner's own and the outboxes."""

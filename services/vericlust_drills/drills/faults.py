@@ -16,7 +16,7 @@ from vericlust_common.protocol.credentials import Credential
 from vericlust_drills.drills.deployment import DrillDeployment
 from vericlust_drills.drills.history import POLL_SECONDS, wait_for
 from vericlust_drills.drills.record import Injection
-from vericlust_drills.drills.scenario import Fault, FaultAction, LinkAction
+from vericlust_drills.drills.scenario import STORE, Fault, FaultAction, LinkAction
 
 _BALLAST = "drill:ballast"
 _BALLAST_BYTES = 2 * 2**20
@@ -95,6 +95,9 @@ def _harm_link(context: FaultContext) -> None:
 
 
 def _wipe(context: FaultContext) -> None:
+    if (store := context.deployment.store) and context.fault.target == STORE:
+        context.injection.effect = store.wipe()
+        return
     with suppress(RedisError):
         keys = context.deployment.redis.dbsize()
         context.deployment.redis.flushall()

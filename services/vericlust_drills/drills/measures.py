@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vericlust.deployment.stack import OWNER, REDIS
 from vericlust_common.protocol.events import Action
 from vericlust_drills.drills.record import MemorySample, Record, Span
 from vericlust_drills.drills.scenario import Pool
@@ -116,7 +115,7 @@ def memory_growth(record: Record) -> dict[str, float | None]:
 
     Restarts would hide a leak from any comparison across lives.
     """
-    services = [REDIS, OWNER, *record.scenario.runtimes()]
+    services = [*record.scenario.servers, *record.scenario.runtimes()]
     growths: dict[str, list[float]] = {service: [] for service in services}
     for (service, _), samples in lives(record).items():
         if samples[-1].time - samples[0].time >= TELLING_LIFE_SECONDS:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from vericlust.deployment.stack import OWNER, REDIS
 from vericlust.wording import counted, duration
 from vericlust_common.protocol.events import Action
 from vericlust_drills.drills.expectation import Expectation
 from vericlust_drills.drills.record import Injection, Record
-from vericlust_drills.drills.scenario import Fault, FaultAction, Pool
+from vericlust_drills.drills.scenario import STORE, Fault, FaultAction, Pool
 
+_LOG_PRECISION_SECONDS = 0.001
 # What each action's effect counts, and whether it matters only to work that is under way.
 _EFFECTS: dict[FaultAction, tuple[str, bool]] = {
     "kill": ("killed {} service", True),
@@ -55,25 +55,51 @@ def _injected(record: Record, fault: Fault, injections: list[Injection]) -> Expe
     if not injections:
         return Expectation(name, False, "its moment never came")
     phrase, needs_work = _EFFECTS[fault.do]
+    on_store = record.scenario.store and fault.target == STORE
+    if on_store and fault.do == "wipe":
+        phrase = "deleted {} object"
     effect = sum(injection.effect for injection in injections)
     evidence = f"it {phrase.format(f'{effect:,}')}{'s' * (effect != 1)}"
     held = effect > 0
     if needs_work:
         hit = sum(_interrupted(record, fault, injection) for injection in injections)
         held, evidence = held and hit > 0, f"{evidence}, with {counted(hit, 'job')} under way"
+    if signs := _signs(fault, on_store):
+        # A fault that no service runs into has tested nothing.
+        found = _warnings_after(record, injections[0], signs, by_targets=not on_store)
+        held = held and found > 0
+        evidence += f"; {' or '.join(signs)} was logged {counted(found, 'time')}"
     outlasted = any(batch.outlast_faults for batch in record.scenario.jobs)
     if fault.awaits_new_work and (outlasted or fault.do == "join"):
         (injection,) = injections
         if injection.worked_again is None or injection.ended is None:
-            return Expectation(name, False, f"{evidence}, but no new work was finished afterwards")
-        evidence += (
-            f"; new work was finished {duration(injection.worked_again - injection.ended)} after"
-        )
+            missed = "it was not used again" if on_store else "no new work was finished afterwards"
+            return Expectation(name, False, f"{evidence}, but {missed}")
+        recovery = "it was in use again" if on_store else "new work was finished"
+        evidence += f"; {recovery} {duration(injection.worked_again - injection.ended)} after"
     return Expectation(name, held, evidence)
 
 
+def _signs(fault: Fault, on_store: bool) -> list[str]:
+    """The warnings of a service that meets the fault, if the history does not show it."""
+    if on_store:
+        return ["store.lost"] if fault.do == "wipe" else ["store.unavailable", "store.failed"]
+    return ["cache.damaged"] if fault.do == "damage-cache" else []
+
+
+def _warnings_after(
+    record: Record, injection: Injection, actions: list[str], *, by_targets: bool
+) -> int:
+    return sum(
+        each.action in actions
+        and each.time >= injection.began - _LOG_PRECISION_SECONDS
+        and (each.service in injection.services or not by_targets)
+        for each in record.warnings
+    )
+
+
 def _interrupted(record: Record, fault: Fault, injection: Injection) -> int:
-    if {OWNER, REDIS} & set(injection.services):
+    if set(record.scenario.servers) & set(injection.services):
         return record.attempts_running(injection.began)
     # A result that was already on its way shows that a kill came too late.
     spans = record.under_way(injection) if injection.services else []

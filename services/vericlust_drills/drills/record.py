@@ -55,6 +55,14 @@ class MemorySample(NamedTuple):
     megabytes: float
 
 
+class LoggedWarning(NamedTuple):
+    """A warning in one service's log."""
+
+    time: float
+    service: str
+    action: str
+
+
 @dataclass(kw_only=True)
 class Span:
     """One task on a worker, or one check on a verifier."""
@@ -88,6 +96,7 @@ class Record:
     """The last words of each service that stopped without being told to."""
     litter: list[str] = field(default_factory=list)
     """The keys that stayed in Redis."""
+    warnings: list[LoggedWarning] = field(default_factory=list)
 
     @cached_property
     def endings(self) -> dict[str, list[Event]]:
@@ -138,7 +147,7 @@ class Record:
         )
 
     def under_way(self, injection: Injection) -> list[Span]:
-        """The work that a fault met: its targets', or all if it hit only Redis or the owner."""
+        """The work that a fault met: its targets', or all if it hit only a server."""
         runtimes = set(injection.services) & set(self.scenario.runtimes())
         return [
             span

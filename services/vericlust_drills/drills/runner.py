@@ -15,11 +15,13 @@ from redis import RedisError
 
 from vericlust.client import Client
 from vericlust.running import run
+from vericlust_common.errors import InputError
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.ckks import require_pyfhel
 from vericlust_drills.drills.deployment import DrillDeployment, open_deployment
 from vericlust_drills.drills.history import POLL_SECONDS, History
 from vericlust_drills.drills.record import Record
+from vericlust_drills.drills.requirements import lacking_for
 from vericlust_drills.drills.scenario import Scenario
 from vericlust_drills.drills.scheduler import FaultScheduler
 from vericlust_drills.drills.traffic import Traffic
@@ -36,6 +38,11 @@ def run_scenarios(
     scenarios: Sequence[Scenario], out: Path, parallel: int = 1
 ) -> Generator[Record, None, None]:
     """In order. Each drill's logs go to `out`/NAME-logs. Raises InputError or UnfinishedError."""
+    for scenario in scenarios:
+        if scenario.encrypted:
+            require_pyfhel()
+        if lacking := lacking_for(scenario):
+            raise InputError(f"the drill {scenario.name} needs {lacking}")
     for scenario in scenarios:
         _warm_up(scenario)
     cancelled = threading.Event()
@@ -54,8 +61,6 @@ def run_scenarios(
 
 def _warm_up(scenario: Scenario) -> None:
     """Fill numba's cache, or a drill's first task would be timed on compiling its kernels."""
-    if scenario.encrypted:
-        require_pyfhel()
     for batch in scenario.jobs:
         if isinstance(batch.spec, KMeansSpec):
             brief = replace(batch, rows=min(batch.rows, max(_WARM_UP_ROWS, batch.spec.k)))
@@ -160,4 +165,5 @@ class _Drill:
                 settled = self._history.catch_up() and not record.litter
             settled = settled or time.monotonic() > deadline
         record.deaths.update(self._deployment.deaths())
+        record.warnings = list(self._deployment.warnings())
         record.ended = time.time()

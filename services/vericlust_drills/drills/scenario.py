@@ -15,7 +15,7 @@ from vericlust_owner.kmeans.parameters import with_defaults
 from vericlust_owner.settings import OwnerSettings
 from vericlust_worker.cheating import Cheater
 
-ANY = "any"
+ANY, STORE = "any", "store"
 MAX_RUNTIMES = 64
 MAX_CELLS = 50_000_000
 
@@ -188,6 +188,8 @@ class Scenario(_Table, frozen=True, kw_only=True):
     prune: bool = False
     verifiers: _Few = 1
     redis_megabytes: Annotated[int, msgspec.Meta(ge=16, le=4096)] = 1024
+    store: bool = False
+    """Whether arrays travel through an object store, which the drill starts."""
     owner: OwnerSettings = OwnerSettings()
     pools: Annotated[list[Pool], msgspec.Meta(min_length=1, max_length=MAX_RUNTIMES)]
     jobs: Annotated[list[Batch], msgspec.Meta(min_length=1, max_length=20)]
@@ -199,11 +201,17 @@ class Scenario(_Table, frozen=True, kw_only=True):
             raise ValueError(f"a drill can run at most {MAX_RUNTIMES} workers and verifiers")
         if set(self.runtimes().values()) == {VERIFIER}:
             raise ValueError("no pool ever has a worker")
+        if self.owner.store:
+            raise ValueError("a drill starts its own store; write `store = true` at the top")
         pools = [pool.name for pool in self.pools]
+        if self.store and STORE in pools:
+            raise ValueError(f"beside a store, a pool cannot be named {STORE!r}")
         names = [name.lower() for name in (*pools, *self.runtimes())]
         if twice := {name for name in names if names.count(name) > 1}:
             raise ValueError(f"{min(twice)!r} names two pools, or a pool and a worker")
         for fault in self.faults:
+            if fault.target == STORE and not self.store and STORE not in pools:
+                raise ValueError("a fault can strike the store only with `store = true` at the top")
             if fault.target not in (targets := self._targets(fault.do)):
                 raise ValueError(
                     f"the fault {fault.do!r} cannot strike {fault.target!r}; "
@@ -227,12 +235,17 @@ class Scenario(_Table, frozen=True, kw_only=True):
 
     def concerns(self, target: str, event: Event) -> bool:
         """Whether a fault with this target heeds the event."""
-        if target in (REDIS, OWNER, VERIFIER, ANY) or not event.pool:
+        if target in (*self.servers, VERIFIER, ANY) or not event.pool:
             return True
         party = self.runtimes().get(target)
         if party is None:
             return event.pool == target
         return event.worker == target if event.worker else party in (event.pool, VERIFIER)
+
+    @property
+    def servers(self) -> list[str]:
+        """The services that run no tasks."""
+        return [REDIS, OWNER, *[STORE] * self.store]
 
     @property
     def flooders(self) -> set[str]:
@@ -255,8 +268,10 @@ class Scenario(_Table, frozen=True, kw_only=True):
         pools = [pool.name for pool in self.pools]
         match action:
             case "kill" | "terminate" | "freeze":
-                return [REDIS, OWNER, VERIFIER, *pools, *self.runtimes(), ANY]
-            case "wipe" | "fill":
+                return [*self.servers, VERIFIER, *pools, *self.runtimes(), ANY]
+            case "wipe":
+                return [REDIS, *[STORE] * self.store]
+            case "fill":
                 return [REDIS]
             case "flood-messages" | "flood-keys":
                 return pools

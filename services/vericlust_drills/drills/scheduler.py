@@ -7,13 +7,12 @@ import time
 from collections.abc import Callable, Iterator
 from itertools import repeat
 
-from vericlust.deployment.stack import OWNER, REDIS
 from vericlust_common.protocol.events import Event
 from vericlust_drills.drills.deployment import DrillDeployment
 from vericlust_drills.drills.faults import INJECTORS, FaultContext
 from vericlust_drills.drills.history import History, wait_for
 from vericlust_drills.drills.record import WORK_FINISHES, WORK_STARTS, Injection, Record
-from vericlust_drills.drills.scenario import ANY, EventName
+from vericlust_drills.drills.scenario import ANY, STORE, EventName
 
 
 class FaultScheduler:
@@ -88,7 +87,7 @@ class FaultScheduler:
 
     def _new_work(self, injection: Injection) -> Callable[[], bool]:
         """Whether work that began after the injection has been finished, by its targets if any."""
-        runtimes = set(injection.services) - {OWNER, REDIS}
+        runtimes = set(injection.services) - set(self._record.scenario.servers)
         begun: set[tuple[str, int, str]] = set()
 
         def is_new_work(event: Event) -> bool:
@@ -99,4 +98,8 @@ class FaultScheduler:
                 begun.add(work)
             return event.action in WORK_FINISHES and work in begun
 
-        return self._history.watch(is_new_work)
+        has_worked, store = self._history.watch(is_new_work), self._deployment.store
+        if store and STORE in injection.services:
+            # Jobs go on without the store, so they do not show that it is in use again.
+            return lambda: has_worked() and store.has_object_since(injection.ended or 0)
+        return has_worked

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
-from vericlust.deployment.stack import OWNER, REDIS, VERIFIER
+from vericlust.deployment.stack import VERIFIER
 from vericlust_common.protocol.events import JOB_ENDINGS, Action
 from vericlust_drills.drills import measures
 from vericlust_drills.drills.record import Record, Span
@@ -111,10 +111,10 @@ class Timeline:
         return self.lanes[-1]
 
     def _services(self) -> Iterator[tuple[str, str, str]]:
-        """Redis and the owner do no work that shows, so they get a lane only for their faults."""
+        """The servers do no work that shows, so they get a lane only for their faults."""
         record = self._record
         struck = {name for injection in record.injections for name in injection.services}
-        yield from ((name, name, "") for name in (REDIS, OWNER) if name in struck)
+        yield from ((name, name, "") for name in record.scenario.servers if name in struck)
         runtimes = record.scenario.runtimes()
         for pool in record.scenario.pools:
             workers = [name for name, party in runtimes.items() if party == pool.name]

@@ -60,6 +60,7 @@ def test_a_dataset_is_uploaded_and_fetched_once_and_deleted_everywhere(
     deployment, s3_server, tmp_path
 ):
     _, client, cache = deployment
+    eventually(lambda: not cached(cache))  # An earlier job's arrays may still be there.
     rows = np.random.default_rng(0).integers(0, 9, (5000, 4)).astype(np.float32)
     dataset, seen = client.add_dataset("numbers", rows), []
     for _ in range(2):

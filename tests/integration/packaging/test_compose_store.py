@@ -3,15 +3,16 @@
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import yaml
 
-from tests.integration.s3 import PROGRAM
 from tests.integration.support import eventually
 from tests.paths import ROOT
 from vericlust.deployment.creation import LOOPBACK, any_free_port
 from vericlust_common.storage.objects import Bucket
 from vericlust_common.storage.signed_urls import StoreError
+from vericlust_drills.drills.store import find_minio
 
 
 def start_store(folder, **variables):
@@ -26,7 +27,7 @@ def start_store(folder, **variables):
     )
     text = re.sub(r"/(?=tmp/|var/)", f"{folder}/", text.replace("$$", "$"))
     services = yaml.safe_load(text)["services"]
-    path = f"{PROGRAM.parent}{os.pathsep}{os.environ['PATH']}"
+    path = f"{Path(find_minio()).parent}{os.pathsep}{os.environ['PATH']}"
     process = subprocess.Popen(
         services["store"]["command"],
         env={"PATH": path, **services["store"]["environment"]},

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from tests.unit.drills.helpers import Script
 from vericlust_drills.drills.measures import measure
-from vericlust_drills.drills.record import Injection, MemorySample
+from vericlust_drills.drills.record import Injection, LoggedWarning, MemorySample
 
 LAZY = {"pools": [{"name": "a", "cheats": ["stop-early"]}, {"name": "b"}]}
 KILL = {"faults": [{"do": "kill", "target": "a"}]}
@@ -158,6 +158,26 @@ def test_a_rerun_that_never_came_or_was_never_needed_fails():
     expect, name = {"rerun_within": 99}, "interrupted work runs again within 99 s"
     assert killed_mid_task(expect=expect).failures()[name] == "some never ran again"
     assert finished(expect=expect).failures()[name] == "none was interrupted"
+
+
+@pytest.mark.parametrize(
+    ("do", "target", "struck", "warning", "holds"),
+    [
+        ("damage-cache", "a", "a-1", (3, "a-1", "cache.damaged"), True),
+        ("damage-cache", "a", "a-1", (3, "b-1", "cache.damaged"), False),
+        ("damage-cache", "a", "a-1", (3, "a-1", "cache.full"), False),
+        ("wipe", "store", "store", (3, "owner", "store.lost"), True),
+        ("wipe", "store", "store", (3, "owner", "store.unavailable"), False),
+        ("kill", "store", "store", (3, "a-1", "store.failed"), True),
+        ("kill", "store", "store", (2, "a-1", "store.failed"), False),
+    ],
+)
+def test_harm_to_a_cache_or_the_store_counts_only_once_a_service_has_met_it(
+    do, target, struck, warning, holds
+):
+    script = finished(store=True, faults=[{"do": do, "target": target}])
+    inject(script, 2.5, services=[struck]).record.warnings.append(LoggedWarning(*warning))
+    assert list(script.failures()) == [f"“{do} {target}” really struck"] * (not holds)
 
 
 def test_a_task_that_was_not_long_enough_fails():

@@ -5,7 +5,8 @@ import pytest
 
 from vericlust.cli import main
 from vericlust_common.protocol.events import Event
-from vericlust_drills.drills import catalog
+from vericlust_drills.cli import drill
+from vericlust_drills.drills import catalog, requirements
 from vericlust_drills.drills.scenario import Batch, FaultAction, Pool, Scenario
 from vericlust_worker.fault_injection import Faults
 from vericlust_worker.kmeans import CHEATS
@@ -49,6 +50,23 @@ def test_a_fault_ignores_events_that_name_another_pool_or_worker(pool, worker, h
     assert heeding == [*heeded_by.split(), "redis"]
 
 
+def test_without_an_s3_server_its_drill_is_refused_by_name_and_skipped_by_all(
+    monkeypatch, capsys, tmp_path
+):
+    monkeypatch.setattr(requirements, "find_minio", lambda: None)
+    assert main(["drill", "traps", "lost-store", "--out", str(tmp_path)]) == 2
+    assert "lost-store needs the S3 server MinIO" in " ".join(capsys.readouterr().err.split())
+
+    ran = []
+    monkeypatch.setattr(drill, "_run", lambda scenarios, *_, **__: ran.extend(scenarios) or [])
+    assert main(["drill", "--all", "--json"]) == 0
+    output = capsys.readouterr()
+    assert "lost-store" in json.loads(output.out)["skipped"]
+    assert "skipped lost-store: it needs the S3 server MinIO" in output.err
+    assert ran
+    assert not any(each.store for each in ran)
+
+
 def test_a_file_saved_on_windows_is_read_and_named_after_itself(tmp_path):
     path = tmp_path / "My Drill.TOML"
     path.write_text(VALID, encoding="utf-8-sig", newline="\r\n")
@@ -75,6 +93,9 @@ def test_a_file_saved_on_windows_is_read_and_named_after_itself(tmp_path):
         (VALID + 'spec = { kind = "kmeans", k = 5000 }', "only 2,000 rows"),
         (VALID + 'spec = { kind = "kmeans", k = 2, check = "replay", shards = 2 }', "into shards"),
         (VALID + 'spec = { kind = "kmeans", k = 2, algorithm = "kmedians" }', "only means"),
+        (VALID + '[owner]\nstore = "s3://mine"', "starts its own store"),
+        (FAULT + 'do = "kill"\ntarget = "store"', "only with `store = true`"),
+        ("store = true\n" + VALID.replace('"a"', '"store"'), "cannot be named 'store'"),
         (FAULT + 'do = "melt"\ntarget = "a"', "'melt'"),
         (FAULT + 'do = "kill"\ntarget = "b"', "its targets are redis, owner, verifier, a, a-1"),
         (FAULT + 'do = "wipe"\ntarget = "a"', "its targets are redis"),
