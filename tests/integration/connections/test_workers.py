@@ -31,27 +31,6 @@ def client(deployment):
     return deployment[2]
 
 
-@pytest.fixture
-def start_worker(deployment, client):
-    stack, started = deployment[0], []
-
-    def start(*options, wait=True):
-        name = f"w{len(stack.services)}"
-        started.append(stack.start_worker("a", "--slots", "1", *options, name=name))
-        if wait:
-            stack.wait_until_ready(60)
-        return started[-1]
-
-    yield start
-    for job in client.jobs():
-        client.cancel(job.job)
-    for worker in started:
-        worker.terminate()
-        worker.wait(30)
-        worker.kill()
-    eventually(lambda: not client.pools()[0].workers)
-
-
 def test_celerys_variables_do_not_override_the_credential(client, start_worker, monkeypatch):
     for name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
         monkeypatch.setenv(f"CELERY_{name}", "no-such-transport://")

@@ -13,32 +13,14 @@ def deployment(tmp_path_factory):
         yield running
 
 
-@pytest.fixture
-def start_worker(deployment):
-    """It does not wait until the worker is ready."""
-    (stack, client), started = deployment, []
-
-    def start(name, *options):
-        started.append(stack.start_worker("a", "--slots", "1", *options, name=name))
-        return started[-1]
-
-    yield start
-    for job in client.jobs():
-        client.cancel(job.job)
-    for worker in started:
-        worker.terminate()
-        worker.wait(30)
-    eventually(lambda: not client.pools()[0].workers)
-
-
 def test_sigterm_to_the_only_worker_keeps_the_start_that_it_is_running(deployment, start_worker):
     _, client = deployment
-    old = start_worker("old", "--cheat", "slow:seconds=2")
+    old = start_worker("--cheat", "slow:seconds=2", name="old", wait=False)
     job = client.submit(small_job(n_init=3))
     wait_for_event(client, job, "task.started")
     old.terminate()
     assert old.process.wait(60) == 0
-    start_worker("new")
+    start_worker(name="new", wait=False)
     assert history(client.wait(job, timeout=60)) == [("a", "accepted")]
     started, finished = (
         [event.worker for event in client.events(job) if event.action == action]
@@ -54,7 +36,7 @@ def test_a_result_crosses_a_slow_link_once(deployment, slow_uplink, start_worker
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(550_000, 1)) + 20 * rng.integers(2, size=(550_000, 1))
     with slow_uplink(stack, 330_000) as link:  # 2 MiB take over six seconds.
-        start_worker("far")
+        start_worker(wait=False)
     spec = KMeansSpec(k=2, algorithm="kmedians")  # It has no path, so the labels are the result.
     job = client.submit(Job(spec, rows), JobOptions(max_attempts=1))
     result_bytes = 4 * len(rows)

@@ -34,25 +34,6 @@ def client(deployment):
     return deployment[1]
 
 
-@pytest.fixture
-def start_worker(deployment, client):
-    stack, started = deployment[0], []
-
-    def start(*options, pool="a"):
-        started.append(stack.start_worker(pool, "--slots", "1", *options, name=f"w{len(started)}"))
-        stack.wait_until_ready()
-        return started[-1]
-
-    yield start
-    for job in client.jobs():
-        client.cancel(job.job)
-    for worker in started:
-        worker.terminate()
-    for worker in started:
-        worker.wait(60)
-    eventually(lambda: not any(pool.workers for pool in client.pools()))
-
-
 def start_running(client, **options):
     job = client.submit(small_job(), JobOptions(**options))
     wait_for_event(client, job, "task.started")
