@@ -41,14 +41,21 @@ def run(
                 on_submitted(job_id)
             return client.result(job_id, on_event=on_event)
     if job.dataset:
-        raise InputError(
-            f"@{job.dataset} is a dataset, so the job needs its ", Advice("deployment")
-        )
+        require_deployment(job, deployment)
     if return_memory and find_kind(job.kind).isolated:
         job = replace(job, rows=(rows := as_rows(job.rows)))
         if rows.nbytes <= _MOST_COPIED_BYTES:
             return _run_in_child(job, checked_options(options), threads, on_event)
     return _run_here(job, options, threads, on_event)
+
+
+def require_deployment(job: Job, deployment: str | Path | None) -> str | Path:
+    """Return the deployment of a job on a dataset. Raises InputError if there is none."""
+    if deployment is None:
+        raise InputError(
+            f"@{job.dataset} is a dataset, so the job needs its ", Advice("deployment")
+        )
+    return deployment
 
 
 def _run_here(

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 
 from vericlust.cli.options import tell
-from vericlust.wording import pace, sentence
+from vericlust.wording import counted, pace, sentence
 from vericlust_common.protocol.events import Action, Event
 
 _LINE_SECONDS = 10
@@ -36,17 +36,13 @@ _STAGES = {
 def progress() -> Iterator[Callable[[Event], None]]:
     """Yields the function to pass as `on_event`."""
     with _spinner() as show_stage:
-        told, iterating = time.monotonic(), False
+        show, iterating = _also_in_logs(show_stage), False
 
         def on_event(event: Event) -> None:
-            nonlocal told, iterating
+            nonlocal iterating
             if event.action is Action.JOB_PROGRESS:
-                text = pace(event.iteration, event.moving or 0.0, event.seconds_left)
-                show_stage(text)
+                show(pace(event.iteration, event.moving or 0.0, event.seconds_left))
                 iterating = True
-                if not sys.stderr.isatty() and time.monotonic() - told >= _LINE_SECONDS:
-                    tell(sentence(text))
-                    told = time.monotonic()
             fields = {"attempt": event.attempt, "pool": event.pool, "detail": event.detail}
             if event.action in _LINES:
                 tell(_LINES[event.action].format(**fields))
@@ -59,11 +55,55 @@ def progress() -> Iterator[Callable[[Event], None]]:
 
 
 @contextmanager
+def stages() -> Iterator[Callable[[str], None]]:
+    """Yields a function that shows how far the work is: on a spinner, or now and then as a line."""
+    with _spinner() as show_stage:
+        yield _also_in_logs(show_stage)
+
+
+@contextmanager
+def sweep_progress() -> Iterator[tuple[Callable[[Event], None], Callable[[int, int, int], None]]]:
+    """Yields `on_event` and `on_trial`. Of a sweep's many attempts, only mishaps get a line."""
+    with stages() as show:
+        trial = "starting"
+
+        def on_trial(k: int, done: int, starts: int) -> None:
+            nonlocal trial
+            trial = f"trying k = {k:,}: {done} of {counted(starts, 'start')} checked"
+            show(trial)
+
+        def on_event(event: Event) -> None:
+            fields = {"attempt": event.attempt, "pool": event.pool, "detail": event.detail}
+            if event.action is Action.JOB_PROGRESS:
+                show(f"{trial}; {pace(event.iteration, event.moving or 0.0, None)}")
+            elif event.action is Action.JOB_UPLOADING:
+                show(_STAGES[event.action].format(**fields))
+            elif event.action in _LINES and event.action is not Action.ATTEMPT_STARTED:
+                tell(_LINES[event.action].format(**fields))
+
+        yield on_event, on_trial
+
+
+@contextmanager
 def reading_progress() -> Iterator[Callable[[int, int], None]]:
     """Yields the function to pass as `on_part`. Data of one part shows nothing."""
     with ExitStack() as stack:
         start = cache(lambda: stack.enter_context(_spinner()))
         yield lambda done, count: start()(f"reading part {done + 1:,} of {count:,}")
+
+
+def _also_in_logs(show_stage: Callable[[str], None]) -> Callable[[str], None]:
+    """Show a stage on the spinner or, where there is none, now and then as a line."""
+    told = time.monotonic()
+
+    def show(text: str) -> None:
+        nonlocal told
+        show_stage(text)
+        if not sys.stderr.isatty() and time.monotonic() - told >= _LINE_SECONDS:
+            tell(sentence(text))
+            told = time.monotonic()
+
+    return show
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""Choosing k: checked jobs for several values, their scores, and the choice among them."""
