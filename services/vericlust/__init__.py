@@ -12,9 +12,17 @@ if TYPE_CHECKING:
     from vericlust.estimators import KMeans as KMeans
     from vericlust.jobs import Job as Job
     from vericlust.jobs import Outcome as Outcome
+    from vericlust.results.model import Model as Model
+    from vericlust.results.model import Prediction as Prediction
+    from vericlust.results.model_file import load_model as load_model
+    from vericlust.results.outputs import save_result as save_result
+    from vericlust.results.prediction import predict as predict
     from vericlust.results.verification import Verification as Verification
     from vericlust.results.verification import verify_receipt as verify_receipt
     from vericlust.running import run as run
+    from vericlust.starts import auto_n_init as auto_n_init
+    from vericlust.sweeps.sweep import Sweep as Sweep
+    from vericlust.sweeps.sweep import choose_k as choose_k
     from vericlust_common.errors import InputError as InputError
     from vericlust_common.errors import RejectedError as RejectedError
     from vericlust_common.errors import UnfinishedError as UnfinishedError
@@ -35,6 +43,14 @@ _HOMES = {
     "Job": "vericlust.jobs",
     "Outcome": "vericlust.jobs",
     "run": "vericlust.running",
+    "Model": "vericlust.results.model",
+    "Prediction": "vericlust.results.model",
+    "load_model": "vericlust.results.model_file",
+    "save_result": "vericlust.results.outputs",
+    "predict": "vericlust.results.prediction",
+    "auto_n_init": "vericlust.starts",
+    "Sweep": "vericlust.sweeps.sweep",
+    "choose_k": "vericlust.sweeps.sweep",
     "Verification": "vericlust.results.verification",
     "verify_receipt": "vericlust.results.verification",
     "InputError": "vericlust_common.errors",

@@ -14,6 +14,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def row_name(place: int, row_id: str | None) -> str:
+    """As in "row 17", or "row 17 (C10018)" if it has an id."""
+    return f"row {place} ({row_id})" if row_id else f"row {place}"
+
+
 def duration(seconds: float) -> str:
     if seconds < 1:
         return f"{seconds * 1000:.{1 if seconds < 0.01 else 0}f} ms"

@@ -20,10 +20,12 @@ from vericlust.reading import Scaling, Table
 from vericlust.reading.ids import BLOCK_IDS, Ids
 from vericlust.results import sources
 from vericlust.results.sources import Reading, ReadTable, Source, shape_of_rows
+from vericlust.wording import row_name
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.payloads import Array, Payload, decode
 
-ORIGIN_FORMAT = 1
+ORIGIN_FORMAT = 2
+"""Format 1 has no fill values, and no sample unless a report may show it."""
 PLOTTED_ROWS = 3000
 _PLOTTED_VALUES = 2**18
 _MARK = "vericlust origin"
@@ -34,6 +36,7 @@ class _Params(msgspec.Struct, frozen=True, omit_defaults=True):
     format: int = 0
     source: Source | None = None
     of_dataset: bool = False
+    show_rows: bool = True
 
 
 class Description(msgspec.Struct, frozen=True, kw_only=True):
@@ -63,11 +66,16 @@ class Origin:
     """For each row of the file, whether it is a row of the job. None if all are."""
     scaling: Scaling | None = None
     sampled: Array | None = None
-    """Which of the job's rows a report may show. None if it may show none."""
+    """Which of the job's rows are in `sample`."""
     sample: Array | None = None
     reading: Reading | None = None
     wrong_rows_sha256: str | None = None
     """Of the file that an audit writes."""
+    fills: Array | None = None
+    show_rows: bool = True
+    """Whether a report may show single rows."""
+    table: Table | None = None
+    """All the rows, where they are at hand. They do not travel."""
 
     @classmethod
     def of(cls, name: str, table: Table, *, show_rows: bool, also: Array | None = None) -> Origin:
@@ -80,14 +88,20 @@ class Origin:
             id_column=table.id_column,
             ids=table.ids,
         )
-        reading = table.reading if isinstance(table, ReadTable) else None
-        if not show_rows:
-            return cls(description, table.kept, table.scaling, reading=reading)
-        limit = min(PLOTTED_ROWS, max(500, _PLOTTED_VALUES // len(table.columns)))
-        sampled = sample_positions(len(table.rows), limit)
+        sampled = sampled_rows(*table.rows.shape)
         if also is not None:
             sampled = np.union1d(sampled, also)
-        return cls(description, table.kept, table.scaling, sampled, table.rows[sampled], reading)
+        return cls(
+            description,
+            table.kept,
+            table.scaling,
+            sampled,
+            table.rows[sampled],
+            table.reading if isinstance(table, ReadTable) else None,
+            fills=None if table.fills is None else table.fills.astype(np.float64),
+            show_rows=show_rows,
+            table=table,
+        )
 
     @cached_property
     def source(self) -> Source:
@@ -99,6 +113,7 @@ class Origin:
             ids_sha256=sources.texts_sha256(description.ids),
             kept_sha256=sources.kept_sha256(self.kept),
             scaling_sha256=sources.scaling_sha256(self.scaling),
+            fills_sha256=sources.fills_sha256(self.fills),
             wrong_rows_sha256=self.wrong_rows_sha256,
         )
 
@@ -110,11 +125,12 @@ class Origin:
                 (msgspec.Raw(ids.packed), ids.edges) if many else (list(ids), None)
             )
         return Payload.of(
-            _Params(_MARK, ORIGIN_FORMAT, self.source, of_dataset),
+            _Params(_MARK, ORIGIN_FORMAT, self.source, of_dataset, self.show_rows),
             description=msgspec.msgpack.encode(fields),
             id_edges=edges,
             kept=None if self.kept is None else self.kept.view(np.uint8),
-            scaling=None if self.scaling is None else np.stack(self.scaling),
+            scaling=None if self.scaling is None else self.scaling.to_array(),
+            fills=self.fills,
             sampled=self.sampled,
             sample=self.sample,
         )
@@ -129,10 +145,10 @@ class Origin:
         origin = cls.from_payload(
             outcome.attachment, f"job {receipt.job}", shape_of_rows(receipt)[1]
         )
-        # A dataset has a sample of its rows, which an encrypted job's report shows only if asked.
+        # An encrypted job's report shows a dataset's rows only if asked.
         shared = outcome.attachment and _params_of(outcome.attachment).of_dataset
         if shared and receipt.kind == "meanshift":
-            return replace(origin, sampled=None, sample=None)
+            return replace(origin, show_rows=False)
         return origin
 
     @classmethod
@@ -141,16 +157,18 @@ class Origin:
         params = _Params() if payload is None else _params_of(payload)
         if payload is None or params.what != _MARK:
             return cls(Description(name=name, columns=column_names(width)))
-        if params.format != ORIGIN_FORMAT:
+        if params.format > ORIGIN_FORMAT:
             raise InputError("a newer vericlust submitted this job; upgrade to fetch its result")
         arrays = {name: blob.read() for name, blob in payload.blobs.items()}
         return cls(
             _description_in(arrays),
             arrays["kept"].astype(bool) if "kept" in arrays else None,
-            Scaling(*arrays["scaling"]) if "scaling" in arrays else None,
+            Scaling.from_array(arrays["scaling"]) if "scaling" in arrays else None,
             arrays.get("sampled"),
             arrays.get("sample"),
             params.source.reading if params.source else None,
+            fills=arrays.get("fills"),
+            show_rows=params.show_rows,
         )
 
     def in_file(self, rows: Array) -> Array:
@@ -160,13 +178,21 @@ class Origin:
     def in_input_units(self, points: Array) -> Array:
         return points if self.scaling is None else self.scaling.undo(points)
 
-    def name_rows(self, rows: Array) -> list[str]:
-        """Name rows for a message, as in "row 17", or "row 17 (C10018)" with an id column."""
+    def ids_of(self, rows: Array) -> list[str]:
+        """Each row's id, which is empty if it has none."""
         ids, places = self.description.ids, self.in_file(rows).tolist()
         if not ids:
-            return [f"row {at}" for at in places]
-        names = ids.at(places) if isinstance(ids, Ids) else [ids[at] for at in places]
-        return [f"row {at} ({name})" for at, name in zip(places, names, strict=True)]
+            return [""] * len(places)
+        return ids.at(places) if isinstance(ids, Ids) else [ids[at] for at in places]
+
+    def name_rows(self, rows: Array) -> list[str]:
+        """Name rows for a message, as in "row 17", or "row 17 (C10018)" with an id column."""
+        return list(map(row_name, self.in_file(rows).tolist(), self.ids_of(rows)))
+
+
+def sampled_rows(rows: int, columns: int) -> Array:
+    """Which rows a job's sample holds. A stored model's limit for far rows rests on them."""
+    return sample_positions(rows, min(PLOTTED_ROWS, max(500, _PLOTTED_VALUES // columns)))
 
 
 def _description_in(arrays: dict[str, Array]) -> Description:

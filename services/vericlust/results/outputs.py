@@ -1,214 +1,156 @@
-"""Writes a result into the folder that `--out` names, and reads its arrays back."""
+"""Writes a result into the folder that `--out` names."""
 
-import os
-import signal
-import tempfile
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
-import msgspec
 import numpy as np
 import polars as pl
 
-from vericlust.reading import Scaling
-from vericlust.reading.ids import BLOCK_IDS, in_blocks
+from vericlust.jobs import Outcome
+from vericlust.reading import is_paths
+from vericlust.reading.ids import in_blocks
+from vericlust.reading.parts import as_texts
+from vericlust.results import formats
+from vericlust.results.center_files import write_centers
+from vericlust.results.folders import replacing, require_replaceable
+from vericlust.results.formats import Contents, Format, id_header
+from vericlust.results.job_data import with_data
+from vericlust.results.label_files import LabelledRows, write_labels
+from vericlust.results.model import DROPPED, in_place
+from vericlust.results.model_file import write_model
 from vericlust.results.origins import Origin
+from vericlust.results.reports import choice
 from vericlust.results.reports.job import job_report
 from vericlust.results.result import Moves, Result
-from vericlust.results.sources import as_cells
-from vericlust_common.errors import InputError, UnfinishedError
-from vericlust_common.protocol import canonical
+from vericlust.results.sources import ReadTable, as_cells
+from vericlust_common.errors import Advice, InputError
 from vericlust_common.protocol.payloads import Array
 
-SCALING_FORMAT = 1
-_RECEIPT = "receipt.json"
-COVERED_FILES = ("labels.csv", "centers.csv", "scaling.json", "wrong-rows.csv")
-"""Those that are checked against the receipt."""
-_FILES = (*COVERED_FILES, "report.html", _RECEIPT)
+_ALWAYS_REPLACED = [
+    *("labels.csv", "centers.csv", formats.SCALING, formats.WRONG_ROWS),
+    *(*choice.FILES, formats.REPORT, formats.RECEIPT),
+]
 
 
-class _ScalingFile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """The scaling, and the centers as the receipt hashes them. Unscaling would round those."""
+def save_result(
+    outcome: Outcome,
+    folder: str | PathLike[str],
+    data: Any = None,
+    *,
+    format: Format = "csv",
+    distances: bool = False,
+    annotate: bool = False,
+) -> list[str]:
+    """Write what `--out` writes, and return the files' names.
 
-    format: int = SCALING_FORMAT
-    mean: list[float]
-    spread: list[float]
-    scaled_centers: list[list[float]]
+    `data` is the job's, as an array or as files. `distances` needs it, and `annotate` needs files.
+    Raises InputError or UnfinishedError.
+    """
+    contents = Contents(format, distances, annotate)
+    require_writable(Path(folder), as_texts(data) if is_paths(data) else (), contents)
+    result = Result.of(outcome, Origin.attached_to(outcome))
+    return write_outputs(
+        Path(folder), result if data is None else with_data(result, data), contents
+    )
 
 
-def require_writable(folder: Path, inputs: Iterable[str | None] = ()) -> None:
+def require_writable(
+    folder: Path, inputs: Iterable[str | None] = (), contents: Contents | None = None
+) -> None:
     """Raise InputError if the results cannot be written to the folder. Creates nothing."""
-    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
-    if not existing.is_dir():
-        raise InputError(f"--out: {existing} is not a folder")
-    if not os.access(existing, os.W_OK | os.X_OK):
-        raise InputError(f"--out: {existing} is not writable")
-    precious = {Path(path).resolve() for path in inputs if path is not None}
-    for data in precious & {folder.resolve(), *folder.resolve().parents}:
-        raise InputError(f"--out is inside {data}, whose files are the data; name another folder")
-    for target in (folder / name for name in _FILES):
-        if target.is_dir():
-            raise InputError(f"--out: {target} is a folder")
-        if target.resolve() in precious:
-            raise InputError(f"--out would overwrite the input {target}; name another folder")
+    earlier = _ALWAYS_REPLACED + formats.written_earlier(folder)
+    names = [] if contents is None else _files_of(contents)
+    require_replaceable(folder, names + earlier, inputs)
+    if contents is not None:
+        formats.require_none_foreign(folder, names, earlier, contents.format)
 
 
-def write_outputs(folder: Path, result: Result) -> list[str]:
-    """Replace all the folder's outputs at once, and return their names. Raises UnfinishedError."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".vericlust-") as name:
-            _write_files(Path(name), result)
-            _move_files(Path(name), folder)
-    except OSError as error:
-        raise UnfinishedError(f"could not write to {folder}: {error.strerror or error}") from error
-    return [name for name in _FILES if (folder / name).exists()]
+def write_outputs(folder: Path, result: Result, contents: Contents | None = None) -> list[str]:
+    """Replace all the folder's outputs at once, and return their names.
 
-
-def released_arrays(folder: Path) -> dict[str, Array]:
-    """Read `labels`, `centers` and any `outliers` back, bit for bit. Raises InputError."""
-    read = partial(pl.read_csv, infer_schema=False, glob=False)
-    try:
-        table = read(folder.absolute() / "labels.csv")
-        if not table["row"].cast(pl.Int64).equals(pl.int_range(len(table), eager=True)):
-            raise InputError("labels.csv does not list the rows in order")
-        kept = table.drop_nulls("cluster")
-        centers = read(folder.absolute() / "centers.csv").cast(pl.Float64).to_numpy(order="c")
-        if (folder / "scaling.json").exists():
-            centers = _scaled_centers(_read_scaling(folder), centers)
-        arrays = {"labels": kept["cluster"].cast(pl.Int32).to_numpy(), "centers": centers}
-    except (OSError, ValueError, RecursionError, pl.exceptions.PolarsError) as error:
-        raise InputError(f"{folder}: {str(error).splitlines()[0]}") from error
-    if "outlier" in kept.columns:
-        arrays["outliers"] = np.flatnonzero(kept["outlier"].eq_missing("1"))
-    return arrays
-
-
-def saved_scaling(folder: Path) -> Scaling | None:
-    """The scaling in a folder whose arrays could be read."""
-    if not (folder / "scaling.json").exists():
-        return None
-    saved = _read_scaling(folder)
-    return Scaling(np.array(saved.mean), np.array(saved.spread))
+    Raises InputError or UnfinishedError.
+    """
+    contents = contents or Contents()
+    stale = _ALWAYS_REPLACED + formats.written_earlier(folder)
+    with replacing(folder, stale, last=formats.RECEIPT) as staging:
+        _write_files(staging, result, contents)
+        names = dict.fromkeys(_files_of(contents) + _ALWAYS_REPLACED)
+        return [name for name in names if (staging / name).exists()]
 
 
 def wrong_rows_csv(origin: Origin, labels: Array, cluster_names: list[str], moves: Moves) -> bytes:
     """The text of wrong-rows.csv, which an audit hashes before it signs."""
-    names = _as_text(cluster_names)
+    names, description = _as_text(cluster_names), origin.description
     columns = {
         "row": pl.Series(origin.in_file(moves.rows)),
         "cluster": names.gather(labels[moves.rows]),
         "nearer_cluster": names.gather(moves.targets),
     }
-    return _with_ids(origin, columns).write_csv().encode()
-
-
-def id_header(id_column: str, others: Iterable[str]) -> str:
-    """What the column of ids is called beside these others."""
-    (name,) = as_cells([id_column])
-    return f"{name} (id)" if name.lower() in (*others, "outlier") else name
-
-
-def _read_scaling(folder: Path) -> _ScalingFile:
-    fields = canonical.loads((folder / "scaling.json").read_bytes())
-    version = fields.get("format", SCALING_FORMAT) if isinstance(fields, dict) else SCALING_FORMAT
-    if version != SCALING_FORMAT:
-        raise InputError(f"scaling.json has format {version}; upgrade vericlust to read it")
-    saved = msgspec.convert(fields, _ScalingFile)
-    if len(saved.mean) != len(saved.spread):
-        raise InputError("scaling.json has not one spread for each mean")
-    return saved
-
-
-def _scaled_centers(saved: _ScalingFile, shown: Array) -> Array:
-    scaled = np.array(saved.scaled_centers)
-    if not np.array_equal(
-        Scaling(np.array(saved.mean), np.array(saved.spread)).undo(scaled), shown
-    ):
-        raise InputError("centers.csv does not hold the centers of scaling.json")
-    return scaled
-
-
-def _write_files(folder: Path, result: Result) -> None:
-    origin = result.origin
-    (folder / _RECEIPT).write_bytes(result.receipt.to_json())
-    (folder / "report.html").write_text(job_report(result), encoding="utf-8")
-    if result.moves is not None and len(result.moves.rows):
-        assert result.labels is not None
-        text = wrong_rows_csv(origin, result.labels, result.names, result.moves)
-        (folder / "wrong-rows.csv").write_bytes(text)
-    if not result.accepted or result.labels is None or result.centers is None:
-        return
-    _write_labels(folder / "labels.csv", origin, _labels_table(result, result.labels))
-    centers = pl.from_numpy(origin.in_input_units(result.centers).astype(np.float64), orient="row")
-    with (folder / "centers.csv").open("wb") as stream:
-        header = pl.DataFrame([_as_text(origin.description.columns)]).transpose()
-        header.write_csv(stream, include_header=False)
-        centers.write_csv(stream, include_header=False)
-    if origin.scaling is not None:
-        saved = _ScalingFile(
-            mean=origin.scaling.mean.tolist(),
-            spread=origin.scaling.spread.tolist(),
-            scaled_centers=result.centers.tolist(),
-        )
-        (folder / "scaling.json").write_bytes(msgspec.json.encode(saved) + b"\n")
-
-
-def _move_files(staging: Path, folder: Path) -> None:
-    """The old receipt goes first and the new one comes last, so that even after a crash a
-    receipt lies only beside its own files."""
-    for path in staging.iterdir():
-        with path.open("rb") as stream:
-            os.fsync(stream.fileno())
-    held = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
-    try:
-        (folder / _RECEIPT).unlink(missing_ok=True)
-        for name in _FILES:
-            if (staging / name).exists():
-                (staging / name).replace(folder / name)
-            else:
-                (folder / name).unlink(missing_ok=True)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, held)
-
-
-def _labels_table(result: Result, labels: Array) -> pl.DataFrame:
-    """Build labels.csv. A row that was dropped keeps its place, with an empty cluster."""
-    origin = result.origin
-    places = origin.in_file(np.arange(len(labels)))
-    rows = np.arange(len(labels) if origin.kept is None else len(origin.kept))
-
-    def in_place(values: Array) -> pl.Series:
-        return pl.repeat(None, len(rows), dtype=pl.Int32, eager=True).scatter(places, values)
-
-    columns = {"row": pl.Series(rows), "cluster": in_place(labels)}
-    if result.outliers is not None and len(result.outliers):
-        columns["outlier"] = in_place(
-            np.isin(np.arange(len(labels)), result.outliers).astype(np.int32)
-        )
-    return pl.DataFrame(columns)
-
-
-def _write_labels(file: Path, origin: Origin, table: pl.DataFrame) -> None:
-    """The ids are added a block at a time, because all at once they take much memory."""
-    id_column, ids = origin.description.id_column, origin.description.ids
-    if id_column is None or ids is None:
-        table.write_csv(file)
-        return
-    name = id_header(id_column, table.columns)
-    with file.open("wb") as stream:
-        for at, block in enumerate(in_blocks(ids)):
-            rows = table.slice(at * BLOCK_IDS, len(block)).hstack([_as_text(block).alias(name)])
-            rows.write_csv(stream, include_header=not at)
-
-
-def _with_ids(origin: Origin, columns: dict[str, pl.Series]) -> pl.DataFrame:
-    description = origin.description
     if description.id_column is not None and description.ids is not None:
         name = id_header(description.id_column, columns)
         columns[name] = _as_text(description.ids).gather(columns["row"])
-    return pl.DataFrame(columns)
+    return pl.DataFrame(columns).write_csv().encode()
+
+
+def _files_of(contents: Contents) -> list[str]:
+    centers = f"centers.{contents.format}"
+    return [*contents.label_files, centers, formats.MODEL, formats.MODEL_CENTERS]
+
+
+def _write_files(folder: Path, result: Result, contents: Contents) -> None:
+    origin, description = result.origin, result.origin.description
+    (folder / formats.RECEIPT).write_bytes(result.receipt.to_json())
+    (folder / formats.REPORT).write_text(job_report(result), encoding="utf-8")
+    if result.choice is not None:
+        for name, scores in choice.choice_files(result.choice).items():
+            (folder / name).write_text(scores, encoding="utf-8")
+    if result.moves is not None and len(result.moves.rows):
+        assert result.labels is not None
+        text = wrong_rows_csv(origin, result.labels, result.names, result.moves)
+        (folder / formats.WRONG_ROWS).write_bytes(text)
+    if not result.accepted or result.labels is None or result.centers is None:
+        return
+    labelled = _labelled_rows(result, result.labels, contents.distances)
+    write_labels(folder, contents.format, _with_ids(labelled, origin), description.id_column)
+    write_centers(folder, contents.format, result.centers, description.columns, origin.scaling)
+    write_model(folder, result)
+    if contents.annotate:
+        from vericlust.results.annotating import write_annotated
+
+        if not isinstance(origin.table, ReadTable):
+            raise InputError(Advice("annotate"), " needs the job's files: ", Advice("data"))
+        write_annotated(folder, origin.table.sheets(), labelled.arrays)
+
+
+def _labelled_rows(result: Result, labels: Array, distances: bool) -> LabelledRows:
+    kept = result.origin.kept
+    labelled = LabelledRows(0, in_place(labels.astype(np.int32, copy=False), kept, DROPPED))
+    if result.outliers is not None and len(result.outliers):
+        flags = np.zeros(len(labels), bool)
+        flags[result.outliers] = True
+        labelled = replace(labelled, outliers=in_place(flags, kept, False))
+    if distances:
+        if result.distances is None:
+            raise InputError(Advice("distances"), " needs the job's rows: ", Advice("data"))
+        labelled = replace(labelled, distances=in_place(result.distances, kept, np.nan))
+    return labelled
+
+
+def _with_ids(labelled: LabelledRows, origin: Origin) -> Iterator[LabelledRows]:
+    """The ids are added a block at a time, because all at once they take much memory."""
+    if origin.description.ids is None:
+        yield labelled
+        return
+    first = 0
+    for ids in in_blocks(origin.description.ids):
+        block = slice(first, first + len(ids))
+        arrays = labelled.outliers, labelled.distances
+        outliers, distances = (None if each is None else each[block] for each in arrays)
+        yield LabelledRows(first, labelled.labels[block], outliers, distances, ids)
+        first = block.stop
 
 
 def _as_text(texts: Iterable[str]) -> pl.Series:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from vericlust.jobs import Outcome
+from vericlust.results.measures import Measure, far_limit
 from vericlust.results.origins import Origin
 from vericlust.results.sources import shape_of_rows
+from vericlust.sweeps.choice import Choice
 from vericlust.wording import counted
 from vericlust_common.errors import Advice
 from vericlust_common.protocol.payloads import Array
@@ -56,6 +59,8 @@ class Result:
     """What the audited file calls each cluster."""
     moves: Moves | None = None
     """Set for an audit alone."""
+    choice: Choice | None = None
+    """How k was chosen, if this job is the best of a sweep."""
 
     @classmethod
     def of(cls, outcome: Outcome, origin: Origin) -> Result:
@@ -73,7 +78,7 @@ class Result:
     def row_count(self) -> int:
         return shape_of_rows(self.receipt)[0]
 
-    @property
+    @cached_property
     def sizes(self) -> list[int]:
         """The rows in each cluster; empty for a rejected job."""
         if self.labels is None or self.centers is None:
@@ -83,6 +88,29 @@ class Result:
     @property
     def names(self) -> list[str]:
         return self.cluster_names or [str(cluster) for cluster in range(len(self.sizes))]
+
+    @cached_property
+    def measure(self) -> Measure:
+        return Measure.of(self.receipt)
+
+    @cached_property
+    def distances(self) -> Array | None:
+        """Each row's distance to its center. None unless the rows are at hand."""
+        if self.origin.table is None or self.labels is None or self.centers is None:
+            return None
+        return self.measure.distances(self.origin.table.rows, self.labels, self.centers)
+
+    @cached_property
+    def sample_distances(self) -> Array | None:
+        """The same for the rows of the origin's sample, if it has one."""
+        sampled, sample = self.origin.sampled, self.origin.sample
+        if sample is None or self.labels is None or self.centers is None:
+            return None
+        return self.measure.distances(sample, self.labels[sampled], self.centers)
+
+    @property
+    def far_beyond(self) -> float | None:
+        return None if self.sample_distances is None else far_limit(self.sample_distances)
 
     def first_moves(self, count: int) -> list[tuple[str, int, int]]:
         """A few of an audit's wrong rows: the row's name, its cluster and the nearer one."""
@@ -114,7 +142,7 @@ class Result:
         if self.outliers is not None and len(self.outliers):
             remarks.append(
                 f"Far outliers, {counted(len(self.outliers), 'row')}, were not sent out. "
-                "Each has the label of the nearest center, and labels.csv flags them."
+                "Each has the label of the nearest center, and is flagged as an outlier."
             )
         return remarks
 

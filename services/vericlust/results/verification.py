@@ -1,28 +1,21 @@
 """Checks a saved receipt offline, with the files beside it and the job's data."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
-from vericlust.arrays import as_rows
 from vericlust.deployment import layout
-from vericlust.reading import Table, describe, is_paths, read_weights, without_companions
-from vericlust.results import sources
+from vericlust.results.formats import read_small_file
+from vericlust.results.job_data import compare_job_data, name_of, read_job_data
 from vericlust.results.result import caveats_of
 from vericlust.results.saved_files import SavedFiles, compare_files
 from vericlust.results.sources import Reading, Source
 from vericlust.wording import listed
 from vericlust_common.errors import InputError, MalformedError
-from vericlust_common.protocol.payloads import Array, Blob, BlobRef
 from vericlust_common.protocol.receipts import PublicKeys, Receipt, Vouched
-from vericlust_common.shards import named_shards
-
-MAX_RECEIPT_BYTES = 16 * 2**20
 
 
 @dataclass(frozen=True)
@@ -75,7 +68,7 @@ def verify_receipt(
     Raises InputError for what cannot be read.
     """
     file = Path(path) / "receipt.json" if Path(path).is_dir() else Path(path)
-    receipt = Receipt.from_json(_read(file))
+    receipt = Receipt.from_json(read_small_file(file))
     trusted = keys if keys is None or isinstance(keys, PublicKeys) else _read_keys(Path(keys))
     if weights is not None and data is None:
         raise InputError("weights can be compared only along with the data")
@@ -94,10 +87,9 @@ def verify_receipt(
     compared, established = list(saved.compared), _established(vouched)
     not_covered = _owner_alone(receipt, vouched) + _uncovered_files(receipt, source, saved)
     if data is not None:
-        table, given_weights = _read_data(data, weights, source, reading or Reading())
-        name = describe(data) if is_paths(data) else "the data"
+        table, given_weights = read_job_data(data, weights, source, reading or Reading())
         try:
-            _compare_data(receipt, source if is_paths(data) else None, table, given_weights, name)
+            compare_job_data(receipt, source, data, table, given_weights)
             if receipt.kind == "kmeans" and saved.arrays:
                 from vericlust.results.retesting import retest
 
@@ -105,78 +97,25 @@ def verify_receipt(
                 established.append(retest(receipt, table.rows, given_weights, labels, centers))
             elif receipt.released:
                 not_covered.append("The test is repeated only for k-means, and needs its files.")
+            if saved.arrays and saved.measured:
+                saved.compare_measured(receipt, table.rows)
+                established.insert(0, f"Measured again on the rows: {listed(saved.measured)}.")
         except MalformedError as error:
             return Verification(receipt, trusted is not None, str(error), compared)
-        compared += [name] + ["the weights"] * (weights is not None)
+        compared += [name_of(data)] + ["the weights"] * (weights is not None)
+    if saved.measured and (data is None or not saved.arrays):
+        not_covered.append(
+            f"Not compared without the job's rows and labels: {listed(saved.measured)}."
+        )
     return Verification(receipt, trusted is not None, "", compared, established, not_covered)
-
-
-def _read(file: Path) -> str:
-    try:
-        with file.open("rb") as stream:
-            text = stream.read(MAX_RECEIPT_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot read {file}: {error.strerror}") from error
-    if len(text) > MAX_RECEIPT_BYTES:
-        raise InputError(f"{file} is over {MAX_RECEIPT_BYTES >> 20} MiB, so not one of vericlust's")
-    return text.decode("utf-8-sig", errors="replace")
 
 
 def _read_keys(path: Path) -> PublicKeys:
     file = layout.find_file(path, layout.PUBLIC_KEYS)
     try:
-        return msgspec.json.decode(_read(file), type=PublicKeys)
+        return msgspec.json.decode(read_small_file(file), type=PublicKeys)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{file} is not a deployment's public-keys.json: {error}") from error
-
-
-def _read_data(
-    data: Any, weights: Any, source: Source | None, given: Reading
-) -> tuple[Table, Array | None]:
-    recorded = source and source.reading
-    reading = recorded or given
-    if reading.columns is None and given.columns:
-        reading = msgspec.structs.replace(reading, columns=given.columns, columns_named=True)
-    table = reading.read(data) if is_paths(data) else Table(as_rows(data), [])
-    if weights is None:
-        return table, None
-    if not isinstance(weights, str | PathLike):
-        return table, as_rows(weights, "the weights").ravel().astype(np.float64)
-    values = np.asarray(read_weights(Path(weights), table), np.float64)
-    if is_paths(data) and reading.columns is None:
-        table = without_companions(table, None, values)
-    return table, values
-
-
-def _compare_data(
-    receipt: Receipt, source: Source | None, table: Table, weights: Array | None, name: str
-) -> None:
-    recorded = source and source.reading
-    if not _are_the_shards(table.rows, named_shards(receipt.inputs).values()):
-        options = ", or read them with other options, such as --scale, --missing or --columns"
-        hint = "" if recorded and recorded.columns else options
-        raise MalformedError(f"the job ran on other rows than those of {name}{hint}")
-    if weights is not None and Blob(weights).ref != receipt.inputs.get("weights"):
-        raise MalformedError("the job did not run with these weights")
-    if source is None or not recorded:
-        return
-    for what, ours, signed in (
-        ("column names", sources.texts_sha256(table.columns), source.columns_sha256),
-        ("ids", sources.texts_sha256(table.ids), source.ids_sha256),
-        ("incomplete rows", sources.kept_sha256(table.kept), source.kept_sha256),
-        ("means and spreads", sources.scaling_sha256(table.scaling), source.scaling_sha256),
-    ):
-        if ours != signed:
-            raise MalformedError(f"the job's data had other {what} than {name}")
-
-
-def _are_the_shards(rows: Array, shards: Iterable[BlobRef]) -> bool:
-    """Cuts the rows where the receipt does, so the size of shards may change between releases."""
-    for ref in shards:
-        if Blob(rows[: ref.shape[0]]).ref != ref:
-            return False
-        rows = rows[ref.shape[0] :]
-    return not len(rows)
 
 
 def _established(vouched: Vouched) -> list[str]:

@@ -1,50 +1,81 @@
 """The report on one job or audit."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from vericlust.results.reports import scatter
+from vericlust.results.reports import histograms, scatter
+from vericlust.results.reports.choice import choice_section
+from vericlust.results.reports.clusters import FULL_DEVIATION, Clusters
 from vericlust.results.reports.pages import render
 from vericlust.results.result import NO_ISOLATION, Result, caveats_of
 from vericlust.wording import duration, number
 
-_MAX_CLUSTERS = 100
-_MAX_COLUMNS = 30
+_MAPPED_COLUMNS = 3
 _MAX_MOVES = 10
 # Neighbors differ in lightness as well as hue, for readers who confuse red and green.
 _PALETTE = (
     *("#3f7fd0", "#ee9432", "#2fa085", "#b765b5", "#7cc0e8"),
     *("#9a6b45", "#a9b83a", "#f08fa8", "#5a54a8", "#7f8b99"),
 )
-
-
-class _Cluster(NamedTuple):
-    name: str
-    size: int
-    center: list[tuple[str, float]]
-    """Each coordinate, and how high it is among the clusters, from -1 to 1."""
+_STANDARD = "Each column was scaled to mean 0 and variance 1."
+_SCALINGS: dict[str, str] = {
+    "robust": "Each column was scaled to median 0 and interquartile range 1.",
+    "log": "Each value x became log(1 + x), and each column was scaled to mean 0 and variance 1.",
+}
 
 
 def job_report(result: Result) -> str:
-    receipt = result.receipt
+    receipt, origin = result.receipt, result.origin
+    audit = result.moves is not None
+    clusters = Clusters(result) if result.sizes else None
+    # Among hundreds of clusters, a projection shows only confetti.
+    plotted = not (clusters and clusters.many) or len(origin.description.columns) <= _MAPPED_COLUMNS
     return render(
         "job.html",
         result=result,
         receipt=receipt,
-        source=result.origin.description,
-        audit=result.moves is not None,
+        source=origin.description,
+        names=result.names,
+        audit=audit,
+        eventful=not audit and any(each.state != "accepted" for each in receipt.attempts),
         tone=_tone(result),
         no_isolation=NO_ISOLATION,
+        scaling=_SCALINGS.get(origin.reading.scale if origin.reading else "", _STANDARD),
         figures=_figures(result),
-        plot=scatter.scatter(result),
+        choice=result.choice and choice_section(result.choice, result.row_count),
+        plot=scatter.scatter(result) if plotted else None,
         frame=scatter,
         color=_color,
-        clusters=_clusters(result),
-        columns=result.origin.description.columns[:_MAX_COLUMNS],
+        colored=plotted,
+        clusters=clusters,
+        cards=clusters and clusters.profiles and not clusters.many,
+        full_deviation=FULL_DEVIATION,
         moves=result.first_moves(_MAX_MOVES),
         longest=max(each.compute_seconds + each.check_seconds for each in receipt.attempts) or 1,
+        **_spread(result, clusters),
     )
+
+
+def _spread(result: Result, clusters: Clusters | None) -> dict[str, object]:
+    """The histograms of sizes and of distances, and which rows count as typical."""
+    values: dict[str, object] = {
+        "bins": histograms,
+        "sizes": None,
+        "distances": None,
+        "typical": "",
+    }
+    if clusters and clusters.many:
+        sizes = np.array(result.sizes)
+        values["sizes"] = histograms.histogram(sizes, "rows in a cluster", "clusters")
+        values["imbalance"] = len(sizes) * np.square(sizes / sizes.sum()).sum()
+    if clusters and (measured := clusters.measured):
+        title = f"{result.measure.name} distance from a row to its center"
+        limit = result.far_beyond if result.accepted else None
+        values["distances"] = histograms.histogram(measured.distances, title, "rows", limit)
+        if result.origin.show_rows:
+            sampled = len(measured.labels) < result.row_count
+            among = f", in a sample of {len(measured.labels):,}" * sampled
+            values["typical"] = f"those nearest to the center{among}"
+    return values
 
 
 def _tone(result: Result) -> str:
@@ -76,24 +107,3 @@ def _figures(result: Result) -> dict[str, str]:
         figures["Computing"] = duration(sum(each.compute_seconds for each in attempts))
     figures["Checking"] = duration(sum(each.check_seconds for each in attempts))
     return figures
-
-
-def _clusters(result: Result) -> list[_Cluster]:
-    if result.centers is None:
-        return []
-    centers = result.origin.in_input_units(result.centers)[:_MAX_CLUSTERS, :_MAX_COLUMNS]
-    low, high = centers.min(axis=0), centers.max(axis=0)
-    ranges = np.where(high > low, high - low, np.inf)
-    levels = (2 * centers - low - high) / ranges
-    # Three digits of a column's range tell the centers apart, however far from 0 they lie.
-    steps = np.where(high > low, high - low, np.where(high == 0, 1, abs(high)))
-    decimals = (2 - np.floor(np.log10(steps))).astype(int).tolist()
-    texts = [list(map(_coordinate, center, decimals)) for center in centers.tolist()]
-    return [
-        _Cluster(name, size, list(zip(text, level, strict=True)))
-        for name, size, text, level in zip(result.names, result.sizes, texts, levels, strict=False)
-    ]
-
-
-def _coordinate(value: float, decimals: int) -> str:
-    return f"{value:z,.{max(decimals, 0)}f}" if abs(decimals) < 10 else number(value)

@@ -5,10 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from vericlust.results.outputs import released_arrays
-from vericlust_common.protocol.payloads import Blob
-from vericlust_common.protocol.receipts import Receipt
-
 SIX = "0\n2\n3\n10\n11\n5000\n"
 TWO_GROUPS = "name,a,b\np,0,0\nq,0,1\nr,10,10\ns,10,11\n"
 
@@ -184,10 +180,8 @@ def test_an_encrypted_job_flags_outliers_and_reports_no_rows(cli):
     np.savetxt("data.csv", [*rows, 1e6])
     ran = cli("meanshift data.csv --out out --json")
     assert (ran.status, ran.json["clusters"], ran.json["columns"]) == (0, 2, ["x0"])
-    arrays = released_arrays(Path("out"))
-    assert arrays["outliers"].tolist() == [80]
-    released = Receipt.from_json(Path("out/receipt.json").read_bytes()).released
-    assert {name: Blob(array).ref for name, array in arrays.items()} == released
+    flags = np.loadtxt("out/labels.csv", int, delimiter=",", skiprows=1)[:, 2]
+    assert np.flatnonzero(flags).tolist() == [80]
     report = Path("out/report.html").read_text()
     assert 'class="center"' in report
     assert 'class="row"' not in report

@@ -85,7 +85,13 @@ def test_an_edit_that_leaves_the_arrays_alone_is_noticed(cli, change, cause):
 def test_the_data_needs_no_reading_options_and_is_tested_again(cli):
     cli(KMEANS, data=DATA)
     found = cli("receipt out --data data.csv --json").json
-    assert found["compared"] == ["labels.csv", "centers.csv", "scaling.json", "data.csv"]
+    assert found["compared"] == [
+        "labels.csv",
+        "centers.csv",
+        "scaling.json",
+        "model.json",
+        "data.csv",
+    ]
     assert found["established"][-1].startswith("Tested again: all 4 rows are with their nearest")
     assert found["not_covered"] == ["Not covered: report.html."]
     for old, new, cause in ("ann", "zed", "ids"), (";a;", ";c;", "column"), ("700", "7", "rows"):
@@ -174,7 +180,7 @@ def test_the_files_of_a_job_from_python_may_have_no_names_or_ids(cli):
     write_outputs(Path("out"), Result.of(outcome, Origin.attached_to(outcome)))
     found = vericlust.verify_receipt("out", outcome.receipt.keys, rows)
     assert found
-    assert found.compared == ["labels.csv", "centers.csv", "the data"]
+    assert found.compared == ["labels.csv", "centers.csv", "model.json", "the data"]
     edit("centers.csv", lambda cells: [["age", "x1", "x2"], *cells[1:]])
     assert not vericlust.verify_receipt("out").valid
 

@@ -1,0 +1,202 @@
+"""A fitted model: all that it takes to label new rows as a job labelled its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from vericlust.arrays import as_rows, column_names
+from vericlust.reading import Batch, OnPart, Preparation, is_paths, stream_rows
+from vericlust.results.measures import Measure
+from vericlust.results.sources import Reading
+from vericlust.wording import counted, listed
+from vericlust_common.errors import InputError
+from vericlust_common.kmeans.validation import LARGEST_VALUE
+from vericlust_common.protocol.payloads import Array
+
+DROPPED = -1
+"""The label of a dropped row in an array. In a table, its cells are empty."""
+_FIXED_OPTIONS = {"columns", "columns_named", "part", "scale"}
+_BATCH_VALUES = 2**24
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The labels of consecutive rows of the input. Each array has one value for each row."""
+
+    labels: Array
+    """-1 for a row that was dropped for its missing values."""
+    distances: Array
+    """To the row's center, in the units that were clustered. NaN for a dropped row."""
+    far: Array
+    """Whether the row is farther from every center than the model's `far_beyond`."""
+    ids: list[str] | None = None
+    first: int = 0
+    """How many rows of the input came before."""
+    notes: list[str] = field(default_factory=list)
+    """What the user should know about how the file was read."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A job's centers, with the steps that led from its input to the rows that it clustered.
+
+    Its methods take files as the command line does, a frame, whose columns are matched by name, or
+    an array with the model's columns in order. They raise InputError.
+
+    Files are read as the job's were, unless `missing`, `id_column`, `header`, `separator`,
+    `decimal`, `encoding` or `na_values` is given.
+    """
+
+    job: str
+    measure: Measure
+    preparation: Preparation
+    scaled_centers: Array
+    """In the units that were clustered."""
+    reading: Reading
+    far_beyond: float | None = None
+    """None if the job came without a sample of its rows. Then no row is far."""
+
+    def __repr__(self) -> str:
+        clusters, columns = self.scaled_centers.shape
+        shape = f"{counted(clusters, 'cluster')} in {counted(columns, 'column')}"
+        return f"<{self.measure.algorithm} model of job {self.job}: {shape}>"
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.preparation.columns)
+
+    @property
+    def centers(self) -> Array:
+        """In the input's units."""
+        scaling = self.preparation.scaling
+        return self.scaled_centers if scaling is None else scaling.undo(self.scaled_centers)
+
+    def predict(self, data: Any, **options: Any) -> Array:
+        """Each row's cluster, or -1 for a row that is dropped for its missing values."""
+        labels = [
+            in_place(self._nearest(batch), batch.kept, DROPPED)
+            for batch in self._batches(data, None, options)
+        ]
+        return np.concatenate(labels)
+
+    def label(self, data: Any, **options: Any) -> Prediction:
+        """Each row's cluster, its distance to that center, whether that is far, and its id."""
+        parts = list(self.stream(data, **options))
+        have_ids = all(part.ids is not None for part in parts)
+        return Prediction(
+            np.concatenate([part.labels for part in parts]),
+            np.concatenate([part.distances for part in parts]),
+            np.concatenate([part.far for part in parts]),
+            [each for part in parts for each in part.ids or ()] if have_ids else None,
+            notes=list(dict.fromkeys(note for part in parts for note in part.notes)),
+        )
+
+    def stream(
+        self, data: Any, *, on_part: OnPart | None = None, **options: Any
+    ) -> Iterator[Prediction]:
+        """As `label`, but a batch at a time, for data that does not fit in memory."""
+        limit = np.inf if self.far_beyond is None else self.far_beyond
+        for batch in self._batches(data, on_part, options):
+            labels, distances = self._nearest(batch), np.empty(0)
+            if len(labels):
+                distances = self.measure.distances(batch.rows, labels, self.scaled_centers)
+            distances = in_place(distances, batch.kept, np.nan)
+            labels = in_place(labels, batch.kept, DROPPED)
+            yield Prediction(
+                labels, distances, distances > limit, batch.ids, batch.first, batch.notes
+            )
+
+    def reading_with(self, **options: Any) -> Reading:
+        """How files are read, given these options."""
+        if unknown := options.keys() - (set(Reading.__struct_fields__) - _FIXED_OPTIONS):
+            raise InputError(f"{min(unknown)!r} is no option for labelling data")
+        try:
+            return msgspec.convert(msgspec.to_builtins(self.reading) | options, Reading)
+        except msgspec.ValidationError as error:
+            raise InputError(f"bad option for reading data: {error}") from error
+
+    def _batches(
+        self, data: Any, on_part: OnPart | None, options: dict[str, Any]
+    ) -> Iterator[Batch]:
+        reading = self.reading_with(**options)
+        preparation = replace(self.preparation, missing=reading.missing)
+        if is_paths(data):
+            return stream_rows(
+                data,
+                preparation,
+                member=reading.part,
+                id_column=reading.id_column,
+                id_required="id_column" in options,
+                dialect=reading.dialect,
+                on_part=on_part,
+            )
+        if others := options.keys() - {"missing"}:
+            raise InputError(f"{min(others)} says how to read a file, and the data is no file")
+        return _batches_of(as_rows(self._own_columns(data)), preparation)
+
+    def _own_columns(self, data: Any) -> Any:
+        """The model's columns of a frame. Anything else is taken as it is."""
+        if hasattr(type(data), "collect") or not hasattr(data, "columns"):
+            return data
+        present, columns = {str(name): name for name in data.columns}, self.columns
+        if (name := list_column(columns)) in present:
+            lists = data[name].to_numpy()
+            return lists if lists.ndim == 2 else list(lists)
+        absent = [name for name in columns if name not in present]
+        if absent and columns != column_names(len(columns)):
+            raise InputError(f"the data has no column {listed(list(map(repr, absent)))}")
+        return data if absent else data[[present[name] for name in columns]]
+
+    def _nearest(self, batch: Batch) -> Array:
+        if not len(batch.rows):
+            return np.empty(0, np.int32)
+        self._require_measurable(batch)
+        return self.measure.nearest(batch.rows, self.scaled_centers)
+
+    def _require_measurable(self, batch: Batch) -> None:
+        """The kernels take no row that a job would have refused."""
+        rows = batch.rows
+        if rows.dtype == np.float64 or self.preparation.scaling is not None:
+            largest = max(-float(rows.min()), float(rows.max()))
+            if largest > LARGEST_VALUE:
+                row, column = np.unravel_index(np.abs(rows).argmax(), rows.shape)
+                place = batch.first + np.flatnonzero(batch.kept)[row]
+                raise InputError(
+                    f"row {place}, column {self.columns[column]!r}: the value is too large"
+                )
+
+
+def in_place(values: Array, kept: Array | None, dropped: float) -> Array:
+    """Spread the values of the kept rows over all rows of the input."""
+    if kept is None or len(kept) == len(values):
+        return values
+    spread = np.full(len(kept), dropped, values.dtype)
+    spread[kept] = values
+    return spread
+
+
+def list_column(columns: Sequence[str]) -> str | None:
+    """The name of the column of lists that these columns are, if they are all of one."""
+    name = columns[0].removesuffix("[0]")
+    return name if list(columns) == [f"{name}[{at}]" for at in range(len(columns))] else None
+
+
+def _batches_of(rows: Array, preparation: Preparation) -> Iterator[Batch]:
+    width = len(preparation.columns)
+    if rows.shape[1] != width:
+        raise InputError(
+            f"the data has {counted(rows.shape[1], 'column')}, and the model has {width:,}: "
+            f"{listed(preparation.columns)}"
+        )
+    step = max(1, _BATCH_VALUES // width)
+    for first in range(0, max(1, len(rows)), step):
+
+        def place(row: int, first: int = first) -> str:
+            return f"row {first + row}"
+
+        yield Batch(*preparation.apply(rows[first : first + step], place), first, None, [])
