@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -79,12 +80,20 @@ class Shards:
     def __getitem__(self, rows: slice | Array) -> Array:
         """A range of rows, or those at some ascending positions."""
         if len(self.blobs) == 1:
-            return self.arrays[0][rows]
-        picks = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
-        cuts = pairwise(np.searchsorted(picks, self.edges))
+            only = self.arrays[0]
+            return only[rows] if isinstance(rows, slice) else only.take(rows, axis=0)
+        if isinstance(rows, slice):
+            begin, end, step = rows.indices(len(self))
+            shard = bisect_right(self.edges, begin, hi=len(self.blobs)) - 1
+            if end <= self.edges[shard + 1]:
+                return self.arrays[shard][
+                    begin - self.edges[shard] : end - self.edges[shard] : step
+                ]
+            rows = np.arange(begin, end, step)
+        cuts = pairwise(np.searchsorted(rows, self.edges))
         return np.concatenate(
             [
-                array[picks[begin:end] - first]
+                array[rows[begin:end] - first]
                 for array, first, (begin, end) in zip(self.arrays, self.edges, cuts, strict=False)
             ]
         )

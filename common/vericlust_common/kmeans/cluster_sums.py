@@ -6,6 +6,7 @@ from vericlust_common.protocol.payloads import Array
 
 from .kernels import screening, sums
 from .kernels.arrays import Doubles
+from .spec import Metric
 
 
 class ClusterSums:
@@ -14,12 +15,14 @@ class ClusterSums:
     They never round, so the centers are those of `lloyd.fit` however the rows are divided.
     """
 
-    def __init__(self, centers: Array, tops: Doubles, weights: Doubles, rows: int) -> None:
+    def __init__(
+        self, centers: Array, tops: Doubles, weights: Doubles, rows: int, metric: Metric
+    ) -> None:
         """`tops` are the largest magnitudes of the table's columns. `weights` are all its rows'."""
         self.centers: Doubles = np.array(centers, np.float64, order="C")
         """Changed in place by `take_means`."""
         self.targets = screening.targets_around(self.centers)
-        self.sums = sums.make_sums(tops, weights, (1, len(centers), rows))
+        self.sums = sums.make_sums(tops, weights, (1, len(centers), rows), metric)
 
     def take_means(self) -> None:
         sums.take_means(self.sums, self.targets)

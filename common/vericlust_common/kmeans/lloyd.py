@@ -8,6 +8,7 @@ for every kernel, thread count and order of the rows.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -15,18 +16,22 @@ from numpy.typing import NDArray
 
 from vericlust_common.errors import InputError
 
-from .kernels import elkan, screening, sums
-from .kernels.arrays import Doubles, Rows, as_centers, as_rows, as_weights
+from .kernels import byte_screening, elkan, screening, sums
+from .kernels.arrays import Doubles, Rows, Singles, as_centers, as_rows, as_weights
 from .kernels.hamerly import Hamerly, State, Workspace
+from .kernels.nearest import nearest_centers
 from .kernels.neighbors import Neighbors
+from .kernels.quantized import Quantized
 from .kernels.threads import RowThreadPool, split_rows
 from .paths import Moves, PassCounter, Path, moves_between
+from .spec import Metric
 
-KernelName = Literal["hamerly", "neighbors", "elkan"]
+KernelName = Literal["hamerly", "neighbors", "elkan", "quantized"]
 KERNELS: dict[KernelName, type[Hamerly]] = {
     "hamerly": Hamerly,
     "neighbors": Neighbors,
     "elkan": elkan.Elkan,
+    "quantized": Quantized,
 }
 
 
@@ -50,6 +55,8 @@ def fit(
     *,
     weights: Rows | None = None,
     max_iter: int | None = None,
+    tolerance: float = 0.0,
+    metric: Metric = "euclidean",
     threads: int = 1,
     kernel: KernelName | None = None,
     resumes: tuple[PassCounter, NDArray[np.int32]] | None = None,
@@ -57,6 +64,7 @@ def fit(
 ) -> Run:
     """Iterate from `start` until no label changes, on input that passed `validation`.
 
+    Under the cosine `metric`, rows and start must have unit length, as `as_points` makes them.
     `resumes` gives the count and the labels of a run that has reached the centers `start`. Those
     labels only say what counts as a move. `on_pass` gets each pass's moves, and whether it is the
     last.
@@ -68,23 +76,27 @@ def fit(
     if max_iter is not None and max_iter < 1:
         raise InputError(f"max_iter must be at least 1, not {max_iter}.")
     counter, earlier = (
-        (resumes[0].copy(), resumes[1]) if resumes else (PassCounter(max_iter=max_iter), None)
+        (resumes[0].copy(), resumes[1])
+        if resumes
+        else (PassCounter(max_iter=max_iter, tolerance=tolerance), None)
     )
     # Each thread has sums of its own, which should stay small beside its rows.
     spans = split_rows(rows.shape, min(threads, len(rows) // (8 * len(centers))))
     with RowThreadPool(len(spans)) as pool:
-        state = _prepare(rows, centers, weights, spans, pool)
+        state = _prepare(rows, centers, weights, metric, spans, pool)
+        kind = KERNELS[kernel or choose_kernel(rows.shape, len(centers))]
+        if kind.needs_narrow_rows:
+            state = state._replace(narrow=_narrowed(state, spans, pool))
         labels = state.labels.view(np.int32)
-        method = KERNELS[kernel or choose_kernel(rows.shape, len(centers))](state, len(spans))
+        method = kind(state, len(spans))
         workspaces = [_workspace(share, span, method) for share, span in enumerate(spans)]
+        take_means = partial(sums.take_means, state.sums, state.targets)
         while True:
             counts = pool.map(method.sweep, workspaces)
             logs = [each.log[:count] for each, count in zip(workspaces, counts, strict=True)]
             if earlier is not None:
                 logs, earlier = [moves_between(earlier, labels)], None
-            if not counter.at_cap:
-                sums.take_means(state.sums, state.targets)
-            counter.count(sum(map(len, logs)), centers)
+            counter.count(sum(map(len, logs)), centers, take_means)
             if on_pass:
                 on_pass(np.concatenate(logs), counter.ended)
             if counter.ended:
@@ -95,12 +107,14 @@ def fit(
 def assign(rows: Rows, centers: Rows, threads: int = 1) -> NDArray[np.int32]:
     """The labels that one assignment pass of `fit` gives, found without its bounds."""
     rows = as_rows(rows)
-    return screening.nearest_centers(rows, as_centers(centers, rows), threads).view(np.int32)
+    return nearest_centers(rows, as_centers(centers, rows), threads).view(np.int32)
 
 
 def choose_kernel(shape: tuple[int, ...], k: int) -> KernelName:
     """The kernel that is usually fastest for this shape, among those that fit in memory."""
     rows, columns = shape
+    if byte_screening.pays_off(shape, k):
+        return "quantized"
     spare_bytes = 4 * rows * columns + 200_000_000
     if columns >= 128 and k * columns >= 40_000 and elkan.bytes_needed(rows, k) <= spare_bytes:
         return "elkan"
@@ -110,7 +124,12 @@ def choose_kernel(shape: tuple[int, ...], k: int) -> KernelName:
 
 
 def _prepare(
-    rows: Rows, centers: Doubles, weights: Doubles, spans: list[slice], pool: RowThreadPool
+    rows: Rows,
+    centers: Doubles,
+    weights: Doubles,
+    metric: Metric,
+    spans: list[slice],
+    pool: RowThreadPool,
 ) -> State:
     def measure(span: slice) -> Doubles:
         box = np.array([rows[0], rows[0]], np.float64)
@@ -120,21 +139,29 @@ def _prepare(
     corners = np.concatenate(pool.map(measure, spans))
     points = np.concatenate([corners, centers])
     diagonal = points.max(axis=0) - points.min(axis=0)
+    # A center of unit length can leave the box around its rows.
+    diameter = 2.01 if metric == "cosine" else float(np.sqrt(diagonal @ diagonal))
     origin = screening.typical_row(rows)
-    targets = screening.make_targets(centers, origin, float(np.sqrt(diagonal @ diagonal)))
-    narrow = screening.make_narrow(*rows.shape)
-    pool.map(lambda span: screening.narrow_rows(rows[span], targets, narrow[span]), spans)
+    targets = screening.make_targets(centers, origin, diameter)
     k = len(centers)
     return State(
         rows=rows,
         weights=weights,
-        narrow=narrow,
+        narrow=np.empty((0, 0), np.float32),
         labels=np.full(len(rows), k, np.uint32),
         expiry=np.zeros(len(rows), np.float32),
         drift=np.zeros(k + 1, np.float32),
         targets=targets,
-        sums=sums.make_sums(np.abs(corners).max(axis=0), weights, (len(spans), k, len(rows))),
+        sums=sums.make_sums(
+            np.abs(corners).max(axis=0), weights, (len(spans), k, len(rows)), metric
+        ),
     )
+
+
+def _narrowed(state: State, spans: list[slice], pool: RowThreadPool) -> Singles:
+    rows, narrow = state.rows, screening.make_narrow(*state.rows.shape)
+    pool.map(lambda span: screening.narrow_rows(rows[span], state.targets, narrow[span]), spans)
+    return narrow
 
 
 def _workspace(share: int, span: slice, method: Hamerly) -> Workspace:

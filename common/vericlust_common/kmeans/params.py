@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 from vericlust_common.kmeans.paths import PassCounter
-from vericlust_common.kmeans.spec import Algorithm, KMeansSpec
+from vericlust_common.kmeans.spec import Algorithm, KMeansSpec, Metric
 
 MAX_ITERATIONS = 10**9
 
@@ -25,6 +25,8 @@ class TaskParams(_Params, frozen=True, kw_only=True):
     algorithm: Algorithm
     max_iter: int | None
     ticket: bytes
+    metric: Metric = "euclidean"
+    tolerance: float = 0.0
     resumes: PassCounter | None = None
     """Where the run stands. `start` is then its centers, and the blob `labels` its labels."""
     round: int | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -76,11 +76,14 @@ class PassCounter(msgspec.Struct, kw_only=True):
     """Counts a run's assignment passes, and says when it ends. Pool and checker both follow it.
 
     A run converges with a pass that changes nothing. After `max_iter` iterations it is capped,
-    as it is should rounding ever lead back to earlier centers. A capped run ends with one more
-    pass, which leaves the centers alone, so that each row has the label of its nearest.
+    as it is once its centers move within the tolerance, or should rounding ever lead back to
+    earlier centers. A capped run ends with one more pass, which leaves the centers alone, so that
+    each row has the label of its nearest.
     """
 
     max_iter: int | None = None
+    tolerance: float = 0.0
+    """On the sum of the centers' squared moves in one iteration."""
     passes: int = 0
     iterations: int = 0
     """The passes that were followed by new centers."""
@@ -92,13 +95,18 @@ class PassCounter(msgspec.Struct, kw_only=True):
     marked_centers: bytes = b""
     """For Brent's cycle detection: the hash of the centers after pass `mark`, a power of two."""
 
-    def count(self, moved: int, centers: Array) -> None:
-        """Count a pass in which so many rows moved, given the centers after it."""
+    def count(self, moved: int, centers: Array, update: Callable[[], None]) -> None:
+        """Count a pass in which so many rows moved. If due, `update` moves `centers` in place."""
         self.passes += 1
         self.converged, self.ended = not moved, not moved or self.at_cap
-        if not self.at_cap:
-            self.iterations += 1
-            self.at_cap = self.passes == self.max_iter or self._closes_cycle(centers)
+        if self.at_cap:
+            return
+        before = centers.copy() if self.tolerance else None
+        update()
+        self.iterations += 1
+        # A running sum adds in the same order on every machine.
+        settled = before is not None and np.cumsum((centers - before) ** 2)[-1] <= self.tolerance
+        self.at_cap = bool(settled) or self.passes == self.max_iter or self._closes_cycle(centers)
 
     def copy(self) -> PassCounter:
         return msgspec.structs.replace(self)

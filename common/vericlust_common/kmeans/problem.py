@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,11 +12,11 @@ from vericlust_common.errors import MalformedError
 from vericlust_common.kmeans import lloyd, robust, statistics
 from vericlust_common.kmeans.kernels.arrays import as_rows
 from vericlust_common.kmeans.lloyd import Run
-from vericlust_common.kmeans.params import ResultParams, run_blob
-from vericlust_common.kmeans.spec import Algorithm
+from vericlust_common.kmeans.params import ResultParams, TaskParams, run_blob
+from vericlust_common.kmeans.points import Points, as_points
+from vericlust_common.kmeans.spec import Algorithm, KMeansSpec, Metric
 from vericlust_common.kmeans.validation import LARGEST_VALUE
 from vericlust_common.protocol.payloads import Array, Payload
-from vericlust_common.shards import Shards
 
 
 @dataclass(frozen=True)
@@ -27,15 +27,23 @@ class Objective:
     weights: Array | None = None
     algorithm: Algorithm = "kmeans"
     threads: int = 1
+    metric: Metric = "euclidean"
+    """Under cosine, the rows have unit length already: see `as_points`."""
 
     @classmethod
-    def of(cls, payload: Payload, algorithm: Algorithm, threads: int = 1) -> Objective:
+    def of(cls, payload: Payload, terms: KMeansSpec | TaskParams, threads: int = 1) -> Objective:
         """Read the rows and, if they are there, the weights."""
-        return cls(as_rows(Shards.of(payload).whole()), read_weights(payload), algorithm, threads)
+        rows = Points(payload.blobs, terms.metric).whole()
+        return cls(rows, read_weights(payload), terms.algorithm, threads, terms.metric)
 
     def restricted_to(self, picks: Array) -> Objective:
         weights = None if self.weights is None else self.weights[picks]
-        return Objective(as_rows(self.rows[picks]), weights, self.algorithm, self.threads)
+        return replace(self, rows=as_rows(self.rows[picks]), weights=weights)
+
+    def means(self, labels: Array, k: int) -> statistics.ClusterMeans:
+        """The centers that k-means gives these labels, and how far rounding can move them."""
+        means = statistics.cluster_means(self.rows, labels, k, self.weights)
+        return means.of_unit_length() if self.metric == "cosine" else means
 
     def assign(self, centers: Array) -> Array:
         """Each row's nearest center. Ties go to the lowest index."""
@@ -46,7 +54,7 @@ class Objective:
     def update(self, labels: Array, centers: Array) -> Array:
         """Each cluster's best center. A cluster without weight keeps the one it has."""
         if self.algorithm == "kmeans":
-            means = statistics.cluster_means(self.rows, labels, len(centers), self.weights)
+            means = self.means(labels, len(centers))
             return np.where(means.occupied[:, None], means.centers, centers)
         centers = np.array(centers)
         for cluster, members, weights in robust.weighty_clusters(self.rows, labels, self.weights):
@@ -69,11 +77,17 @@ class Objective:
         distances = self.distances(labels, centers)
         return float(distances.sum() if self.weights is None else distances @ self.weights)
 
-    def fit(self, start: Array, max_iter: int | None = None) -> Run:
+    def fit(self, start: Array, max_iter: int | None = None, tolerance: float = 0.0) -> Run:
         """Alternate the two steps until no label changes. A capped run ends by assigning."""
         if self.algorithm == "kmeans":
             return lloyd.fit(
-                self.rows, start, weights=self.weights, max_iter=max_iter, threads=self.threads
+                self.rows,
+                start,
+                weights=self.weights,
+                max_iter=max_iter,
+                tolerance=tolerance,
+                metric=self.metric,
+                threads=self.threads,
             )
         centers, previous, seen = np.array(start, np.float64), b"", set()
         for passes in itertools.count(1):
@@ -93,10 +107,15 @@ def read_weights(payload: Payload) -> Array | None:
     return np.asarray(payload.array("weights"), np.float64) if "weights" in payload.blobs else None
 
 
-def read_starts(job: Payload) -> Array:
-    """A job's starts as one array, whether it has one or several."""
+def read_tolerance(job: Payload) -> float:
+    """The job's `tol`, in the units of its data."""
+    return float(job.array("tolerance")[0]) if "tolerance" in job.blobs else 0.0
+
+
+def read_starts(job: Payload, metric: Metric = "euclidean") -> Array:
+    """The centers that a job's runs begin at, as one array, whether it has one start or several."""
     start = np.asarray(job.array("start"), np.float64)
-    return start.reshape(-1, *start.shape[-2:])
+    return as_points(start.reshape(-1, start.shape[-1]), metric).reshape(-1, *start.shape[-2:])
 
 
 def read_labels(payload: Payload, rows: int, k: int, name: str = "labels") -> Array:

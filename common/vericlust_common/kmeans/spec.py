@@ -9,6 +9,8 @@ from vericlust_common.parameters import Help, Seed
 
 Algorithm = Literal["kmeans", "kmedians", "kmedoids"]
 CheckName = Literal["exact", "sample", "traps", "steps", "replay"]
+Metric = Literal["euclidean", "cosine"]
+Init = Literal["auto", "k-means++", "random"]
 Method = Literal["auto", "triangle", "voronoi", "brute"]
 
 _checking = partial(Help, section="Checking the result")
@@ -26,9 +28,17 @@ class KMeansSpec(
 
     k: Annotated[int, Help("The number of clusters.", ("-k", "--clusters"), metavar="K")]
     algorithm: Annotated[Algorithm, Help("What a cluster's center is.")] = "kmeans"
+    metric: Annotated[
+        Metric, Help("cosine compares directions alone, and gives centers unit length.")
+    ] = "euclidean"
+    init: Init = "auto"
+    """How to choose a start, if none is given."""
     seed: Seed = 0
     n_init: Annotated[int, Help("Run from so many starts, and keep the best.")] = 1
     max_iter: Annotated[int | None, Help("Stop after so many iterations, converged or not.")] = None
+    tol: Annotated[
+        float, Help("Stop once the centers' squared moves are this share of a column's variance.")
+    ] = 0.0
     shards: Annotated[
         int | None, Help("Divide each iteration into so many tasks; 1 keeps the job on one worker.")
     ] = None
@@ -48,6 +58,10 @@ class KMeansSpec(
     """Sets theta to budget / hourly_price * iterations_per_hour."""
     hourly_price: Annotated[float | None, _checking("For --budget.")] = None
     iterations_per_hour: Annotated[float | None, _checking("For --budget.")] = None
+
+    @property
+    def runs_to_fixed_point(self) -> bool:
+        return self.max_iter is None and not self.tol
 
 
 class KMeansSummary(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

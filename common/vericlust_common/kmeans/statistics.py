@@ -41,6 +41,20 @@ class ClusterMeans:
         """Which clusters have a mean."""
         return self.weights > 0
 
+    def of_unit_length(self) -> "ClusterMeans":
+        """The means' directions. A mean that is 0 within rounding has none, as if it were empty."""
+        lengths = _lengths(self.centers)
+        directed = lengths > 2 * self.tolerances
+        lengths = np.where(directed, lengths, np.nan)
+        rounding = (self.centers.shape[1] + 4) * EPSILON
+        return ClusterMeans(
+            centers=self.centers / lengths[:, None],
+            counts=self.counts,
+            weights=np.where(directed, self.weights, 0.0),
+            radii=self.radii + np.nan_to_num(np.abs(1 - lengths) + rounding),
+            tolerances=np.nan_to_num(2 * self.tolerances / lengths + rounding),
+        )
+
 
 def cluster_means(
     rows: Rows, labels: NDArray[Any], k: int, weights: Rows | None = None

@@ -1,6 +1,7 @@
 """What k-means refuses, and why. Rows are read a block at a time, so they may be memory-mapped."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ LARGEST_VALUE = 1e120
 """Sums of squares, weighted, stay finite up to here."""
 SMALLEST_RANGE = 1e-120
 """Some column must vary by this much, unless none varies at all."""
+SMALLEST_LENGTH = 1e-30
+"""Under the cosine metric, some value in each row must be this large."""
 WEIGHT_RANGE = 1e-30, 1e30
 WEIGHT_RATIO = 1e15
 """How many times the smallest positive weight the largest may be."""
@@ -33,10 +36,14 @@ Names = Sequence[str] | None
 
 def blocks(rows: Table) -> Iterator[tuple[int, Matrix]]:
     """Each block of rows, small enough for the cache, with the index of its first."""
-    parts = zip(rows.edges, rows.arrays, strict=False) if isinstance(rows, Shards) else [(0, rows)]
-    for first, part in parts:
-        for chunk in row_chunks(*part.shape):
-            yield first + chunk.start, np.asarray(part[chunk])
+    for first, end in pairwise(rows.edges if isinstance(rows, Shards) else (0, len(rows))):
+        for chunk in row_chunks(end - first, rows.shape[1]):
+            block = np.asarray(rows[first + chunk.start : min(first + chunk.stop, end)])
+            if block.dtype == np.float16:  # NumPy computes with these ten times as slowly.
+                from .points import as_points
+
+                block = as_points(block)
+            yield first + chunk.start, block
 
 
 def check_rows(
@@ -66,6 +73,17 @@ def check_values(rows: Table, columns: Names = None) -> NDArray[np.float64]:
             "Multiply the data by a constant."
         )
     return tops
+
+
+def check_directions(rows: Table, name: str = "the data") -> None:
+    """Raise InputError for a row that cannot be given unit length, as the cosine metric needs."""
+    for first, block in blocks(rows):
+        if len(short := np.flatnonzero(~(np.abs(block) >= SMALLEST_LENGTH).any(axis=1))):
+            what = "too short" if block[short[0]].any() else "all zeros"
+            raise InputError(
+                f"Row {first + short[0]} of {name} (counting from 0) is {what}, so it has no "
+                "direction for the cosine metric. Drop the row."
+            )
 
 
 def check_k(k: int) -> None:

@@ -25,7 +25,7 @@ T = TypeVar("T")
 Array = NDArray[Any]
 Chunk = bytes | memoryview
 Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
-DType = Literal["uint8", "uint16", "int32", "uint32", "int64", "float32", "float64"]
+DType = Literal["uint8", "uint16", "int32", "uint32", "int64", "float16", "float32", "float64"]
 _ITEM_BYTES: dict[str, int] = {name: np.dtype(name).itemsize for name in get_args(DType)}
 _NAMES: dict[Any, Any] = {np.dtype(name): name for name in _ITEM_BYTES}
 """`dtype.name` takes longer than hashing a small array."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, get_args, get_origin
 
 import msgspec
 import typer
@@ -77,7 +77,9 @@ def _fields(group: Any) -> dict[str, inspect.Parameter]:
         return {}
     if issubclass(group, msgspec.Struct):
         return {
-            name: _as_option(each) for name, each in inspect.signature(group).parameters.items()
+            name: _as_option(each)
+            for name, each in inspect.signature(group).parameters.items()
+            if get_origin(each.annotation) is Annotated  # A command offers any other itself.
         }
     return dict(inspect.signature(group).parameters) if is_dataclass(group) else {}
 

@@ -83,7 +83,7 @@ class DatasetApi:
             rows = store.load(add.rows)
             shards = Shards.of(rows)
             if shards.dtype.kind != "f":
-                raise InputError(f"a dataset holds float32 or float64, not {shards.dtype}")
+                raise InputError(f"a dataset holds float16, float32 or float64, not {shards.dtype}")
             contents = DatasetContents(
                 tops=check_rows(shards).tolist(),
                 rows=store.save(rows),

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from vericlust_common.errors import MalformedError
 from vericlust_common.kinds import PlanContext
-from vericlust_common.kmeans.params import ResultClaim, ResultParams, TaskParams, run_blob
+from vericlust_common.kmeans.params import ResultClaim, ResultParams, run_blob
 from vericlust_common.kmeans.paths import Path
 from vericlust_common.kmeans.problem import Objective, read_starts
 from vericlust_common.kmeans.spec import KMeansSpec, KMeansSummary
@@ -14,7 +14,7 @@ from vericlust_common.plans import Check, Done, Plan, Receive, TaskOutput
 from vericlust_common.protocol.findings import Finding
 from vericlust_common.protocol.payloads import Array, Blob, Payload
 from vericlust_common.shards import Shards
-from vericlust_owner.kmeans.tasks import RESULT_BLOBS, run_send
+from vericlust_owner.kmeans.tasks import RESULT_BLOBS, first_centers, run_send, task_params
 from vericlust_owner.kmeans.traps import Traps
 
 
@@ -38,11 +38,14 @@ class Exchange:
         self._traps = traps = Traps.design(spec, job, secret) if spec.check == "traps" else None
         self._ticket = traps.ticket.seal(secret) if traps else os.urandom(SEALED_BYTES)
         given = traps.laid_in(job) if traps else job
-        params = TaskParams(algorithm=spec.algorithm, max_iter=spec.max_iter, ticket=self._ticket)
+        params = task_params(job, spec, self._ticket)
         rows = Shards.of(given)
-        starts = [given.blobs["start"]] if spec.n_init == 1 else list(read_starts(given))
+        starts = [given.blobs["start"]] if spec.n_init == 1 else map(Blob, read_starts(given))
         weights = given.blobs.get("weights")
-        tasks = [Payload.of(params, **rows.blobs, weights=weights, start=each) for each in starts]
+        tasks = [
+            Payload.of(params, **rows.blobs, weights=weights, start=first_centers(each, spec))
+            for each in starts
+        ]
         self.send = run_send(tasks, rows, spec)
         self._results: dict[int, Payload] = {}
         self._earlier_labels: Array | None = None
@@ -81,7 +84,7 @@ class Exchange:
         """The result for the client, given an accepting finding. Raises MalformedError."""
         if self._traps:
             return self._traps.strip(
-                Objective.of(self._job, self._spec.algorithm), results[0], self._earlier_labels
+                Objective.of(self._job, self._spec), results[0], self._earlier_labels
             )
         figures = finding.figures
         summary = KMeansSummary(

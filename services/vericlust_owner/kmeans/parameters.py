@@ -7,7 +7,7 @@ import msgspec
 
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans.params import MAX_ITERATIONS, sample_size
-from vericlust_common.kmeans.spec import Algorithm, CheckName, KMeansSpec, Method
+from vericlust_common.kmeans.spec import Algorithm, CheckName, KMeansSpec, Method, Metric
 
 MAX_STARTS = 100
 MAX_TASKS = 512
@@ -37,6 +37,8 @@ def with_defaults(spec: KMeansSpec) -> KMeansSpec:
         _require_count("max_iter", spec.max_iter, MAX_ITERATIONS)
     if spec.shards is not None:
         _require_count("shards", spec.shards, MAX_TASKS)
+    if not 0 <= spec.tol < math.inf:
+        raise InputError(f"tol must be a number from 0 up, not {spec.tol}")
     for name, share in ("alpha", spec.alpha), ("beta", spec.beta):
         if share is not None and not 0 < share < 1:
             raise InputError(f"{name} must lie strictly between 0 and 1, not {share}")
@@ -54,6 +56,13 @@ def follows_path(spec: KMeansSpec) -> bool:
 def require_sound_method(algorithm: Algorithm, method: Method) -> None:
     if algorithm != "kmeans" and method not in ("auto", "brute"):
         raise InputError(f"the {method} method is for means; check {algorithm} by brute")
+
+
+def require_sound_metric(algorithm: Algorithm, metric: Metric) -> None:
+    if metric == "cosine" and algorithm == "kmedians":
+        raise InputError(
+            "a median has no unit length; use the cosine metric with kmeans or kmedoids"
+        )
 
 
 def require_few_medoid_rows(rows: int) -> None:
@@ -81,6 +90,16 @@ def _refuse_unsound_combinations(spec: KMeansSpec) -> None:
             "with exact or replay"
         )
     require_sound_method(spec.algorithm, spec.method)
+    require_sound_metric(spec.algorithm, spec.metric)
+    if spec.algorithm != "kmeans" and spec.tol:
+        raise InputError(f"tol is for means; {spec.algorithm} takes only max_iter")
+    if spec.check == "traps" and spec.tol:
+        raise InputError("with a tol, an honest pool could stop before it has finished the traps")
+    if spec.check == "traps" and spec.metric == "cosine":
+        raise InputError(
+            "traps lie far from the rows, and under the cosine metric there is no such place; "
+            "use another check"
+        )
     if spec.check == "traps" and spec.method != "auto":
         raise InputError("the traps check runs no fixed-point test, so it takes no method")
     if spec.check == "traps" and spec.n_init > 1:

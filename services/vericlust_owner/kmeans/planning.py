@@ -14,8 +14,9 @@ from vericlust_owner.kmeans.runs import Runs
 
 _ONE_WORKER_BYTES = 400 * 10**6
 """A worker holds about three times a job's rows in memory, unless the job goes in rounds."""
-_ROUND_CELLS = 1e11
-"""A pass over this many rows x clusters x columns takes seconds, which dwarfs a round trip."""
+_ROUND_CELLS = {"hamerly": 1e11, "quantized": 4e11}
+"""By kernel: a pass over this many rows x clusters x columns takes a second, which dwarfs a round
+trip. The other kernels skip so much on one worker that rounds would need many to catch up."""
 
 
 def plan(job: Payload, context: PlanContext) -> Plan:
@@ -31,10 +32,9 @@ def plan(job: Payload, context: PlanContext) -> Plan:
 def tasks_per_round(rows: Shards, k: int, slots: int) -> int:
     """Into how many tasks to divide each pass. With 1, the job runs freely on one worker."""
     stored = len(rows.blobs)
-    too_large = stored > 1 and rows.nbytes > _ONE_WORKER_BYTES
-    # The other kernels skip so much on one worker that rounds would need many to catch up.
-    plain = lloyd.choose_kernel(rows.shape, k) == "hamerly"
-    if not (too_large or (slots > 1 and plain and rows.size * k >= _ROUND_CELLS)):
+    too_large = stored > 1 and rows.size * max(rows.dtype.itemsize, 4) > _ONE_WORKER_BYTES
+    long = rows.size * k >= _ROUND_CELLS.get(lloyd.choose_kernel(rows.shape, k), math.inf)
+    if not (too_large or (slots > 1 and long)):
         return 1
     # Several tasks for each slot even out the workers' speeds.
     shards = stored if stored > 1 else math.ceil(rows.nbytes / SHARD_BYTES)

@@ -57,13 +57,14 @@ class _Rounds:
 
     def run(self, start: int, run: OpenRun) -> _Steps[None]:
         runs = self._runs
-        sums = ClusterSums(run.centers.read(), runs.tops.read(), self._weights, len(runs.rows))
+        sums = ClusterSums(
+            run.centers.read(), runs.tops.read(), self._weights, len(runs.rows), self._spec.metric
+        )
         whole_sums = run.labels is not None
         while not (done := (yield from self._pass(run, whole_sums))).ending:
             for each in done.checked:
                 sums.add(each.payload.array("clusters"), each.payload.array("sums"))
-            sums.take_means()
-            run.counter.count(done.moved, sums.centers)
+            run.counter.count(done.moved, sums.centers, sums.take_means)
             run.labels, run.centers = done.labels, Blob(sums.centers.copy())
             run.passed(done.claims)
             whole_sums = False
@@ -127,7 +128,7 @@ class _Rounds:
         ending = None
         if run.counter.at_cap or not moved:
             ending = run.counter.copy()
-            ending.count(moved, run.centers.read())
+            ending.count(moved, run.centers.read(), lambda: None)  # No center has to move.
         after = Blob(labels)
         shared = {"weights": runs.weights, "tops": runs.tops, "centers": run.centers}
         if before is not None:

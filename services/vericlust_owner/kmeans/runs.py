@@ -21,6 +21,7 @@ from vericlust_common.protocol.payloads import Blob, Payload
 from vericlust_common.protocol.verdicts import Verdict
 from vericlust_common.shards import Shards
 from vericlust_owner.kmeans.pace import Pace
+from vericlust_owner.kmeans.tasks import first_centers, task_params
 
 
 @dataclass
@@ -69,17 +70,17 @@ class Runs:
         self._best: _Best | None = None
         self._best_blobs: dict[str, Blob] = {}
         starts = [job.blobs["start"]] if spec.n_init == 1 else map(Blob, read_starts(job))
+        self._params = task_params(job, spec, self._ticket)
+        counter = PassCounter(max_iter=spec.max_iter, tolerance=self._params.tolerance)
         self.open = {
-            index: OpenRun(start, PassCounter(max_iter=spec.max_iter), start)
+            index: OpenRun(start, counter.copy(), first_centers(start, spec))
             for index, start in enumerate(starts)
         }
         if context.checkpoint:
             self._restore(context.checkpoint)
 
     def task_params(self, **fields: PassCounter | int | None) -> TaskParams:
-        spec = self.spec
-        params = TaskParams(algorithm=spec.algorithm, max_iter=spec.max_iter, ticket=self._ticket)
-        return msgspec.structs.replace(params, **fields) if fields else params
+        return msgspec.structs.replace(self._params, **fields)
 
     def result_params(self, result: Payload, blobs: set[str]) -> ResultParams:
         """What a pool says of a result that may have these blobs. Raises MalformedError."""
@@ -131,9 +132,9 @@ class Runs:
             self._best_blobs = {name: blobs[name] for name in ("labels", "centers")}
         self.open = {
             index: OpenRun(
-                start := self.open[index].start,
+                self.open[index].start,
                 counter,
-                blobs.get(f"centers_{index}", start),
+                blobs.get(f"centers_{index}", self.open[index].centers),
                 blobs.get(f"labels_{index}"),
                 digest,
             )

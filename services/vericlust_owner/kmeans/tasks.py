@@ -2,9 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from vericlust_common.kmeans.params import TaskParams
+from vericlust_common.kmeans.points import as_points
+from vericlust_common.kmeans.problem import read_tolerance
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.plans import Send
-from vericlust_common.protocol.payloads import Payload
+from vericlust_common.protocol.payloads import Blob, Payload
 from vericlust_common.shards import Shards
 
 RESULT_BLOBS = {"labels", "centers", "moves", "pass_ends"}
@@ -14,6 +19,23 @@ _LONG_CELLS = 1e10
 """With this many rows x clusters x columns, a run lasts long enough to be worth a disk cache."""
 # What a slow machine on a slow link manages in a second.
 _SLOW_CELLS, _SLOW_BYTES = 1e9, 1e6
+
+
+def task_params(job: Payload, spec: KMeansSpec, ticket: bytes) -> TaskParams:
+    return TaskParams(
+        algorithm=spec.algorithm,
+        max_iter=spec.max_iter,
+        ticket=ticket,
+        metric=spec.metric,
+        tolerance=read_tolerance(job),
+    )
+
+
+def first_centers(start: Blob, spec: KMeansSpec) -> Blob:
+    """What a run begins at. Workers take a task's centers as they are."""
+    if spec.metric == "euclidean":
+        return start
+    return Blob(as_points(np.asarray(start.read(), np.float64), spec.metric))
 
 
 def run_send(tasks: Sequence[Payload], rows: Shards, spec: KMeansSpec) -> Send:

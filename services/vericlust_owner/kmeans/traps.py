@@ -16,7 +16,7 @@ from vericlust_common.kmeans import lloyd
 from vericlust_common.kmeans.params import ResultParams, sample_size
 from vericlust_common.kmeans.problem import Objective, read_run
 from vericlust_common.kmeans.spec import KMeansSpec, KMeansSummary
-from vericlust_common.kmeans.statistics import EPSILON, cluster_means
+from vericlust_common.kmeans.statistics import EPSILON
 from vericlust_common.kmeans.tickets import Ticket
 from vericlust_common.kmeans.validation import LARGEST_VALUE
 from vericlust_common.protocol import signing
@@ -100,7 +100,7 @@ class Traps:
         )
         if min(labels.min(), averaged.min()) < 0:
             raise MalformedError("it puts real rows into the clusters of the traps")
-        means = cluster_means(objective.rows, averaged, len(real_clusters), objective.weights)
+        means = objective.means(averaged, len(real_clusters))
         # A center that is its mean within rounding stays, to equal a run's without traps.
         returned = run.centers[real_clusters]
         stray = np.linalg.norm(returned - means.centers, axis=1) > means.tolerances

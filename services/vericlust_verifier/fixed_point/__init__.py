@@ -3,6 +3,6 @@
 Nothing here touches the bounds by which `lloyd.fit` skips work.
 """
 
-from .judging import Misplaced, find_misplaced, first_step_inertia, stray_centers
+from .judging import Misplaced, find_misplaced, stray_centers
 
-__all__ = ["Misplaced", "find_misplaced", "first_step_inertia", "stray_centers"]
+__all__ = ["Misplaced", "find_misplaced", "stray_centers"]

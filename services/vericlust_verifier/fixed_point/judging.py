@@ -17,9 +17,10 @@ from vericlust_common.kmeans.kernels.arrays import (
     as_rows,
 )
 from vericlust_common.kmeans.kernels.compiling import inlined, kernel
-from vericlust_common.kmeans.kernels.screening import nearest_centers, squared_distance
+from vericlust_common.kmeans.kernels.nearest import nearest_centers
+from vericlust_common.kmeans.kernels.screening import squared_distance
 from vericlust_common.kmeans.spec import Method
-from vericlust_common.kmeans.statistics import EPSILON, ClusterMeans, cluster_means, inertia
+from vericlust_common.kmeans.statistics import EPSILON, ClusterMeans
 from vericlust_common.kmeans.validation import LARGEST_VALUE
 
 from . import triangle, voronoi
@@ -87,15 +88,6 @@ def stray_centers(means: ClusterMeans, centers: Rows, slack: float = 0.0) -> NDA
     offsets = np.where(usable[:, None], centers, 0.0) - means.centers
     too_far = np.linalg.norm(offsets, axis=1) > means.tolerances + slack
     return np.flatnonzero(too_far | ~usable)
-
-
-def first_step_inertia(
-    rows: Rows, start: Rows, weights: Rows | None = None, threads: int = 1
-) -> float:
-    """The inertia after one assignment and one update, which later steps can only lower."""
-    rows = as_rows(rows)
-    labels = nearest_centers(rows, as_centers(start, rows), threads).view(np.int32)
-    return inertia(rows, labels, cluster_means(rows, labels, len(start), weights).centers, weights)
 
 
 def _usable(centers: Rows) -> NDArray[np.bool_]:

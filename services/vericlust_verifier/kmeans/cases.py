@@ -13,7 +13,7 @@ from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.protocol.findings import Figures, Scope
 from vericlust_common.protocol.payloads import Array, Payload
 from vericlust_common.shards import named_shards
-from vericlust_verifier.kmeans.labellings import CENTER_NAMES, Labelling, examine
+from vericlust_verifier.kmeans.labellings import Labelling, center_name, examine
 
 
 class Rejection(Exception):
@@ -56,6 +56,7 @@ class Case:
     start: Array
     run: Run
     rng: np.random.Generator
+    tolerance: float = 0.0
 
     @cached_property
     def labelling(self) -> Labelling:
@@ -71,7 +72,7 @@ class Case:
 
     @property
     def center_name(self) -> str:
-        return CENTER_NAMES[self.spec.algorithm]
+        return center_name(self.spec.algorithm, self.spec.metric)
 
     def draw(self, population: int, count: int) -> Array:
         """Secret random numbers below `population`, distinct and in rising order."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from vericlust_common.kinds import CheckContext
 from vericlust_common.kmeans.params import Claim, PathClaim, ResultClaim, RoundClaim
-from vericlust_common.kmeans.problem import Objective, read_run, read_starts
+from vericlust_common.kmeans.problem import Objective, read_run, read_starts, read_tolerance
 from vericlust_common.plans import CheckOutput
 from vericlust_common.protocol.findings import Figures, Finding, Scope
 from vericlust_common.protocol.payloads import Payload
@@ -56,12 +56,19 @@ def _check_runs(
     claim: Payload, params: ResultClaim, threads: int, rng: np.random.Generator
 ) -> Finding:
     spec = params.spec
-    objective = Objective.of(claim, spec.algorithm, threads)
+    objective = Objective.of(claim, spec, threads)
     shape = len(objective.rows), spec.k, objective.rows.shape[1]
     cases = [
-        Case(spec, objective, start, read_run(claim, reported, shape, index), rng)
+        Case(
+            spec,
+            objective,
+            start,
+            read_run(claim, reported, shape, index),
+            rng,
+            read_tolerance(claim),
+        )
         for index, (start, reported) in enumerate(
-            zip(read_starts(claim), params.results, strict=True)
+            zip(read_starts(claim, spec.metric), params.results, strict=True)
         )
     ]
     established = [_check_run(case) for case in cases]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vericlust_common.kmeans.kernels.arrays import Doubles
+from vericlust_common.kmeans.kernels.arrays import Doubles, Rows
 from vericlust_common.kmeans.kernels.compiling import kernel
 from vericlust_common.kmeans.kernels.screening import quick_square
 from vericlust_common.protocol.payloads import Array
@@ -21,15 +21,15 @@ def heavy_rows(weights: Doubles, first: int, count: int) -> Array:
 
 
 @kernel
-def list_costliest(shard: Shard, centers: Doubles) -> None:
+def list_costliest(shard: Shard, points: Rows, weights: Doubles, centers: Doubles) -> None:
     """Refill the shard's lasting list with the rows of the largest weighted squared distance."""
     costs, least = shard.costs, 0
     for slot in range(costs.shape[1]):
         costs[1, slot] = -1.0
     for row in range(len(shard.labels)):
-        cost = quick_square(shard.rows, row, centers, shard.labels[row])
-        if len(shard.weights):
-            cost *= shard.weights[row]
+        cost = quick_square(points, row, centers, shard.labels[row])
+        if len(weights):
+            cost *= weights[row]
         if cost > costs[1, least]:
             shard.costly[1, least], costs[1, least] = row, cost
             for slot in range(costs.shape[1]):

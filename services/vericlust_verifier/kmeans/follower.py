@@ -8,20 +8,20 @@ In each pass:
 4. The moves are applied to exact sums, which give the next centers. A pool cannot forge one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
 
 from vericlust_common.kmeans.cluster_sums import ClusterSums
-from vericlust_common.kmeans.kernels import screening
-from vericlust_common.kmeans.kernels.arrays import as_rows, as_weights
-from vericlust_common.kmeans.kernels.products import PANEL
+from vericlust_common.kmeans.kernels.arrays import Doubles, Rows, as_weights
+from vericlust_common.kmeans.kernels.nearest import label_rows
 from vericlust_common.kmeans.paths import Moves, moves_between
+from vericlust_common.kmeans.points import Points, as_points
 from vericlust_common.kmeans.problem import read_weights
+from vericlust_common.kmeans.spec import Metric
 from vericlust_common.kmeans.statistics import inertia
 from vericlust_common.protocol.payloads import Array, Payload
-from vericlust_common.shards import Shards
 from vericlust_verifier.kmeans import costly_rows, pass_kernel
 from vericlust_verifier.kmeans.cases import Rejection
 
@@ -29,7 +29,8 @@ _COSTLY_ROWS, _LEAST_COSTLY_ROWS = 32, 16
 _ROWS_OF_TINY_CLUSTERS, _LEAST_ROWS_OF_TINY_CLUSTERS = 256, 32
 _TINY_ROWS, _TINY_SHARE = 16, 1 / 8
 """A tiny cluster has at most so many rows, and at most this share of an average cluster's."""
-_ROUTES = 256
+_BATCH_VALUES, _LEAST_BATCH_ROWS = 2**17, 256
+"""So many of the moving rows are gathered at a time, which stay in the cache."""
 
 Costliest = list[tuple[Array, Array]]
 """For each shard, some rows and their weighted squared distances."""
@@ -46,32 +47,34 @@ class WrongRowError(Rejection):
 class Follower:
     """The labels and sums of a claim's rows, which may be all of a job's or some of its shards."""
 
-    def __init__(self, claim: Payload, centers: Array, rows: int, first_row: int = 0) -> None:
+    def __init__(
+        self, claim: Payload, metric: Metric, centers: Array, rows: int, first_row: int = 0
+    ) -> None:
         """`rows` counts those of the whole job. No row has a label yet."""
-        self.rows, self._first_row, k = Shards.of(claim), first_row, len(centers)
+        self.rows, self._first_row, k = Points(claim.blobs, metric), first_row, len(centers)
         weights = read_weights(claim)
         all_weights = np.empty(0) if weights is None else weights
-        self.sums = ClusterSums(centers, claim.array("tops"), all_weights, rows)
+        self.sums = ClusterSums(centers, claim.array("tops"), all_weights, rows, metric)
         self.labels: Array = np.full(len(self.rows), k, np.int32)
         self._sizes = np.zeros(k + 1, np.int64)
         self._sizes[k] = len(self.rows)
+        self._batch = max(_LEAST_BATCH_ROWS, _BATCH_VALUES // centers.shape[1])
         self._scratch = pass_kernel.Scratch(
             self._sizes,
             min(_TINY_ROWS, int(_TINY_SHARE * rows / k)),
-            np.empty((_ROUTES, 3), np.uint32),
-            screening.make_narrow(PANEL, centers.shape[1]),
-            screening.make_panel(self.sums.targets),
+            np.empty((self._batch, 3), np.uint32),
         )
         self._heavy = costly_rows.heavy_rows(all_weights, first_row, len(self.rows))
-        self._shards = [
-            self._shard(array, slice(*span), all_weights[first_row:])
-            for array, span in zip(self.rows.arrays, pairwise(self.rows.edges), strict=True)
-        ]
+        self._weights = all_weights[first_row:]
+        self._shards = [self._shard(slice(*span)) for span in pairwise(self.rows.edges)]
 
     def start_from(self, labels: Array, *, with_sums: bool, sizes: Array | None = None) -> None:
         """Take up labels that were checked before. `sizes` are the whole job's clusters'."""
         if with_sums:
             self._apply(moves_between(None, labels), 0)
+            for shard in self._shards:
+                pass_kernel.end_pass(shard, self._scratch, np.uint32(0))
+                shard.in_tiny[-1] = len(shard.in_tiny)
         else:
             self.labels[:] = labels
         if sizes is not None:
@@ -89,8 +92,8 @@ class Follower:
 
     def find_costliest(self) -> None:
         """Choose them anew, by every row's distance to its present center."""
-        for shard in self._shards:
-            costly_rows.list_costliest(shard, self.sums.centers)
+        for shard, _, points, weights in self._whole_shards():
+            costly_rows.list_costliest(shard, points, weights, self.sums.centers)
 
     def check_pass(self, moves: Moves, picks: Array, iteration: int) -> None:
         """Do steps 1 to 3 on these moves and sampled rows. Raises WrongRowError."""
@@ -103,60 +106,88 @@ class Follower:
         if self._sizes[-1]:
             row = int(np.argmax(self.labels == len(self.sums.centers)))
             raise self._wrong("has no label after the first iteration", row, iteration)
-        for shard, first, own in self._by_shard(picks):
-            if len(self._shards) > 1:  # Moves in another shard may have made a cluster tiny.
-                shard.in_tiny[-1] = len(shard.in_tiny)
-            row = pass_kernel.find_wrong_label(shard, own, self.sums.targets, self._scratch)
-            if row >= 0:
-                raise self._wrong("is not with its nearest center", first + row, iteration)
+        rows = self._with_rows_that_matter(picks)
+        points, labels = self.rows[rows], self.labels[rows]
+        self._require_nearest(points, labels, rows.__getitem__, iteration, 1)
 
     def check_every_label(self, iteration: int, threads: int) -> None:
         """Raises WrongRowError unless each row is with its nearest center."""
-        for shard, first in zip(self._shards, self.rows.edges, strict=False):
-            nearest, _ = screening.label_rows(shard.rows, self.sums.targets, threads)
-            if len(wrong := np.flatnonzero(nearest != shard.labels)):
-                raise self._wrong(
-                    "is not with its nearest center", first + int(wrong[0]), iteration
-                )
+        for shard, first, points, _ in self._whole_shards():
+            self._require_nearest(points, shard.labels, first.__add__, iteration, threads)
 
     def inertia(self) -> float:
         return sum(
-            inertia(
-                each.rows,
-                each.labels,
-                self.sums.centers,
-                each.weights if len(each.weights) else None,
-            )
-            for each in self._shards
+            inertia(points, shard.labels, self.sums.centers, weights if len(weights) else None)
+            for shard, _, points, weights in self._whole_shards()
         )
 
-    def _apply(self, moves: Moves, iteration: int) -> None:
-        sums = self.sums
-        for shard, first, own in self._by_shard(moves):
-            row = pass_kernel.apply_moves(shard, own, sums.targets, sums.sums, self._scratch)
-            if row >= 0:
-                raise self._wrong("was moved to a center that is no nearer", first + row, iteration)
+    def _require_nearest(
+        self,
+        points: Rows,
+        labels: Array,
+        row_of: Callable[[int], int],
+        iteration: int,
+        threads: int,
+    ) -> None:
+        nearest, _ = label_rows(points, self.sums.targets, threads)
+        if len(wrong := np.flatnonzero(nearest != labels)):
+            row = int(row_of(int(wrong[0])))
+            raise self._wrong("is not with its nearest center", row, iteration)
 
-    def _by_shard(self, listed: Array) -> Iterator[tuple[pass_kernel.Shard, int, Array]]:
+    def _with_rows_that_matter(self, picks: Array) -> Array:
+        """The sampled rows and those of step 3, in the order of their shards."""
+        parts = []
+        for index, own in self._by_shard(picks):
+            shard = self._shards[index]
+            if len(self._shards) > 1:  # Moves in another shard may have made a cluster tiny.
+                shard.in_tiny[-1] = len(shard.in_tiny)
+            pass_kernel.end_pass(shard, self._scratch, own[0] if len(own) else np.uint32(0))
+            listed = [own, shard.costly.ravel(), shard.in_tiny[: shard.in_tiny[-1]]]
+            parts.append(np.concatenate(listed, dtype=np.intp) + self.rows.edges[index])
+        return np.sort(np.concatenate(parts)) if parts[1:] else parts[0]
+
+    def _apply(self, moves: Moves, iteration: int) -> None:
+        sums, rows = self.sums, self.rows
+        for index, own in self._by_shard(moves):
+            shard, first = self._shards[index], rows.edges[index]
+            for begin in range(0, len(own), self._batch):
+                batch = own[begin : begin + self._batch]
+                points = as_points(rows.arrays[index].take(batch[:, 0], axis=0), rows.metric)
+                movers = points, self._weights_of(batch[:, 0], first, points)
+                row = pass_kernel.apply_moves(
+                    shard, batch, movers, sums.centers, sums.sums, self._scratch
+                )
+                if row >= 0:
+                    what = "was moved to a center that is no nearer"
+                    raise self._wrong(what, first + row, iteration)
+
+    def _whole_shards(self) -> Iterator[tuple[pass_kernel.Shard, int, Rows, Doubles]]:
+        """Each shard with its first row, its points and its weights."""
+        for shard, (first, end) in zip(self._shards, pairwise(self.rows.edges), strict=True):
+            points = self.rows[first:end]
+            yield shard, first, points, self._weights_of(slice(end - first), first, points)
+
+    def _weights_of(self, rows: slice | Array, first: int, points: Rows) -> Doubles:
+        return as_weights(self._weights[first:][rows] if len(self._weights) else None, points)
+
+    def _by_shard(self, listed: Array) -> Iterator[tuple[int, Array]]:
         """Divide picks or moves among the shards, with rows counted from each shard's first."""
         if len(self._shards) == 1:
-            yield self._shards[0], 0, _read_only(listed)
+            yield 0, _read_only(listed)
             return
         rows = listed if listed.ndim == 1 else listed[:, 0]
         order = np.argsort(rows, kind="stable")
         cuts = pairwise(np.searchsorted(rows[order], self.rows.edges))
-        for shard, first, (begin, end) in zip(self._shards, self.rows.edges, cuts, strict=False):
+        for index, (begin, end) in enumerate(cuts):
             own = listed[order[begin:end]]
-            (own if own.ndim == 1 else own[:, 0])[:] -= np.uint32(first)
-            yield shard, first, _read_only(own)
+            (own if own.ndim == 1 else own[:, 0])[:] -= np.uint32(self.rows.edges[index])
+            yield index, _read_only(own)
 
-    def _shard(self, rows: Array, span: slice, weights: Array) -> pass_kernel.Shard:
+    def _shard(self, span: slice) -> pass_kernel.Shard:
         count = len(self.rows.blobs)
         costly = max(_LEAST_COSTLY_ROWS, _COSTLY_ROWS // count)
         in_tiny = max(_LEAST_ROWS_OF_TINY_CLUSTERS, _ROWS_OF_TINY_CLUSTERS // count) + 1
         return pass_kernel.Shard(
-            as_rows(rows),
-            as_weights(weights[span] if len(weights) else None, rows),
             self.labels[span].view(np.uint32),
             np.zeros((2, costly), np.uint32),
             np.full((2, costly), -1.0),

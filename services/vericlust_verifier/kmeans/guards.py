@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vericlust_verifier.fixed_point import first_step_inertia
 from vericlust_verifier.kmeans.cases import Case
 
 _ROUNDING = 1e-9
@@ -41,8 +40,6 @@ def twins_to_replay(cases: Sequence[Case]) -> list[Case]:
 
 def _first_inertia(case: Case) -> float:
     objective = case.objective
-    if objective.algorithm == "kmeans":
-        return first_step_inertia(objective.rows, case.start, objective.weights, objective.threads)
     labels = objective.assign(case.start)
     return objective.inertia(labels, objective.update(labels, case.start))
 

@@ -7,13 +7,18 @@ import numpy as np
 
 from vericlust_common.kmeans import robust
 from vericlust_common.kmeans.problem import Objective
-from vericlust_common.kmeans.spec import Algorithm, Method
-from vericlust_common.kmeans.statistics import EPSILON, cluster_means
+from vericlust_common.kmeans.spec import Algorithm, Method, Metric
+from vericlust_common.kmeans.statistics import EPSILON
 from vericlust_common.protocol.payloads import Array
 from vericlust_verifier import fixed_point
 from vericlust_verifier.fixed_point import Misplaced
 
 CENTER_NAMES: dict[Algorithm, str] = {"kmeans": "mean", "kmedians": "median", "kmedoids": "medoid"}
+
+
+def center_name(algorithm: Algorithm, metric: Metric) -> str:
+    directed = algorithm == "kmeans" and metric == "cosine"
+    return "mean direction" if directed else CENTER_NAMES[algorithm]
 
 
 class Labelling(Protocol):
@@ -47,7 +52,7 @@ class Means:
     slack: float
 
     def __post_init__(self) -> None:
-        self.means = cluster_means(self.objective.rows, self.labels, self.k, self.objective.weights)
+        self.means = self.objective.means(self.labels, self.k)
         self.counts: Array = self.means.counts
         self.has_weight: Array = self.means.occupied
 

@@ -22,14 +22,14 @@ def check(claim: Payload, params: PathClaim, threads: int, rng: np.random.Genera
     spec, rows = params.spec, Shards.of(claim)
     path = Path.read(claim, len(rows), spec.k)
     if params.result is None:
-        sampling = Sampling.of(spec, rows.shape, reaches_fixed_point=spec.max_iter is None)
+        sampling = Sampling.of(spec, rows.shape, reaches_fixed_point=spec.runs_to_fixed_point)
         follower, counter = _follow(claim, params, path, sampling, rng, threads)
         if counter.ended:
             raise Rejection(
                 f"The pool went on after the run had ended, in iteration {counter.passes:,}."
             )
         if _replays_cheaply(sampling, rows.size):
-            _replay_batch(claim, Objective.of(claim, "kmeans", threads), follower, len(path))
+            _replay_batch(claim, Objective.of(claim, spec, threads), follower, len(path))
         statement = f"The path up to iteration {counter.passes:,} passed."
         finding = Finding(
             accepted=True, check=spec.check, statement=statement, scope=Scope(interim=True)
@@ -37,7 +37,14 @@ def check(claim: Payload, params: PathClaim, threads: int, rng: np.random.Genera
         return CheckOutput(finding, Payload.of(counter, centers=follower.sums.centers))
 
     run = read_run(claim, params.result, (len(rows), spec.k, rows.shape[1]))
-    case = Case(spec, Objective.of(claim, "kmeans", threads), read_starts(claim)[0], run, rng)
+    case = Case(
+        spec,
+        Objective.of(claim, spec, threads),
+        read_starts(claim, spec.metric)[0],
+        run,
+        rng,
+        params.counter.tolerance,
+    )
     finding, ending = _check_ending(claim, params, path, case)
     figures: Figures = {
         "inertia": case.inertia,
@@ -61,7 +68,7 @@ def _check_ending(
     if exact and run.converged:
         figures = {"checked_rows": rows, "method": case.require_fixed_point()}
     # Earlier batches of a job with a cap had the full sample, in case it would end at the cap.
-    fixed_point = spec.max_iter is None or (run.converged and whole_run)
+    fixed_point = spec.runs_to_fixed_point or (run.converged and whole_run)
     sampling = Sampling.of(spec, (rows, objective.rows.shape[1]), reaches_fixed_point=fixed_point)
     follower, ending = _follow(claim, params, path, sampling, case.rng, objective.threads)
     _require_same_ending(run, follower, ending)
@@ -97,7 +104,7 @@ def _follow(
     threads: int,
 ) -> tuple[Follower, PassCounter]:
     counter, rows = params.counter.copy(), sampling.rows
-    follower = Follower(claim, claim.array("centers_before"), rows)
+    follower = Follower(claim, params.spec.metric, claim.array("centers_before"), rows)
     if counter.passes:
         follower.start_from(claim.array("labels_before"), with_sums=True)
     if sampling.size < rows:
@@ -112,9 +119,7 @@ def _follow(
         )
         if sampling.whole_first_pass and not counter.passes:
             follower.check_every_label(1, threads)
-        if not counter.at_cap:
-            follower.sums.take_means()
-        counter.count(len(moves), follower.sums.centers)
+        counter.count(len(moves), follower.sums.centers, follower.sums.take_means)
     return follower, counter
 
 

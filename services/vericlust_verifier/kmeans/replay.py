@@ -24,7 +24,10 @@ def decide(case: Case, reason: str) -> Established:
 
 
 def _compare(case: Case, why: str) -> Established:
-    honest, rows = case.objective.fit(case.start, case.spec.max_iter), len(case.run.labels)
+    honest, rows = (
+        case.objective.fit(case.start, case.spec.max_iter, case.tolerance),
+        len(case.run.labels),
+    )
     if differing := int(np.count_nonzero(honest.labels != case.run.labels)):
         raise Rejection(
             f"A replay from the job's start labels {differing:,} of {rows:,} rows otherwise.{why}",

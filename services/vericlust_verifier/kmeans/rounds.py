@@ -5,6 +5,7 @@ from collections import OrderedDict
 import numpy as np
 
 from vericlust_common.kmeans.params import RoundClaim
+from vericlust_common.kmeans.spec import Metric
 from vericlust_common.plans import CheckOutput
 from vericlust_common.protocol.findings import Figures, Finding, Scope
 from vericlust_common.protocol.payloads import Blob, BlobRef, Payload
@@ -12,7 +13,7 @@ from vericlust_verifier.kmeans.cases import Rejection, result_scope
 from vericlust_verifier.kmeans.follower import Costliest, Follower, WrongRowError
 from vericlust_verifier.kmeans.sampling import Sampling
 
-_Key = tuple[BlobRef | None, ...]
+_Key = tuple[BlobRef | Metric | None, ...]
 _REMEMBERED_CLAIMS = 256
 _costliest: OrderedDict[_Key, Costliest] = OrderedDict()
 """What recent rounds found, by their rows and labels. A cache: it saves a pass over the rows."""
@@ -23,9 +24,9 @@ def check(
 ) -> CheckOutput:
     """Raises a Rejection whose figures name the attempt that gave a wrong label."""
     spec, ending, iteration = params.spec, params.ending, params.counter.passes + 1
-    follower = Follower(claim, claim.array("centers"), params.rows, params.first_row)
+    follower = Follower(claim, spec.metric, claim.array("centers"), params.rows, params.first_row)
     shape = params.rows, follower.rows.shape[1]
-    sampling = Sampling.of(spec, shape, reaches_fixed_point=spec.max_iter is None)
+    sampling = Sampling.of(spec, shape, reaches_fixed_point=spec.runs_to_fixed_point)
     if params.counter.passes:
         before, sizes = claim.array("labels_before"), claim.array("sizes")
         follower.start_from(before, with_sums=params.whole_sums and not ending, sizes=sizes)
@@ -80,4 +81,4 @@ def check(
 
 def _key(claim: Payload, follower: Follower, labels: Blob) -> _Key:
     blobs = labels, claim.blobs.get("weights"), *follower.rows.blobs.values()
-    return tuple(blob.ref if blob else None for blob in blobs)
+    return follower.rows.metric, *(blob.ref if blob else None for blob in blobs)

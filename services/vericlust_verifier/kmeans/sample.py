@@ -19,8 +19,8 @@ def check(case: Case) -> Established:
     return Established(
         case.run,
         f"All {checked:,} secretly sampled rows of {total:,} are with their nearest center, and "
-        f"every center is the mean of its cluster. Had {percent(1 - spec.beta)} of the rows or "
-        f"more been misplaced, this would have shown with a probability of at least "
+        f"every center is the {case.center_name} of its cluster. Had {percent(1 - spec.beta)} of "
+        f"the rows or more been misplaced, this would have shown with a probability of at least "
         f"{percent(spec.alpha)}.",
         "Fewer misplaced rows can go unseen, and a run that stopped with few of them may still "
         "be far from its end.",

@@ -10,6 +10,7 @@ from vericlust_common.kmeans.paths import PassCounter
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.protocol.findings import Figures
 from vericlust_common.protocol.payloads import Array
+from vericlust_verifier.kmeans.labellings import center_name
 from vericlust_verifier.kmeans.wording import LOCAL_OPTIMUM, percent
 
 ALPHA, BETA = 0.99, 0.999
@@ -45,7 +46,7 @@ class Sampling:
         size = max(size, _LEAST_ROWS)
         # One more whole pass would be a large part of checking a large job with few iterations.
         quick = rows * spec.k * columns <= MOMENT_CELLS
-        affordable = quick or spec.max_iter is None
+        affordable = quick or spec.runs_to_fixed_point
         return cls(spec, rows, size, spec.check == "exact" and affordable and size < rows, quick)
 
     def whole_last_pass(self, ending: PassCounter) -> bool:
@@ -80,9 +81,10 @@ class Sampling:
             return path
         nearest = f"ll {self.rows:,} rows are with their nearest center"
         if ending.converged:
+            center = center_name("kmeans", self.spec.metric)
             return (
-                f"The result is a local optimum: a{nearest}, and every center is the mean of its "
-                f"cluster. {path}"
+                f"The result is a local optimum: a{nearest}, and every center is the {center} of "
+                f"its cluster. {path}"
             )
         return f"A{nearest}. {path}"
 
@@ -97,6 +99,8 @@ class Sampling:
                 f"{percent(self._alpha)}. Fewer can go unseen, and lead to another result."
             )
         capped = f"The run ended at iteration {ending.iterations:,}, before it converged."
+        if self.spec.tol and ending.iterations != self.spec.max_iter:
+            capped += " Its centers had moved by less than tol."
         return " ".join([*sentences, LOCAL_OPTIMUM if ending.converged else capped])
 
     @property

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from vericlust_common.kmeans.kernels import screening
-from vericlust_common.kmeans.kernels.arrays import as_rows
+from vericlust_common.kmeans.kernels.nearest import label_rows
 from vericlust_common.kmeans.kernels.products import Targets
+from vericlust_common.kmeans.points import Points, as_points
+from vericlust_common.kmeans.spec import Metric
 from vericlust_common.protocol.payloads import Array, BlobRef
-from vericlust_common.shards import Shards
 
 _MOST_ROWS = 20_000_000
 """At 12 bytes a row."""
@@ -24,12 +25,14 @@ _UNDERFLOW = 1e-150
 _MOST_GATHERED_SHARE = 0.8
 """With more rows than this in doubt, copying them out costs more than skipping the rest saves."""
 
+_Key = tuple[BlobRef, Metric]
+
 
 class _Round(NamedTuple):
     """One set of centers, and the labels and gaps that they gave each shard."""
 
     targets: Targets
-    shards: dict[BlobRef, tuple[Array, Array]]
+    shards: dict[_Key, tuple[Array, Array]]
     drifts: dict[int, Array]
     """By the number of an earlier round: the most that a gap of each cluster has shrunk since."""
 
@@ -37,14 +40,15 @@ class _Round(NamedTuple):
 _rounds: OrderedDict[int, _Round] = OrderedDict()
 
 
-def assign_with_bounds(shards: Shards, centers: Array, threads: int) -> Array:
+def assign_with_bounds(shards: Points, centers: Array, threads: int) -> Array:
     """Each row's nearest center, exactly as `lloyd.assign` gives it."""
     current = _round_of(centers)
     parts = []
     for blob, rows in zip(shards.blobs.values(), shards.arrays, strict=True):
-        labels, gaps = _relabel(as_rows(rows), _earlier_bounds(blob.ref, current), current, threads)
+        bounds = _earlier_bounds(key := (blob.ref, shards.metric), current)
+        labels, gaps = _relabel(rows, shards.metric, bounds, current, threads)
         if sum(len(each) for each, _ in current.shards.values()) < _MOST_ROWS:
-            current.shards[blob.ref] = labels, gaps
+            current.shards[key] = labels, gaps
         parts.append(labels)
     return np.concatenate(parts).view(np.int32)
 
@@ -62,7 +66,7 @@ def _round_of(centers: Array) -> _Round:
     return new
 
 
-def _earlier_bounds(shard: BlobRef, current: _Round) -> tuple[Array, Array] | None:
+def _earlier_bounds(shard: _Key, current: _Round) -> tuple[Array, Array] | None:
     """The shard's last labels, and their gaps less what the centers' moves may have taken."""
     centers = current.targets.exact
     for number, earlier in _rounds.items():
@@ -76,10 +80,10 @@ def _earlier_bounds(shard: BlobRef, current: _Round) -> tuple[Array, Array] | No
 
 
 def _relabel(
-    rows: Array, bounds: tuple[Array, Array] | None, current: _Round, threads: int
+    rows: Array, metric: Metric, bounds: tuple[Array, Array] | None, current: _Round, threads: int
 ) -> tuple[Array, Array]:
     def measure(some: Array) -> tuple[Array, Array]:
-        labels, gaps = screening.label_rows(as_rows(some), current.targets, threads)
+        labels, gaps = label_rows(as_points(some, metric), current.targets, threads)
         return labels, gaps.astype(np.float64) / current.targets.scale
 
     if bounds is None:

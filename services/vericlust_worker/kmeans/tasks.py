@@ -12,9 +12,9 @@ from vericlust_common.kmeans import lloyd
 from vericlust_common.kmeans.lloyd import Run
 from vericlust_common.kmeans.params import ResultParams, TaskParams
 from vericlust_common.kmeans.paths import Moves, Path
+from vericlust_common.kmeans.points import Points
 from vericlust_common.kmeans.problem import Objective, read_starts
 from vericlust_common.protocol.payloads import Array, Payload
-from vericlust_common.shards import Shards
 from vericlust_worker.kmeans.bounds import assign_with_bounds
 
 _REPORT_SECONDS, _DRAINING_REPORT_SECONDS = 1.0, 0.1
@@ -37,7 +37,7 @@ class Task:
     @classmethod
     def open(cls, task: Payload, context: TaskContext | None = None) -> Task:
         params, context = task.params_as(TaskParams), context or TaskContext()
-        objective = Objective.of(task, params.algorithm, context.threads)
+        objective = Objective.of(task, params, context.threads)
         labels = task.array("labels") if params.resumes else None
         return cls(params, objective, read_starts(task)[0], labels, context)
 
@@ -53,6 +53,8 @@ class Task:
             self.start,
             weights=objective.weights,
             max_iter=params.max_iter,
+            tolerance=params.tolerance,
+            metric=params.metric,
             threads=objective.threads,
             resumes=(params.resumes, self.labels)
             if params.resumes and self.labels is not None
@@ -93,7 +95,7 @@ def compute(task: Payload, context: TaskContext | None = None) -> Payload:
         opened = Task.open(task, context)
         return opened.answer(opened.run())
     centers = read_starts(task)[0]
-    labels = assign_with_bounds(Shards.of(task), centers, context.threads)
+    labels = assign_with_bounds(Points(task.blobs, params.metric), centers, context.threads)
     return _result(params, Run(labels, centers, 1, converged=False))
 
 

@@ -5,10 +5,9 @@ from hypothesis import strategies as st
 
 from tests.unit.common.kmeans.reference import jobs, squared_distances
 from vericlust_common.kmeans import lloyd
-from vericlust_common.kmeans.statistics import cluster_means, inertia
+from vericlust_common.kmeans.statistics import cluster_means
 from vericlust_verifier.fixed_point import (
     find_misplaced,
-    first_step_inertia,
     stray_centers,
 )
 
@@ -147,13 +146,3 @@ def test_a_sample_and_threads_find_the_same_rows_as_the_whole(way):
     assert np.array_equal(find_misplaced(rows, labels, means, method=way, threads=2).rows, whole)
     sampled = find_misplaced(rows[::7], labels[::7], means, method=way).rows
     assert np.array_equal(sampled * 7, whole[whole % 7 == 0])
-
-
-def test_first_step_inertia_is_that_of_one_lloyd_iteration():
-    random = np.random.default_rng(4)
-    rows, weights = random.normal(size=(900, 4)), random.integers(0, 3, 900)
-    step = lloyd.fit(rows, rows[:9], weights=weights, max_iter=1)
-    labels = lloyd.assign(rows, rows[:9])
-    expected = weights @ ((rows - step.centers[labels]) ** 2).sum(axis=1)
-    assert inertia(rows, labels, step.centers, weights) == pytest.approx(expected)
-    assert first_step_inertia(rows, rows[:9], weights) == pytest.approx(expected)

@@ -63,7 +63,7 @@ def test_a_cheats_moves_are_nearer_and_lead_to_its_result(cheat, resumes, max_it
             assert not counter.passes or (new <= old).all()
             labels[rows] = targets
             centers = centers if counter.at_cap else opened.objective.update(labels, centers)
-            counter.count(len(moves), centers)
+            counter.count(len(moves), centers, lambda: None)
         said = result.params_as(ResultParams)
         assert (counter.ended, counter.iterations, counter.converged) == (
             True,

@@ -1,5 +1,6 @@
 """The compiled inner loops of k-means.
 
-`screening` finds nearest centers from scratch, and both worker and verifier use it. `hamerly`,
-`neighbors` and `elkan` keep bounds between iterations, and only `lloyd.fit` uses them.
+`nearest` labels rows from scratch, through `screening` or `byte_screening`, and both worker and
+verifier use it. `hamerly`, `neighbors`, `elkan` and `quantized` keep bounds between iterations,
+and only `lloyd.fit` uses them.
 """

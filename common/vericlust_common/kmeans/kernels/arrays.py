@@ -31,11 +31,11 @@ def _read_only(values: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
 
 
 def as_rows(rows: Rows) -> Rows:
-    """The rows in C order, copied only if they are not float32 or float64 in that order."""
+    """The rows as float32 or float64 in C order, copied only if they are not that already."""
     rows = np.asarray(rows)
     if rows.ndim != 2:
         raise InputError(f"The data must have rows and columns, but its shape is {rows.shape}.")
-    return _read_only(rows, np.float32 if rows.dtype == np.float32 else np.float64)
+    return _read_only(rows, np.float32 if rows.dtype.char in "ef" else np.float64)
 
 
 def as_centers(centers: Rows, rows: Rows) -> Doubles:
@@ -72,7 +72,7 @@ def round_up(count: int, step: int) -> int:
 
 
 def aligned(
-    shape: tuple[int, ...], dtype: type[np.floating[Any]], allocate: Callable[..., Any] = np.zeros
+    shape: tuple[int, ...], dtype: type[np.number[Any]], allocate: Callable[..., Any] = np.zeros
 ) -> NDArray[Any]:
     """An array that starts on a cache line, so that no vector straddles two."""
     block = allocate(math.prod(shape) + _CACHE_LINE, dtype)

@@ -11,11 +11,16 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 INT = ir.IntType(32)
 
 
-def register_bits() -> int:
+def processor_flags() -> list[str]:
+    """The features that kernels are compiled for, such as "+avx2"."""
     features = config.CPU_FEATURES
     if features is None:
         features = binding.get_host_cpu_features().flatten()
-    flags = features.split(",")
+    return str(features).split(",")
+
+
+def register_bits() -> int:
+    flags = processor_flags()
     return 512 if "+avx512f" in flags else 256 if "+avx" in flags else 128
 
 

@@ -1,4 +1,4 @@
-"""The general kernel, and what the other two build on: one bound per row (after Hamerly).
+"""The general kernel, and what the others build on: one bound per row (after Hamerly).
 
 A row's gap is how much farther its second-nearest center is than its nearest. Moving centers can
 eat into the gaps of a cluster's rows by no more than the cluster's drift, so a row keeps its label
@@ -53,6 +53,8 @@ class Workspace(NamedTuple):
 
 class Hamerly:
     """Screens a row in doubt against every center. The other kernels override both methods."""
+
+    needs_narrow_rows = True
 
     def __init__(self, state: State, workspaces: int) -> None:
         self.state = state

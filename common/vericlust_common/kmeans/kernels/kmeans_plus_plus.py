@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import simd
-from .arrays import Doubles, Indices, Integer, Singles
+from .arrays import Doubles, Indices, Integer, Rows, Singles
 from .compiling import helper, kernel
 
 BLOCK = 64
@@ -21,6 +21,27 @@ class Sample(NamedTuple):
     """By trial first: each row's weighted squared distance to the nearest center."""
     totals: Doubles
     """By trial first: the running sum of `costs`."""
+
+
+def lay_out(rows: Rows, masses: Doubles) -> Sample:
+    """The rows near the origin and scaled, with no center chosen yet."""
+    (count, width), blocks = rows.shape, -(-len(rows) // BLOCK)
+    box = np.array([rows.min(axis=0), rows.max(axis=0)], np.float64)
+    origin = np.sort(rows[:: count // 15 + 1], axis=0).astype(np.float64)
+    columns = np.zeros((blocks, width, BLOCK), np.float32)
+    _turn(rows, origin[len(origin) // 2], 1 / max(np.ptp(box, axis=0).max(), 1e-300), columns)
+    costs = np.zeros((3, blocks, BLOCK), np.float32)
+    costs[0].reshape(-1)[:count] = masses / masses.max()
+    return Sample(columns, costs[0].copy(), costs, costs.sum(axis=2, dtype=float).cumsum(axis=1))
+
+
+@kernel
+def _turn(rows: Rows, origin: Doubles, scale: float, columns: Singles) -> None:
+    for first in range(0, len(rows), BLOCK):
+        for column in range(rows.shape[1]):
+            for lane in range(min(BLOCK, len(rows) - first)):
+                offset = rows[first + lane, column] - origin[column]
+                columns[first // BLOCK, column, lane] = offset * scale
 
 
 @helper

@@ -8,6 +8,7 @@ read again after, and would bring threads of its own.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import simd
 from .arrays import Doubles, Indices, Integer, Singles
@@ -45,7 +46,7 @@ class Panel(NamedTuple):
     scores: Singles
     """By candidate center."""
     results: Singles
-    """Indexed by `screening`'s FLOOR, UPPER and GAP."""
+    """Indexed by `screening`'s FLOOR, BEST, UPPER and GAP."""
     closest: Doubles
     """For breaking ties: the two least squared distances."""
 
@@ -53,8 +54,7 @@ class Panel(NamedTuple):
 @inlined
 def multiply(panel: Panel, narrow: Singles, targets: Targets, candidates: Indices) -> Any:
     """Fill `panel.scores`. Returns, by lane, the squared norm and the (best, runner-up, center)."""
-    infinite = simd.splat(np.float32(np.inf), PANEL)
-    ranking = infinite, infinite, simd.splat(np.uint32(0), PANEL)
+    ranking = unranked()
     # Row by row pays only while the centers stay in the first-level cache.
     if narrow.shape[1] >= 256 and len(candidates) <= (8 if narrow.shape[1] <= 1024 else 4):
         return _row_by_row(panel, narrow, targets, candidates, ranking)
@@ -62,7 +62,15 @@ def multiply(panel: Panel, narrow: Singles, targets: Targets, candidates: Indice
 
 
 @inlined
-def _rank(ranking: Any, panel: Panel, slot: int, center: Integer, scores: Any) -> Any:
+def unranked() -> Any:
+    """The (best score, runner-up, best center) of each lane, before any center is scored."""
+    infinite = simd.splat(np.float32(np.inf), PANEL)
+    return infinite, infinite, simd.splat(np.uint32(0), PANEL)
+
+
+@inlined
+def rank(ranking: Any, panel: Panel, slot: int, center: Integer, scores: Any) -> Any:
+    """Store one candidate's scores, and return the ranking with them in it."""
     best, runner_up, nearest = ranking
     simd.store(panel.scores, (slot, 0), scores)
     return (
@@ -73,17 +81,24 @@ def _rank(ranking: Any, panel: Panel, slot: int, center: Integer, scores: Any) -
 
 
 @inlined
+def turn_rows(panel: Panel, source: NDArray[Any]) -> None:
+    """Copy the panel's rows of 32-bit values into `panel.columns`, a lane for each."""
+    width = source.shape[1]
+    for lane in range(0, PANEL, SINGLES):
+        for column in range(0, width, SINGLES):
+            if width > SINGLES:
+                for ahead in range(lane + SINGLES, lane + 2 * SINGLES):
+                    simd.prefetch(source, (panel.rows[np.uint64(ahead)], column))
+            simd.transpose(panel.columns, (column, lane), source, panel.rows, lane)
+
+
+@inlined
 def _transposed(
     panel: Panel, narrow: Singles, targets: Targets, candidates: Indices, ranking: Any
 ) -> Any:
     """Turn the rows so that each has a lane, and then nothing needs summing across lanes."""
     width = narrow.shape[1]
-    for lane in range(0, PANEL, SINGLES):
-        for column in range(0, width, SINGLES):
-            if width > SINGLES:
-                for ahead in range(lane + SINGLES, lane + 2 * SINGLES):
-                    simd.prefetch(narrow, (panel.rows[np.uint64(ahead)], column))
-            simd.transpose(panel.columns, (column, lane), narrow, panel.rows, lane)
+    turn_rows(panel, narrow)
     norms = simd.splat(np.float32(0), PANEL)
     for column in range(width):
         values = simd.load(panel.columns, (column, 0), PANEL)
@@ -101,7 +116,8 @@ def _transposed(
 
 
 @inlined
-def _candidate(targets: Targets, candidates: Indices, slot: int) -> Integer:
+def candidate(targets: Targets, candidates: Indices, slot: int) -> Integer:
+    """The center in this slot, or the dummy past the last."""
     return candidates[slot] if slot < len(candidates) else np.uint32(len(targets.exact))
 
 
@@ -109,11 +125,11 @@ def _candidate(targets: Targets, candidates: Indices, slot: int) -> Integer:
 def _group(panel: Panel, targets: Targets, candidates: Indices, span: Any, ranking: Any) -> Any:
     """Rank the candidates in `span` = (first, size). The compiler drops the scores left unused."""
     (slot, size), centers = span, targets.narrow
-    center0 = _candidate(targets, candidates, slot)
-    center1 = _candidate(targets, candidates, slot + 1)
-    center2 = _candidate(targets, candidates, slot + 2)
-    center3 = _candidate(targets, candidates, slot + 3)
-    center4 = _candidate(targets, candidates, slot + 4)
+    center0 = candidate(targets, candidates, slot)
+    center1 = candidate(targets, candidates, slot + 1)
+    center2 = candidate(targets, candidates, slot + 2)
+    center3 = candidate(targets, candidates, slot + 3)
+    center4 = candidate(targets, candidates, slot + 4)
     score0 = simd.splat(targets.half_norms[center0], PANEL)
     score1 = simd.splat(targets.half_norms[center1], PANEL)
     score2 = simd.splat(targets.half_norms[center2], PANEL)
@@ -126,13 +142,13 @@ def _group(panel: Panel, targets: Targets, candidates: Indices, span: Any, ranki
         score2 = simd.multiply_add(values, centers[center2, column], score2)
         score3 = simd.multiply_add(values, centers[center3, column], score3)
         score4 = simd.multiply_add(values, centers[center4, column], score4)
-    ranking = _rank(ranking, panel, slot, center0, score0)
-    ranking = _rank(ranking, panel, slot + 1, center1, score1)
+    ranking = rank(ranking, panel, slot, center0, score0)
+    ranking = rank(ranking, panel, slot + 1, center1, score1)
     if size > 2:
-        ranking = _rank(ranking, panel, slot + 2, center2, score2)
+        ranking = rank(ranking, panel, slot + 2, center2, score2)
     if size > 3:
-        ranking = _rank(ranking, panel, slot + 3, center3, score3)
-        ranking = _rank(ranking, panel, slot + 4, center4, score4)
+        ranking = rank(ranking, panel, slot + 3, center3, score3)
+        ranking = rank(ranking, panel, slot + 4, center4, score4)
     return ranking
 
 
@@ -146,7 +162,7 @@ def _row_by_row(
             _four_scores(panel, narrow, targets, candidates, (lane, slot))
     for slot in range(len(candidates)):
         scores = simd.load(panel.scores, (slot, 0), PANEL)
-        ranking = _rank(ranking, panel, slot, candidates[slot], scores)
+        ranking = rank(ranking, panel, slot, candidates[slot], scores)
     return simd.load(panel.columns, (0, 0), PANEL), ranking
 
 
@@ -157,10 +173,10 @@ def _four_scores(
     """One pass along the row of a (lane, slot). Its squared norm goes to `panel.columns`."""
     (lane, slot), centers = place, targets.narrow
     row, upcoming = panel.rows[lane], panel.rows[lane + 2]
-    center0 = _candidate(targets, candidates, slot)
-    center1 = _candidate(targets, candidates, slot + 1)
-    center2 = _candidate(targets, candidates, slot + 2)
-    center3 = _candidate(targets, candidates, slot + 3)
+    center0 = candidate(targets, candidates, slot)
+    center1 = candidate(targets, candidates, slot + 1)
+    center2 = candidate(targets, candidates, slot + 2)
+    center3 = candidate(targets, candidates, slot + 3)
     whole = narrow.shape[1] // _STRIDE * _STRIDE
     values = simd.load_row(narrow, (row, whole), _STRIDE, 0)
     norm = values * values

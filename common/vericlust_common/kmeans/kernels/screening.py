@@ -14,7 +14,6 @@ from .arrays import Doubles, Indices, Integer, Rows, Singles, aligned, round_up
 from .compiling import helper, inlined, kernel
 from .products import GROUP, PANEL, Panel, Targets, multiply
 from .simd import AHEAD, DOUBLES, SINGLES
-from .threads import map_rows
 
 UNDERFLOW = 1e-32
 """More than underflow can take from a scaled squared distance."""
@@ -26,6 +25,9 @@ UPPER = 1
 """An upper bound on the distance to the nearest center."""
 GAP = 2
 """A lower bound on how much farther the next center is. Not positive for a near tie."""
+BEST = 3
+"""The lowest score."""
+_SQUARE_STRIDE = 4 * DOUBLES
 
 
 def make_targets(centers: Doubles, origin: Doubles, diameter: float) -> Targets:
@@ -46,10 +48,10 @@ def make_targets(centers: Doubles, origin: Doubles, diameter: float) -> Targets:
 def make_panel(targets: Targets) -> Panel:
     k, width = targets.exact.shape
     depth, height = round_up(width, SINGLES), round_up(k + GROUP, SINGLES)
-    floats = aligned((depth + height + 3, PANEL), np.float32, np.empty)
+    floats = aligned((depth + height + 4, PANEL), np.float32, np.empty)
     rows, nearest = np.zeros(PANEL + SINGLES, np.uint32), np.zeros(PANEL, np.uint32)
     closest = np.empty((2, PANEL))
-    return Panel(rows, nearest, floats[:depth], floats[depth:-3], floats[-3:], closest)
+    return Panel(rows, nearest, floats[:depth], floats[depth:-4], floats[-4:], closest)
 
 
 def make_narrow(rows: int, width: int) -> Singles:
@@ -59,7 +61,8 @@ def make_narrow(rows: int, width: int) -> Singles:
 
 def typical_row(rows: Rows) -> Doubles:
     """A point in the bulk of the rows, whatever the outliers. It affects only speed."""
-    sample = np.sort(rows[:: len(rows) // 15 + 1], axis=0)
+    # In many columns, the errors of a small sample's medians add up to a long way.
+    sample = np.sort(rows[:: len(rows) // (15 if rows.shape[1] < 64 else 127) + 1], axis=0)
     return np.array(sample[len(sample) // 2], np.float64)
 
 
@@ -108,47 +111,73 @@ def _aim_all(targets: Targets) -> None:
     targets.half_norms[len(targets.exact)] = np.inf
 
 
+@inlined
+def narrow_row(rows: Rows, row: Integer, targets: Targets, out: Singles, place: Integer) -> None:
+    for column in range(0, rows.shape[1], DOUBLES):
+        simd.prefetch(rows, (row, column + AHEAD))
+        simd.store_row(out, (place, column), simd.as_single(scaled(rows, row, column, targets)))
+
+
 @kernel
 def narrow_rows(rows: Rows, targets: Targets, out: Singles) -> None:
     """Write the rows, scaled, to `out`."""
     for row in range(len(rows)):
-        for column in range(0, rows.shape[1], DOUBLES):
-            simd.prefetch(rows, (row, column + AHEAD))
-            simd.store_row(out, (row, column), simd.as_single(scaled(rows, row, column, targets)))
+        narrow_row(rows, row, targets, out, row)
 
 
 @inlined
 def screen(panel: Panel, narrow: Singles, targets: Targets, candidates: Indices) -> None:
     """Bound the distances from the panel's rows of `narrow` to the candidate centers."""
-    norms, (best, runner_up, nearest) = multiply(panel, narrow, targets, candidates)
-    simd.store(panel.nearest, 0, nearest)
+    norms, ranking = multiply(panel, narrow, targets, candidates)
+    simd.store(panel.nearest, 0, ranking[2])
+    bound(panel, targets, norms, ranking, simd.splat(np.float32(0), PANEL))
+
+
+@inlined
+def bound(panel: Panel, targets: Targets, norms: Any, ranking: Any, slack: Any) -> None:
+    """Fill in `panel.results`. The best score may be too low by `slack`, besides rounding."""
+    best, runner_up, _ = ranking
     for lane in range(PANEL):
         panel.results[UPPER, lane] = targets.half_norms[panel.nearest[lane]]
-    error = relative_error(narrow.shape[1])
+    error = relative_error(targets.exact.shape[1])
     both_norms = norms + simd.load(panel.results, (UPPER, 0), PANEL) * (2 / (1 - error))
     floor = norms * (1 - error) - UNDERFLOW
-    upper = simd.sqrt(floor + best * 2.0 + both_norms * (2 * error) + 2 * UNDERFLOW)
+    upper = simd.sqrt(floor + (best + slack) * 2.0 + both_norms * (2 * error) + 2 * UNDERFLOW)
     lower = simd.sqrt(simd.maximum(floor + runner_up * 2.0, 0.0))
     simd.store(panel.results, (FLOOR, 0), floor)
+    simd.store(panel.results, (BEST, 0), best)
     simd.store(panel.results, (UPPER, 0), upper)
     simd.store(panel.results, (GAP, 0), lower - upper)
 
 
 @inlined
-def break_ties(panel: Panel, lanes: int, rows: Rows, targets: Targets, candidates: Indices) -> None:
-    """Settle in float64 the first `lanes` rows whose gap is not positive, and tighten their bounds.
+def tied_lanes(panel: Panel, lanes: int) -> Any:
+    """A bit for each of the first `lanes` rows whose gap is not positive.
 
     A row too large for float32 has NaN bounds, which must rule nothing out.
     """
     clear = simd.less_bits(simd.load(panel.results, (GAP, 0), PANEL) * -1.0, 0.0)
-    tied = ~clear & (-1 if lanes == 64 else (1 << lanes) - 1)
+    return ~clear & (-1 if lanes == 64 else (1 << lanes) - 1)
+
+
+@inlined
+def break_ties(panel: Panel, lanes: int, rows: Rows, targets: Targets, candidates: Indices) -> None:
+    """Settle in float64 the first `lanes` rows that the screen left open."""
+    tied = tied_lanes(panel, lanes)
     if tied:
-        _remeasure(panel, tied, rows, targets, candidates)
+        remeasure(panel, tied, rows, targets, candidates, np.int64(-1))
 
 
 @helper
-def _remeasure(panel: Panel, tied: int, rows: Rows, targets: Targets, candidates: Indices) -> None:
-    """Measure the centers that may be within a row's upper bound, summing in any order."""
+def remeasure(
+    panel: Panel, tied: int, rows: Rows, targets: Targets, candidates: Indices, budget: Integer
+) -> bool:
+    """Measure the centers that may be within each tied row's upper bound, and tighten its bounds.
+
+    Returns False, with the panel spoiled, at the `budget`th measurement. -1 is no limit.
+    """
+    if not tied:
+        return True
     upper = simd.load(panel.results, (UPPER, 0), PANEL)
     limits = (upper * upper * (1 + 2.0**-20) - simd.load(panel.results, (FLOOR, 0), PANEL)) * 0.5
     least, second = panel.closest[0], panel.closest[1]
@@ -158,6 +187,9 @@ def _remeasure(panel: Panel, tied: int, rows: Rows, targets: Targets, candidates
         within = tied & ~simd.less_bits(limits, simd.load(panel.scores, (slot, 0), PANEL))
         while within:
             lane, within = simd.lowest_bit(within), within & (within - 1)
+            budget -= 1
+            if not budget:
+                return False
             square = quick_square(rows, panel.rows[lane], targets.exact, candidates[slot])
             panel.nearest[lane] = candidates[slot] if square < least[lane] else panel.nearest[lane]
             second[lane] = min(second[lane], max(square, least[lane]))
@@ -177,33 +209,39 @@ def _remeasure(panel: Panel, tied: int, rows: Rows, targets: Targets, candidates
                 square = squared_distance(rows, panel.rows[lane], targets.exact, candidates[slot])
                 if square < best:
                     best, panel.nearest[lane] = square, candidates[slot]
+    return True
 
 
 @inlined
 def quick_square(rows: Rows, row: Integer, centers: Doubles, center: Integer) -> Any:
     """`squared_distance`, summed in another order: within a 2**-32th of it, and much faster."""
+    whole, total = rows.shape[1] // _SQUARE_STRIDE * _SQUARE_STRIDE, 0.0
+    if whole:  # Several sums at once, so that none waits for the one before.
+        wide = simd.splat(0.0, _SQUARE_STRIDE)
+        for column in range(0, whole, _SQUARE_STRIDE):
+            values = simd.as_double(simd.load(rows, (row, column), _SQUARE_STRIDE))
+            steps = values - simd.load(centers, (center, column), _SQUARE_STRIDE)
+            wide = simd.multiply_add(steps, steps, wide)
+        total = simd.total(wide)
     squares = simd.splat(0.0, DOUBLES)
-    for column in range(0, rows.shape[1], DOUBLES):
-        values = simd.as_double(simd.load_row(rows, (row, column), DOUBLES, 0))
-        step = values - simd.load_row(centers, (center, column), DOUBLES, 0)
+    for column in range(whole, rows.shape[1], DOUBLES):
+        rest = simd.as_double(simd.load_row(rows, (row, column), DOUBLES, 0))
+        step = rest - simd.load_row(centers, (center, column), DOUBLES, 0)
         squares = simd.multiply_add(step, step, squares)
-    return simd.total(squares)
+    return total + simd.total(squares)
 
 
-@kernel
-def _label_rows(
-    rows: Rows, targets: Targets, panel: Panel, narrow: Singles, out: Indices, gaps: Singles
-) -> None:
-    for lane in range(PANEL):
-        panel.rows[lane] = lane
-    for first in range(0, len(rows), PANEL):
-        batch = rows[first : first + PANEL]
-        narrow_rows(batch, targets, narrow)
-        screen(panel, narrow, targets, targets.everyone)
-        break_ties(panel, len(batch), batch, targets, targets.everyone)
-        for lane in range(len(batch)):
-            out[np.uint64(first + lane)] = panel.nearest[lane]
-            gaps[np.uint64(first + lane)] = panel.results[GAP, lane]
+@inlined
+def is_nearer(rows: Rows, row: Integer, centers: Doubles, route: Any, squares: Any) -> bool:
+    """Whether a move shortens the row's distance, or keeps it and lowers its label.
+
+    `route` is (source, target), and `squares` has the `quick_square` of each.
+    """
+    (source, target), (old, new) = route, squares
+    if not abs(old - new) > old * 2.0**-31 + 1e-300:
+        old = squared_distance(rows, row, centers, source)
+        new = squared_distance(rows, row, centers, target)
+    return bool(new < old or (new == old and target < source))
 
 
 def targets_around(centers: Doubles) -> Targets:
@@ -211,23 +249,3 @@ def targets_around(centers: Doubles) -> Targets:
     origin = typical_row(centers)
     reach = max((centers.max(axis=0) - origin).max(), (origin - centers.min(axis=0)).max())
     return make_targets(centers, origin, float(reach) or 1.0)
-
-
-def label_rows(rows: Rows, targets: Targets, threads: int) -> tuple[Indices, Singles]:
-    """Each row's nearest center by `squared_distance`, the lowest of several that tie.
-
-    Also returns each row's GAP, in the targets' scaled units.
-    """
-    labels, gaps = np.empty(len(rows), np.uint32), np.empty(len(rows), np.float32)
-
-    def label(span: slice) -> None:
-        narrow = make_narrow(PANEL, rows.shape[1])
-        _label_rows(rows[span], targets, make_panel(targets), narrow, labels[span], gaps[span])
-
-    map_rows(label, rows.shape, threads)
-    return labels, gaps
-
-
-def nearest_centers(rows: Rows, centers: Doubles, threads: int) -> Indices:
-    """The labels of `label_rows`, for centers that are used once."""
-    return label_rows(rows, targets_around(centers), threads)[0]

@@ -54,8 +54,9 @@ def load_row(_: Any, array: Any, index: Any, lanes: Any, fill: Any) -> Any:
         pointer = codegen.address(context, builder, signature.args, values, vector)
         inside = codegen.inside_row(context, builder, signature.args, values, vector.count)
         others = codegen.broadcast(builder, values[3], vector.count)
+        alignment = codegen.INT(min(array.dtype.bitwidth // 8, 4))
         name = f"llvm.masked.load.{codegen.suffix(vector)}.p0"
-        return codegen.call(builder, name, vector, [pointer, codegen.INT(4), inside, others])
+        return codegen.call(builder, name, vector, [pointer, alignment, inside, others])
 
     return Vector(array.dtype, lanes.literal_value)(array, index, lanes, array.dtype), generate
 
@@ -139,6 +140,42 @@ def transpose(_: Any, target: Any, corner: Any, source: Any, picks: Any, first: 
 
 as_double = codegen.conversion(types.float64, "fpext")
 as_single = codegen.conversion(types.float32, "fptrunc")
+from_integers = codegen.conversion(types.float32, "sitofp")
+
+
+@codegen.operation
+def as_values_of(_: Any, array: Any, doubles: Any) -> Any:
+    """float64 values, rounded to the type that `array` holds."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.fptrunc(values[1], context.get_value_type(signature.return_type))
+
+    return Vector(array.dtype, doubles.lanes)(array, doubles), generate
+
+
+@codegen.operation
+def from_half_bits(_: Any, bits: Any) -> Any:
+    """The float32 values of float16's bits. Not every processor has an instruction for this."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        words, floats = (ir.VectorType(each, bits.lanes) for each in (codegen.INT, ir.FloatType()))
+
+        def each(value: int) -> Any:
+            return words([value] * bits.lanes)
+
+        given = builder.zext(values[0], words)
+        magnitude = builder.and_(given, each(0x7FFF))
+        # In float32's places the exponent is 112 too low, and an infinity's 112 lower still.
+        moved = builder.shl(magnitude, each(13))
+        special = builder.icmp_unsigned(">=", magnitude, each(0x7C00))
+        normal = builder.add(moved, builder.select(special, each(224 << 23), each(112 << 23)))
+        small = builder.fmul(builder.sitofp(magnitude, floats), floats([2.0**-24] * bits.lanes))
+        subnormal = builder.icmp_unsigned("<", magnitude, each(0x400))
+        unsigned = builder.select(subnormal, builder.bitcast(small, words), normal)
+        sign = builder.shl(builder.xor(given, magnitude), each(16))
+        return builder.bitcast(builder.or_(unsigned, sign), floats)
+
+    return Vector(types.float32, bits.lanes)(bits), generate
 
 
 for _operator, _emit in [
@@ -152,6 +189,7 @@ for _operator, _emit in [
 minimum = codegen.function(codegen.pick("<"))
 maximum = codegen.function(codegen.pick(">"))
 sqrt = codegen.function(codegen.builtin("sqrt"))
+rint = codegen.function(codegen.builtin("rint"))
 fused = codegen.function(codegen.builtin("fma"))
 """`first * second + third`, rounded once."""
 multiply_add = codegen.function(codegen.builtin("fmuladd"))

@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vericlust_common.kmeans import grid
+from vericlust_common.kmeans.spec import Metric
 
 from . import simd
 from .arrays import Doubles, Indices, Integer, Rows, aligned, round_up
 from .compiling import helper, inlined, kernel
+from .lengths import scale_row, squared_length
 from .products import Targets
 from .screening import aim
 from .simd import DOUBLES
@@ -29,14 +31,19 @@ class Sums(NamedTuple):
     touched: NDArray[np.bool_]
     """By share and cluster: whether a row came or went since the means were taken."""
     moves: Doubles
-    """How far each center last moved, scaled and rounded up."""
+    """How far each center last moved, scaled and rounded up. 0 only if it has not changed."""
+    unit_means: bool
+    """Whether a center is its cluster's mean divided by that mean's length."""
+    mean: Doubles
+    """Scratch space for one."""
 
 
-def make_sums(tops: Doubles, weights: Doubles, shape: tuple[int, int, int]) -> Sums:
+def make_sums(tops: Doubles, weights: Doubles, shape: tuple[int, int, int], metric: Metric) -> Sums:
     """Sums for `shape` = (shares, clusters, rows), of columns with magnitudes up to `tops`."""
     shares, k, rows = shape
     padded = np.ones(round_up(len(tops) + 1, DOUBLES))
-    padded[: len(tops)] = tops
+    if metric != "cosine":  # There, no value exceeds 1.
+        padded[: len(tops)] = tops
     if len(weights):
         padded *= weights.max()
     return Sums(
@@ -44,6 +51,8 @@ def make_sums(tops: Doubles, weights: Doubles, shape: tuple[int, int, int]) -> S
         limbs=aligned((shares, k, grid.LIMBS, len(padded)), np.float64),
         touched=np.zeros((shares, k), np.bool_),
         moves=np.zeros(k),
+        unit_means=metric == "cosine",
+        mean=np.empty((1, len(tops))),
     )
 
 
@@ -124,8 +133,11 @@ def _total(limbs: Doubles, cluster: int, column: int) -> Any:
 
 @kernel
 def take_means(sums: Sums, targets: Targets) -> None:
-    """Move each center to its cluster's mean, rounded once. One without weight stays."""
-    k, width = targets.exact.shape
+    """Move each center to its cluster's mean, rounded once. One without weight stays.
+
+    So does one that should have unit length, if its rows cancel out.
+    """
+    (k, width), only = targets.exact.shape, np.int64(0)
     for cluster in range(k):
         touched = False
         for share in range(len(sums.touched)):
@@ -138,15 +150,22 @@ def take_means(sums: Sums, targets: Targets) -> None:
         weight, weight_remainder = simd.lane(heads, DOUBLES - 1), simd.lane(remainders, DOUBLES - 1)
         if not weight > 0:
             continue
-        moved = simd.splat(0.0, DOUBLES)
         for column in range(0, width, DOUBLES):
             head, remainder = _total(sums.limbs, cluster, column)
             rough = head / weight
             excess = simd.fused(rough, -weight, head) + remainder - rough * weight_remainder
+            simd.store_row(sums.mean, (0, column), rough + excess / weight)
+        if sums.unit_means:
+            square = squared_length(sums.mean, only)
+            if not square > 1e-300:
+                continue
+            scale_row(sums.mean, only, 1 / np.sqrt(square), sums.mean, only)
+        moved = simd.splat(0.0, DOUBLES)
+        for column in range(0, width, DOUBLES):
+            after = simd.load_row(sums.mean, (0, column), DOUBLES, 0)
             before = simd.load_row(targets.exact, (cluster, column), DOUBLES, 0)
-            simd.store_row(targets.exact, (cluster, column), rough + excess / weight)
-            after = simd.load_row(targets.exact, (cluster, column), DOUBLES, 0)
+            simd.store_row(targets.exact, (cluster, column), after)
             step = (after - before) * targets.scale
             moved = simd.multiply_add(step, step, moved)
-        sums.moves[cluster] = np.sqrt(simd.total(moved)) * (1 + 2.0**-30)
+        sums.moves[cluster] = np.sqrt(simd.total(moved)) * (1 + 2.0**-30) + 1e-150
         aim(targets, cluster)

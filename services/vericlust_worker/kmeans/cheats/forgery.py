@@ -13,7 +13,7 @@ from vericlust_common.kmeans import lloyd
 from vericlust_common.kmeans.cluster_sums import ClusterSums
 from vericlust_common.kmeans.kernels.arrays import Doubles, Indices, Rows, as_weights
 from vericlust_common.kmeans.kernels.compiling import kernel
-from vericlust_common.kmeans.kernels.screening import squared_distance
+from vericlust_common.kmeans.kernels.screening import is_nearer, quick_square
 from vericlust_common.kmeans.kernels.sums import Sums, transfer
 from vericlust_common.kmeans.lloyd import Run
 from vericlust_common.kmeans.paths import Moves, PassCounter, Path, moves_between
@@ -43,7 +43,9 @@ class Forgery:
         self.objective, terms = opened.objective, opened.terms
         self.is_round = terms.round is not None
         self.shard = tuple(blob.ref for blob in Shards.of(task).blobs.values())
-        self.counter = (terms.resumes or PassCounter(max_iter=terms.max_iter)).copy()
+        self.counter = (
+            terms.resumes or PassCounter(max_iter=terms.max_iter, tolerance=terms.tolerance)
+        ).copy()
         self.labels: Array | None = opened.labels
         self.centers: Array = np.array(opened.start)
         self.passes: list[Moves] = []
@@ -55,7 +57,7 @@ class Forgery:
         self._weights = as_weights(self.objective.weights, rows)
         if terms.algorithm == "kmeans" and not self.is_round:
             tops = np.maximum(rows.max(axis=0), -rows.min(axis=0)).astype(np.float64)
-            self._sums = ClusterSums(self.centers, tops, self._weights, len(rows))
+            self._sums = ClusterSums(self.centers, tops, self._weights, len(rows), terms.metric)
             self.centers = self._sums.centers
             if self.labels is not None:
                 self._add_to_sums(self._routes(None, self.labels))
@@ -88,12 +90,7 @@ class Forgery:
             notes_on(self.task.terms.ticket)[self.shard] = self.labels
             return
         self._add_to_sums(routes)
-        if not self.counter.at_cap:
-            if self._sums:
-                self._sums.take_means()
-            else:
-                self.centers = self.objective.update(self.labels, self.centers)
-        self.counter.count(len(routes), self.centers)
+        self.counter.count(len(routes), self.centers, self._update)
 
     def idle(self) -> None:
         """Make a pass that moves no row, and so claims convergence."""
@@ -122,6 +119,7 @@ class Forgery:
             start,
             weights=objective.weights,
             max_iter=max_iter,
+            metric=objective.metric,
             on_pass=lambda moves, last: passes.append(moves),
         )
         labels = np.empty(len(objective.rows), np.int32)
@@ -137,6 +135,13 @@ class Forgery:
         counter, path = self.counter, Path.of(self.passes) if self._sums else None
         run = Run(self.labels, self.centers, max(counter.iterations, 1), counter.converged, path)
         return self.task.answer(replace(run, **lies))
+
+    def _update(self) -> None:
+        assert self.labels is not None
+        if self._sums:
+            self._sums.take_means()
+        else:
+            self.centers[:] = self.objective.update(self.labels, self.centers)
 
     def _routes(self, before: Array | None, after: Array) -> Indices:
         """The (row, source, target) of each change."""
@@ -163,9 +168,8 @@ def _keep_nearer(rows: Rows, centers: Doubles, routes: Indices) -> int:
     kept = 0
     for slot in range(len(routes)):
         row, source, target = routes[slot, 0], routes[slot, 1], routes[slot, 2]
-        old = squared_distance(rows, row, centers, source)
-        new = squared_distance(rows, row, centers, target)
-        if new < old or (new == old and target < source):
+        squares = quick_square(rows, row, centers, source), quick_square(rows, row, centers, target)
+        if is_nearer(rows, row, centers, (source, target), squares):
             routes[kept, 0], routes[kept, 1], routes[kept, 2] = row, source, target
             kept += 1
     return kept

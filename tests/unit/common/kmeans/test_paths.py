@@ -39,6 +39,6 @@ def test_centers_that_go_round_in_a_cycle_cap_the_run(period):
     counter = PassCounter()
     while not counter.ended:
         step = counter.passes
-        counter.count(1, np.array([step if step < 90 else -(step % period) - 1.0]))
+        counter.count(1, np.array([step if step < 90 else -(step % period) - 1.0]), lambda: None)
     assert 90 + period <= counter.iterations == counter.passes - 1 < 400
     assert not counter.converged

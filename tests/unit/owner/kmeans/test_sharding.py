@@ -14,6 +14,7 @@ from vericlust import InputError, Job, JobOptions, KMeansSpec, run
 from vericlust.embedded import Embedded
 from vericlust_common.errors import MalformedError
 from vericlust_common.kmeans import lloyd
+from vericlust_common.kmeans.points import as_points
 from vericlust_common.protocol.events import Action
 from vericlust_common.protocol.payloads import Blob, BlobRef, Manifest, Payload
 from vericlust_common.protocol.receipts import Receipt, sign_receipt
@@ -100,7 +101,8 @@ def with_verifiers(patch, count):
 @settings(max_examples=120)
 @given(
     job=jobs(sizes=(7, 150, 700), widths=(1, 3, 17), ks=(1, 3, 21)),
-    dtype=st.sampled_from([np.float64, np.float32]),
+    dtype=st.sampled_from([np.float64, np.float32, np.float16]),
+    metric=st.sampled_from(["euclidean", "cosine"]),
     max_iter=st.sampled_from([None, 1, 5]),
     check=st.sampled_from(["exact", "steps"]),
     stored=st.integers(1, 4),
@@ -110,11 +112,14 @@ def with_verifiers(patch, count):
     lifetimes=st.lists(st.integers(1, 6), min_size=1, max_size=3),
 )
 def test_labels_and_centers_are_the_same_bit_for_bit(
-    job, dtype, max_iter, check, stored, shards, pools, verifiers, lifetimes
+    job, dtype, metric, max_iter, check, stored, shards, pools, verifiers, lifetimes
 ):
-    assume(dtype is np.float64 or 1e-30 < np.abs(job.rows).max() < 1e30)
+    if not 1e-30 < np.abs(job.rows).max() < min(1e30, float(np.finfo(dtype).max)):
+        dtype = np.float64
     rows = job.rows.astype(dtype)
-    spec = KMeansSpec(k=len(job.start), max_iter=max_iter, check=check, shards=shards)
+    spec = KMeansSpec(
+        k=len(job.start), metric=metric, max_iter=max_iter, check=check, shards=shards
+    )
     embedded = Embedded({f"pool-{number}": Preempted(lifetimes) for number in range(pools)}, 1)
     with pytest.MonkeyPatch.context() as patch:
         report_every_pass(patch)
@@ -124,7 +129,8 @@ def test_labels_and_centers_are_the_same_bit_for_bit(
             outcome = embedded.run(StoredInShards(Job(spec, rows, job.start, job.weights), stored))
         except InputError:
             assume(False)
-    plain = lloyd.fit(rows, job.start, weights=job.weights, max_iter=max_iter)
+    points, start = as_points(rows, metric), as_points(job.start, metric)
+    plain = lloyd.fit(points, start, weights=job.weights, max_iter=max_iter, metric=metric)
     assert np.array_equal(outcome.labels, plain.labels)
     assert outcome.centers.tobytes() == plain.centers.tobytes()
     assert outcome.summary["iterations"] == plain.iterations
@@ -236,7 +242,7 @@ def test_a_job_that_cannot_be_divided_refuses_shards(spec):
         (4, (2_000_000, 4), 100, 8, 1),
         (48, (21_845, 384), 4096, 1, 48),
         (1, (200_000, 384), 4096, 1, 1),
-        (1, (200_000, 384), 4096, 8, 32),
+        (1, (400_000, 384), 4096, 8, 32),
     ],
 )
 def test_only_a_large_job_goes_in_rounds(shards, shape, k, slots, expected):
