@@ -76,6 +76,8 @@ class OutputOptions:
             from vericlust.results.outputs import write_outputs
 
             tell(f"Wrote {listed(write_outputs(self.out, result, self.contents))} to {self.out}.")
+            for remark in result.model_remarks:
+                tell(remark)
         if self.as_json:
             print_json(_summary(result))
         else:

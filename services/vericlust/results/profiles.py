@@ -82,11 +82,21 @@ class Profiles:
                 return texts
             counts = more
 
+    def _telling_columns(self, cluster: int, count: int) -> list[int]:
+        """Related columns rise together, so the last place goes to one that points the other way,
+        if it is at least half as strong as the first."""
+        ranked, deviations = self.ranked_columns(cluster), self.deviations[cluster]
+        first = deviations[ranked[0]]
+        contrast = next((at for at in ranked if deviations[at] * first <= -(first**2) / 2), None)
+        if contrast is None or contrast in ranked[:count]:
+            return ranked[:count]
+        return [*ranked[: count - 1], contrast]
+
     def _describe(self, cluster: int, count: int) -> str:
         if not self.sizes[cluster]:
             return "empty"
         groups: dict[str, list[str]] = {}
-        for column in self.ranked_columns(cluster)[:count]:
+        for column in self._telling_columns(cluster, count):
             if abs(deviation := self.deviations[cluster, column]) >= _NOTABLE:
                 level = "very " * bool(abs(deviation) >= _STRONG)
                 level += "high" if deviation > 0 else "low"

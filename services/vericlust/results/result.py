@@ -112,6 +112,30 @@ class Result:
     def far_beyond(self) -> float | None:
         return None if self.sample_distances is None else far_limit(self.sample_distances)
 
+    @property
+    def model_remarks(self) -> list[str]:
+        """Say so if the model would label some of the job's own rows differently.
+
+        That takes a pass over the rows, so it is tested only where nothing else rules it out.
+        """
+        origin, parameters = self.origin, self.receipt.parameters
+        if self.moves is not None:
+            why = "they are tied, or within the tolerance"
+        elif parameters.get("labelling") == "worker":
+            why = "the pool labelled them approximately, under encryption"
+        elif parameters.get("check") in ("sample", "traps"):
+            why = "they are not with their nearest center, which this job's check can miss"
+        else:
+            return []
+        rows = origin.sample if origin.table is None else origin.table.rows
+        if not self.accepted or rows is None or self.labels is None or self.centers is None:
+            return []
+        labels = self.labels[origin.sampled] if origin.table is None else self.labels
+        differing = np.count_nonzero(self.measure.nearest(rows, self.centers) != labels)
+        among = f"{differing:,} of {counted(len(rows), 'row')}"
+        among += " in a sample" * (len(rows) < len(self.labels))
+        return [f"`vericlust predict` would label {among} differently: {why}."] * bool(differing)
+
     def first_moves(self, count: int) -> list[tuple[str, int, int]]:
         """A few of an audit's wrong rows: the row's name, its cluster and the nearer one."""
         if self.moves is None or self.labels is None:

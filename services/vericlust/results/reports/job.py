@@ -2,14 +2,16 @@
 
 import numpy as np
 
+from vericlust.results.profiles import is_embedding
 from vericlust.results.reports import histograms, scatter
 from vericlust.results.reports.choice import choice_section
 from vericlust.results.reports.clusters import FULL_DEVIATION, Clusters
 from vericlust.results.reports.pages import render
 from vericlust.results.result import NO_ISOLATION, Result, caveats_of
-from vericlust.wording import duration, number
+from vericlust.wording import duration, listed, number
 
 _MAPPED_COLUMNS = 3
+_LISTED_COLUMNS = 30
 _MAX_MOVES = 10
 # Neighbors differ in lightness as well as hue, for readers who confuse red and green.
 _PALETTE = (
@@ -40,6 +42,7 @@ def job_report(result: Result) -> str:
         tone=_tone(result),
         no_isolation=NO_ISOLATION,
         scaling=_SCALINGS.get(origin.reading.scale if origin.reading else "", _STANDARD),
+        used=_name_columns(origin.description.columns),
         figures=_figures(result),
         choice=result.choice and choice_section(result.choice, result.row_count),
         plot=scatter.scatter(result) if plotted else None,
@@ -76,6 +79,12 @@ def _spread(result: Result, clusters: Clusters | None) -> dict[str, object]:
             among = f", in a sample of {len(measured.labels):,}" * sampled
             values["typical"] = f"those nearest to the center{among}"
     return values
+
+
+def _name_columns(columns: list[str]) -> str:
+    if is_embedding(columns):
+        return f"{len(columns):,}, from {columns[0]} to {columns[-1]}"
+    return listed(columns, _LISTED_COLUMNS)
 
 
 def _tone(result: Result) -> str:

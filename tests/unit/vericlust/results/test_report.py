@@ -7,8 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from vericlust.results.reports import scatter
+from vericlust.results.profiles import Profiles
+from vericlust.results.reports import histograms, scatter
 
 MARKUP = "</title></svg><img src=x onerror=alert(1)><script>document.title='hit'</script>"
 
@@ -107,3 +110,71 @@ def test_an_axis_claims_all_of_the_spread_only_if_it_has_it(cli, hidden, share):
     np.save("rows.npy", np.random.default_rng(0).normal(size=(50, 3)) * [1, hidden, hidden])
     cli("kmeans rows.npy -k 2 --out out")
     assert f"principal component 1 ({share} of the spread)" in saved_report().texts
+
+
+def customers():
+    """Spenders, borrowers, and those who do little of either. `age` tells none apart."""
+    rng = np.random.default_rng(0)
+    groups = np.repeat([[900, 10], [100, 500], [100, 10]], [20, 20, 200], axis=0)
+    rows = np.column_stack([groups + rng.normal(0, 3, groups.shape), np.tile([30, 50], 120)])
+    rows[5, :2], rows[5::2, 2], rows[4::2, 2] = [900, 10], 40.1, 39.9
+    rows[:4, 2] = 40
+    lines = [f"C{at},{spent},{owed},{age}" for at, (spent, owed, age) in enumerate(rows)]
+    return "\n".join(["who,spent,owed,age", *lines])
+
+
+SEGMENTS = "kmeans data.csv -k 3 --id who --init start.csv --out out"
+START = "900,10,40\n100,500,40\n100,10,40\n"
+
+
+def test_each_cluster_is_described_against_the_whole_with_its_typical_rows(cli):
+    ran = cli(f"{SEGMENTS} --json", data=customers(), start=START)
+    described = ["very high spent; low owed", "very high owed; low spent", "low spent and owed"]
+    assert [set(each.split()) for each in ran.json["descriptions"]] == [
+        set(each.split()) for each in described
+    ]
+    texts = saved_report().texts
+    card = texts[texts.index("Cluster 0") : texts.index("Cluster 1")]
+    assert card[1:3] == [described[0], "20 rows, 8.3% of all"]
+    assert card[card.index("All rows") + 1] == "C5"
+    assert card[card.index("spent") :][:4:2] == ["spent", "167"]
+    assert card[card.index("spent") + 3] == "900"
+
+
+def test_a_description_makes_room_for_the_other_side_and_tells_alike_clusters_apart():
+    deviations = np.array([[2, 2, 2, 0, -1.2], [1, 1, 1, 0.5, 0], [1, 1, 1, -0.4, 0], [0.1] * 5])
+    assert Profiles("abcde", [1] * 4, deviations, np.zeros(5), deviations).descriptions == [
+        "very high a and b; low e",
+        "high a, b, c and d",
+        "high a, b and c; low d",
+        "near the whole in every column",
+    ]
+
+
+def test_many_clusters_of_embeddings_are_shown_by_their_sizes_and_distances(cli):
+    centers = 100 * np.eye(40)
+    rows = np.repeat(centers, np.arange(5, 45), axis=0)
+    np.save("rows.npy", rows + np.random.default_rng(0).normal(size=rows.shape))
+    np.save("start.npy", centers)
+    cli("kmeans rows.npy -k 40 --init start.npy --out out")
+    page = saved_report()
+    assert not page.of_class("row")
+    assert not {"Centers", "What sets each cluster apart"} & set(page.texts)
+    assert page.texts[page.texts.index("Largest") :][1:3] == ["39", "44"]
+    assert page.texts[page.texts.index("Smallest") :][1:3] == ["0", "5"]
+    bins = [re.fullmatch(r".*: (\d+) (cluster|row)s?", text) for text in page.texts]
+    for noun, total in ("cluster", 40), ("row", len(rows)):
+        assert sum(int(each[1]) for each in bins if each and each[2] == noun) == total
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.lists(st.floats(0, 1e100), min_size=1, max_size=30)
+    | st.lists(st.integers(0, 10**7), min_size=1, max_size=300)
+)
+def test_a_histogram_accounts_for_every_value_within_its_frame(values):
+    plot = histograms.histogram(np.array(values), "x", "y", mark=values[0] * 2.0)
+    assert sum(bar.values for bar in plot.bars) >= 0.99 * len(values) - 1
+    for bar in plot.bars:
+        assert histograms.LEFT <= bar.x <= bar.x + bar.width <= histograms.WIDTH
+        assert 0 <= bar.y < bar.y + bar.height <= histograms.HEIGHT - histograms.BOTTOM + 0.1
