@@ -48,7 +48,20 @@ class LabelledRows:
             return frame
         ids = self.ids if only is None else [self.ids[at] for at in only.tolist()]
         name = id_header(id_column, frame.columns, as_text=as_text)
-        return frame.hstack([pl.Series(name, as_cells(ids) if as_text else ids, pl.String)])
+        return frame.hstack(
+            [(text_cells(ids) if as_text else pl.Series(ids, dtype=pl.String)).alias(name)]
+        )
+
+
+def text_cells(texts: Sequence[str]) -> pl.Series:
+    """What `as_cells` gives. Few texts begin with a sign or a space, and only those are tested."""
+    cells = pl.Series(texts, dtype=pl.String)
+    suspects = cells.str.contains(r"^[^\w]").arg_true()
+    return (
+        cells.scatter(suspects, as_cells(cells.gather(suspects).to_list()))
+        if len(suspects)
+        else cells
+    )
 
 
 def with_empty_cells(arrays: dict[str, Array]) -> pl.DataFrame:

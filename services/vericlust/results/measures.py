@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 import numpy as np
 
 from vericlust_common.errors import MalformedError
-from vericlust_common.kmeans.spec import Algorithm
+from vericlust_common.kmeans.spec import Algorithm, Metric
 from vericlust_common.machine import usable_cores
 from vericlust_common.meanshift.geometry import nearest_center
 from vericlust_common.protocol.payloads import Array
 from vericlust_common.protocol.receipts import Receipt
 
-Metric = Literal["euclidean", "cosine"]
+if TYPE_CHECKING:  # Importing the kernels takes a third of a second.
+    from vericlust_common.kmeans.problem import Objective
+
+_BLOCK_VALUES = 2**24
 
 
 @dataclass(frozen=True)
@@ -38,28 +42,40 @@ class Measure:
     @property
     def name(self) -> str:
         if self.algorithm == "kmedians":
-            return "city-block"
-        return "cosine" if self.metric == "cosine" else "Euclidean"
+            return "city-block distance"
+        return "distance of unit vectors" if self.metric == "cosine" else "distance"
 
-    def nearest(self, rows: Array, centers: Array, threads: int | None = None) -> Array:
+    def points(self, rows: Array) -> Array:
+        """The rows as they are measured: under cosine, of unit length."""
+        from vericlust_common.kmeans.points import as_points
+
+        return as_points(rows, self.metric)
+
+    def nearest(self, rows: Array, centers: Array) -> Array:
         """Label rows with the very function that labelled the job's, so that ties fall alike."""
         if self.algorithm == "meanshift":
             return nearest_center(rows, centers)
-        from vericlust_common.kmeans.problem import Objective
-
-        objective = Objective(_kernel_rows(rows), None, self.algorithm, threads or usable_cores())
-        return objective.assign(centers)
+        parts = self._objectives(rows, centers)
+        return np.concatenate([objective.assign(centers) for _, objective in parts])
 
     def distances(self, rows: Array, labels: Array, centers: Array) -> Array:
         """Each row's distance to the center of its label."""
-        from vericlust_common.kmeans.problem import Objective
-
-        algorithm = "kmeans" if self.algorithm == "meanshift" else self.algorithm
-        return Objective(_kernel_rows(rows), None, algorithm).distances(labels, centers)
+        parts = self._objectives(rows, centers)
+        return np.concatenate([each.distances(labels[block], centers) for block, each in parts])
 
     def inertia(self, distances: Array) -> float:
         """What these distances of unweighted rows add up to."""
         return float(distances @ distances if self.algorithm == "kmeans" else distances.sum())
+
+    def _objectives(self, rows: Array, centers: Array) -> Iterator[tuple[slice, Objective]]:
+        """Points may be a copy of the rows, so they are made a block at a time."""
+        from vericlust_common.kmeans.problem import Objective
+
+        algorithm = "kmeans" if self.algorithm == "meanshift" else self.algorithm
+        step = max(_BLOCK_VALUES // rows.shape[1], len(centers))
+        for begin in range(0, len(rows), step):
+            points = self.points(rows[(block := slice(begin, begin + step))])
+            yield block, Objective(points, None, algorithm, usable_cores(), self.metric)
 
 
 def far_limit(distances: Array) -> float:
@@ -70,9 +86,3 @@ def far_limit(distances: Array) -> float:
     """
     median, high = np.quantile(distances, [0.5, 0.99])
     return float(high + (high - median) / 2)
-
-
-def _kernel_rows(rows: Array) -> Array:
-    from vericlust_common.kmeans.kernels.arrays import as_rows
-
-    return as_rows(rows)

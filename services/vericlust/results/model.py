@@ -15,7 +15,7 @@ from vericlust.results.measures import Measure
 from vericlust.results.sources import Reading
 from vericlust.wording import counted, listed
 from vericlust_common.errors import InputError
-from vericlust_common.kmeans.validation import LARGEST_VALUE
+from vericlust_common.kmeans.validation import LARGEST_VALUE, SMALLEST_LENGTH
 from vericlust_common.protocol.payloads import Array
 
 DROPPED = -1
@@ -160,15 +160,28 @@ class Model:
 
     def _require_measurable(self, batch: Batch) -> None:
         """The kernels take no row that a job would have refused."""
-        rows = batch.rows
-        if rows.dtype == np.float64 or self.preparation.scaling is not None:
-            largest = max(-float(rows.min()), float(rows.max()))
-            if largest > LARGEST_VALUE:
-                row, column = np.unravel_index(np.abs(rows).argmax(), rows.shape)
-                place = batch.first + np.flatnonzero(batch.kept)[row]
-                raise InputError(
-                    f"row {place}, column {self.columns[column]!r}: the value is too large"
-                )
+        rows, cosine = batch.rows, self.measure.metric == "cosine"
+        with np.errstate(over="ignore"):
+            squares = np.einsum("ij,ij->i", rows, rows) if cosine else np.vdot(rows, rows)
+        # One fast pass clears nearly all data. Sums of squares in float32 can only raise doubt.
+        if np.max(squares) < np.float64(LARGEST_VALUE) ** 2 and not (
+            cosine and squares.min() < 1e-30
+        ):
+            return
+        sizes, places = (
+            np.abs(rows).max(axis=1).astype(float),
+            batch.first + np.flatnonzero(batch.kept),
+        )
+        if sizes.max() > LARGEST_VALUE:
+            column = self.columns[np.abs(rows[sizes.argmax()]).argmax()]
+            raise InputError(
+                f"row {places[sizes.argmax()]}, column {column!r}: the value is too large"
+            )
+        if cosine and sizes.min() < SMALLEST_LENGTH:
+            raise InputError(
+                f"row {places[sizes.argmin()]} is all zeros, or nearly, so it has no direction for "
+                "the cosine metric; drop the row"
+            )
 
 
 def in_place(values: Array, kept: Array | None, dropped: float) -> Array:

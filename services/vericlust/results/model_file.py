@@ -10,12 +10,12 @@ import numpy as np
 from vericlust.reading import Preparation, Scaling
 from vericlust.results import sources
 from vericlust.results.formats import MODEL, MODEL_CENTERS, MODEL_MARK, RECEIPT, read_small_file
-from vericlust.results.measures import Measure, Metric
+from vericlust.results.measures import Measure
 from vericlust.results.model import Model
 from vericlust.results.result import Result
 from vericlust.results.sources import Reading, Source
 from vericlust_common.errors import InputError, MalformedError
-from vericlust_common.kmeans.spec import Algorithm
+from vericlust_common.kmeans.spec import Algorithm, Metric
 from vericlust_common.kmeans.validation import LARGEST_VALUE
 from vericlust_common.protocol import canonical
 from vericlust_common.protocol.payloads import Array, Blob, BlobRef

@@ -18,14 +18,14 @@ from vericlust.results.center_files import write_centers
 from vericlust.results.folders import replacing, require_replaceable
 from vericlust.results.formats import Contents, Format, id_header
 from vericlust.results.job_data import with_data
-from vericlust.results.label_files import LabelledRows, write_labels
+from vericlust.results.label_files import LabelledRows, text_cells, write_labels
 from vericlust.results.model import DROPPED, in_place
 from vericlust.results.model_file import write_model
 from vericlust.results.origins import Origin
 from vericlust.results.reports import choice
 from vericlust.results.reports.job import job_report
 from vericlust.results.result import Moves, Result
-from vericlust.results.sources import ReadTable, as_cells
+from vericlust.results.sources import ReadTable
 from vericlust_common.errors import Advice, InputError
 from vericlust_common.protocol.payloads import Array
 
@@ -83,7 +83,7 @@ def write_outputs(folder: Path, result: Result, contents: Contents | None = None
 
 def wrong_rows_csv(origin: Origin, labels: Array, cluster_names: list[str], moves: Moves) -> bytes:
     """The text of wrong-rows.csv, which an audit hashes before it signs."""
-    names, description = _as_text(cluster_names), origin.description
+    names, description = text_cells(cluster_names), origin.description
     columns = {
         "row": pl.Series(origin.in_file(moves.rows)),
         "cluster": names.gather(labels[moves.rows]),
@@ -91,7 +91,7 @@ def wrong_rows_csv(origin: Origin, labels: Array, cluster_names: list[str], move
     }
     if description.id_column is not None and description.ids is not None:
         name = id_header(description.id_column, columns)
-        columns[name] = _as_text(description.ids).gather(columns["row"])
+        columns[name] = text_cells(origin.ids_of(moves.rows))
     return pl.DataFrame(columns).write_csv().encode()
 
 
@@ -151,8 +151,3 @@ def _with_ids(labelled: LabelledRows, origin: Origin) -> Iterator[LabelledRows]:
         outliers, distances = (None if each is None else each[block] for each in arrays)
         yield LabelledRows(first, labelled.labels[block], outliers, distances, ids)
         first = block.stop
-
-
-def _as_text(texts: Iterable[str]) -> pl.Series:
-    blocks = [pl.Series(as_cells(block), dtype=pl.String) for block in in_blocks(texts)]
-    return pl.concat(blocks) if blocks else pl.Series(dtype=pl.String)

@@ -27,7 +27,7 @@ def caveats_of(receipt: Receipt, *, for_python: bool = False) -> list[str]:
     """List what the receipt's summary says against relying on an accepted result."""
     summary = receipt.summary
     caveats = list(summary.get("warnings", []))
-    if summary.get("converged") is False:
+    if summary.get("converged") is False and not _stopped_by_tol(receipt):
         caveats.append("The run reached its iteration limit before it converged.")
     if summary.get("settled") is False:
         advice = Advice("assisted", True)
@@ -35,6 +35,11 @@ def caveats_of(receipt: Receipt, *, for_python: bool = False) -> list[str]:
         remedy = "" if summary.get("mode") == "assisted" else remedy
         caveats.append(f"Further steps would still change the clusters{remedy}.")
     return caveats
+
+
+def _stopped_by_tol(receipt: Receipt) -> bool:
+    at_cap = receipt.summary.get("iterations") == receipt.parameters.get("max_iter")
+    return bool(receipt.parameters.get("tol")) and not at_cap
 
 
 class Moves(NamedTuple):

@@ -5,14 +5,15 @@ import numpy as np
 
 from vericlust.wording import counted
 from vericlust_common.errors import MalformedError
-from vericlust_common.kmeans.kernels.arrays import as_rows
+from vericlust_common.kmeans.points import as_points
 from vericlust_common.kmeans.problem import Objective
-from vericlust_common.kmeans.spec import Algorithm
+from vericlust_common.kmeans.spec import Algorithm, Metric
 from vericlust_common.kmeans.statistics import EPSILON
-from vericlust_common.kmeans.validation import LARGEST_VALUE, check_rows
+from vericlust_common.kmeans.validation import LARGEST_VALUE, check_directions, check_rows
+from vericlust_common.machine import usable_cores
 from vericlust_common.protocol.payloads import Array
 from vericlust_common.protocol.receipts import Receipt
-from vericlust_verifier.kmeans.labellings import CENTER_NAMES, MediansOrMedoids, examine
+from vericlust_verifier.kmeans.labellings import MediansOrMedoids, center_name, examine
 
 _CAPPED = "the run stopped before it converged"
 _NO_WEIGHTS = "the job's weights are not at hand (give them with --weights)"
@@ -20,6 +21,7 @@ _NO_WEIGHTS = "the job's weights are not at hand (give them with --weights)"
 
 class _Parameters(msgspec.Struct):
     algorithm: Algorithm = "kmeans"
+    metric: Metric = "euclidean"
     tolerance: float = 0.0
 
 
@@ -29,8 +31,11 @@ def retest(
     """Test every row, whatever the job's check, and say what was tested. Raises MalformedError."""
     parameters = _parameters(receipt, rows, labels, centers)
     check_rows(rows, weights)
-    objective = Objective(as_rows(rows), weights, parameters.algorithm)
-    center, check = CENTER_NAMES[objective.algorithm], receipt.findings[-1].check
+    algorithm, metric = parameters.algorithm, parameters.metric
+    if metric == "cosine":
+        check_directions(rows)
+    objective = Objective(as_points(rows, metric), weights, algorithm, usable_cores(), metric)
+    center, check = center_name(algorithm, metric), receipt.findings[-1].check
     converged = bool(receipt.summary.get("converged", True))
     nearest = f"all {len(rows):,} rows are with their nearest center"
     fitting = f"every center is the {center} of its cluster"

@@ -42,6 +42,8 @@ def scatter(result: Result) -> Scatter | None:
     sample, sampled = origin.sample, origin.sampled
     if sample is None or sampled is None or not origin.show_rows:
         sample, sampled = nothing, np.empty(0, int)
+    elif result.measure.metric == "cosine":
+        sample = result.measure.points(sample)
     centers = nothing if result.centers is None else result.centers[:_MAX_CENTERS]
     points = np.vstack([sample, centers]).astype(np.float64)
     if not len(points):

@@ -52,3 +52,10 @@ def test_a_caveat_names_an_option_as_its_reader_would_write_it():
     receipt = SimpleNamespace(summary={"settled": False, "mode": "one-shot"})
     assert caveats_of(receipt)[0].endswith("; try --assisted.")
     assert caveats_of(receipt, for_python=True)[0].endswith("; try assisted=True.")
+
+
+def test_a_run_is_warned_of_if_its_cap_stopped_it_and_not_if_tol_did(cli):
+    np.save("rows.npy", np.random.default_rng(0).random((500, 2)))
+    for options, warned in ("--tol 0.5", False), ("--tol 1e-9 --max-iter 2", True):
+        ran = cli(f"kmeans rows.npy -k 9 --n-init 1 {options} --json").json
+        assert (ran["converged"], "iteration limit" in str(ran["notes"])) == (False, warned)

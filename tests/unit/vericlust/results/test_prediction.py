@@ -20,6 +20,8 @@ KMEANS = (
     "kmeans data.csv -k 2 --init start.csv --id who --missing median --scale standard --out out"
 )
 JOBS = [
+    *("--metric cosine", "--metric cosine --shards 2", "--metric cosine --algorithm kmedoids"),
+    *("--metric cosine --max-iter 1", "--tol 0.1", "--tol 0.1 --shards 2"),
     *("", "--n-init 3", "--max-iter 1", "--shards 2", "--shards 2 --max-iter 2"),
     *("--algorithm kmedians", "--algorithm kmedoids", "--algorithm kmedians --max-iter 1"),
     *("--check sample", "--check replay", "--check traps --theta 2", "--weights weights.npy"),
@@ -41,8 +43,8 @@ def save(table, form):
     """Write a table in one of the forms that users have, and return how to name and read it."""
     shutil.rmtree("parts", ignore_errors=True)
     numbers = table.drop("who")
-    if form == "npy":
-        np.save("data.npy", np.asfortranarray(numbers.to_numpy().astype(np.float32)))
+    if form in ("float32", "float16"):
+        np.save("data.npy", np.asfortranarray(numbers.to_numpy().astype(form)))
         return "data.npy", ""
     if form == "lists":
         lists = pl.concat_list(numbers.columns).cast(pl.List(pl.Float32)).alias("e")
@@ -67,7 +69,7 @@ def save(table, form):
 @settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(
     seed=st.integers(0, 2**16),
-    form=st.sampled_from(["csv", "german", "bare", "parts", "lists", "npy"]),
+    form=st.sampled_from(["csv", "german", "bare", "parts", "lists", "float32", "float16"]),
     missing=st.sampled_from(["refuse", "drop", "median"]),
     scale=st.sampled_from(["none", "standard", "robust", "log"]),
     job=st.sampled_from(JOBS),
@@ -87,7 +89,7 @@ def test_predicting_the_jobs_own_file_gives_its_labels(
     np.save("weights.npy", rng.integers(1, 4, 30))
     options += f" --missing {missing} --scale {scale} --seed {seed} {job}"
     ran = cli(f"kmeans {data} -k {2 + seed % 6} {options} --distances --out out")
-    assume("traps" not in ran.err or ran.status == 0)
+    assume("traps would have to" not in ran.err and "no direction" not in ran.err)
     assert ran.status == 0, ran.err
     assert cli(f"predict out {data} --distances").out == Path("out/labels.csv").read_text()
     assert vericlust.verify_receipt("out", data=data).problem == ""
@@ -103,6 +105,16 @@ def test_predicting_an_encrypted_jobs_own_file_gives_its_labels(cli, options):
         1
     ]
     assert vericlust.verify_receipt("out", data="data.csv").problem == ""
+
+
+def test_cosine_labels_by_direction_and_names_a_row_without_one(cli):
+    cli(
+        "kmeans data.csv -k 2 --metric cosine --init start.csv --out out",
+        data="9,1\n90,9\n1,8\n",
+        start="1,0\n0,1\n",
+    )
+    assert clusters(cli("predict out new.csv", new="0.001,0\n900,1000\n")) == ["0", "1"]
+    assert "row 1 is all zeros" in cli("predict out new.csv", new="1,2\n0,0\n").err
 
 
 def test_an_audit_says_when_its_model_would_settle_a_tie_differently(cli):

@@ -117,8 +117,7 @@ def customers():
     rng = np.random.default_rng(0)
     groups = np.repeat([[900, 10], [100, 500], [100, 10]], [20, 20, 200], axis=0)
     rows = np.column_stack([groups + rng.normal(0, 3, groups.shape), np.tile([30, 50], 120)])
-    rows[5, :2], rows[5::2, 2], rows[4::2, 2] = [900, 10], 40.1, 39.9
-    rows[:4, 2] = 40
+    rows[:20] = [[900 + 5 * away, 10, 40] for away in (1, 2, 3, 4, 5, 0, *[-2] * 8, *[1, -1] * 3)]
     lines = [f"C{at},{spent},{owed},{age}" for at, (spent, owed, age) in enumerate(rows)]
     return "\n".join(["who,spent,owed,age", *lines])
 
