@@ -1,5 +1,6 @@
 """The owner as a service: its parts put together, and the one loop that drives them."""
 
+import gc
 import signal
 import socket
 import threading
@@ -30,7 +31,7 @@ from vericlust_owner.broker.cache_scopes import CacheScopes
 from vericlust_owner.broker.claim import OwnerClaim, require_free
 from vericlust_owner.broker.event_stream import EventStream
 from vericlust_owner.broker.responses import Responses
-from vericlust_owner.broker.router import MessageRouter
+from vericlust_owner.broker.router import READS, MessageRouter
 from vericlust_owner.broker.store_mirror import StoreMirror
 from vericlust_owner.broker.supervisor import RedisSupervisor
 from vericlust_owner.broker.task_queues import TaskQueues
@@ -47,6 +48,8 @@ from vericlust_owner.state import STAGING, StateFolder
 
 _TICK_SECONDS = 0.2
 _SCRUB_SECONDS = 3.0
+_GROUP_COMMIT_SECONDS = 0.01
+"""While messages keep coming, the ledger is committed at most this often."""
 
 
 class Owner:
@@ -67,7 +70,7 @@ class Owner:
         self._channels: dict[str, SignedChannel] = {}
         self._stopping = threading.Event()
         self._redis_well = self._loaded = False
-        self._next_tick = self._next_scrub = 0.0
+        self._next_tick = self._next_scrub = self._next_commit = 0.0
 
         lock = (state / "lock").stat()
         place = f"{socket.gethostname()} {lock.st_dev} {lock.st_ino}"
@@ -116,6 +119,7 @@ class Owner:
             if self._take_over():
                 cleanup.callback(self._withdraw_tasks)
                 logs.info("owner.started")
+                gc.freeze()  # Or each full collection would visit every imported module.
                 while not self._stopping.is_set():
                     self._turn(health)
         logs.info("owner.stopped")
@@ -187,8 +191,9 @@ class Owner:
             if ticked := time.monotonic() >= self._next_tick:
                 self._tick(health)
             # A commit waits for the disk, so what nobody is waiting for joins a later one.
-            if ticked or self._loop.awaits_commit:
+            if ticked or (self._loop.awaits_commit and time.monotonic() >= self._next_commit):
                 self._ledger.commit()
+                self._next_commit = time.monotonic() + _GROUP_COMMIT_SECONDS
                 self._loop.committed()
             if self._claim.valid:
                 self._exchange_messages()
@@ -206,18 +211,23 @@ class Owner:
         self._tasks.add_changes(pipeline)
         self._responses.add_changes(pipeline)
         self._loop.sleeping = True
-        self._router.add_read(pipeline, _TICK_SECONDS if self._loop.idle else 0)
+        may_wait = self._loop.idle and not self._loop.awaits_commit
+        self._router.add_reads(pipeline, _TICK_SECONDS if may_wait else 0)
         try:
-            *written, popped = pipeline.execute(raise_on_error=False)
+            replies = pipeline.execute(raise_on_error=False)
         finally:
             self._loop.sleeping = False
+        written, reads = replies[:-READS], replies[-READS:]
         self._tasks.flushed(written)
         # A full Redis refuses the writes, and only reading on can empty it.
         if any(isinstance(each, RedisError) for each in written):
             self._on_redis_error()
-        if isinstance(popped, RedisError):
-            raise popped
-        self._router.route(popped)
+        if not any(reads):
+            self._next_commit = 0.0
+        for popped in reads:
+            if isinstance(popped, RedisError):
+                raise popped
+            self._router.route(popped)
 
     def _tick(self, health: HealthFile) -> None:
         self._next_tick = time.monotonic() + _TICK_SECONDS
@@ -303,8 +313,9 @@ class Owner:
             logs.info(fields.pop("action"), **fields)
         self.metrics.count_event(event)
         self._watches.on_event(event)
-        if event.action in JOB_ENDINGS and (entry := self._ledger.job(event.job)):
-            self.metrics.time_job(entry.state, event.time - entry.submission.time)
+        if event.action in JOB_ENDINGS:
+            submitted = self._ledger.submission(event.job).time
+            self.metrics.time_job(event.action.removeprefix("job."), event.time - submitted)
 
     def _apply_parties(self) -> None:
         parties = self._ledger.parties()

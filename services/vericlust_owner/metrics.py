@@ -1,5 +1,6 @@
 """The owner's Prometheus metrics."""
 
+from functools import cache
 from typing import Any
 
 from prometheus_client import (
@@ -28,6 +29,7 @@ class Metrics:
         self._events = Counter(
             "events", "Events, by action and pool.", ["action", "pool"], **shared
         )
+        self._events_of = cache(self._events.labels)  # `labels` takes longer than counting.
         self._dropped = Counter("dropped_messages", "Bad or stale messages.", ["login"], **shared)
         self._seconds = Histogram(
             "job_seconds", "From submission to the end.", ["state"], buckets=_BUCKETS, **shared
@@ -59,7 +61,7 @@ class Metrics:
             raise InputError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from error
 
     def count_event(self, event: Event) -> None:
-        self._events.labels(event.action, event.pool).inc()
+        self._events_of(event.action, event.pool).inc()
 
     def count_dropped(self, login: str) -> None:
         self._dropped.labels(login).inc()

@@ -11,9 +11,15 @@ import rfc8785
 _LARGEST_INTEGER = 2**53 - 1
 """RFC 8785 knows only doubles, which hold no larger integer for certain."""
 
-_CANONICAL_FLOATS = msgspec.json.Decoder(
-    float_hook=lambda text: msgspec.Raw(rfc8785.dumps(float(text)))
-)
+
+def _spelled(text: str) -> msgspec.Raw:
+    """Python spells a fraction without an exponent as the RFC does, and far faster."""
+    value = float(text)
+    short = repr(value)
+    return msgspec.Raw(rfc8785.dumps(value) if "e" in short or value.is_integer() else short)
+
+
+_CANONICAL_FLOATS = msgspec.json.Decoder(float_hook=_spelled)
 
 
 def representable(value: Any) -> Any:

@@ -102,6 +102,24 @@ class TlsConnection(Connection):
             return self._context.wrap_socket(plain, server_hostname=self.host)
 
 
+def push_and_pop(
+    client: redis.Redis, outbox: str, message: bytes, inbox: str, seconds: int
+) -> tuple[bytes, bytes] | None:
+    """LPUSH and BLPOP in one round trip. A pipeline would sit out the wait after a refused push."""
+    connection: Any = client.connection_pool.get_connection()
+    try:
+        commands = [("LPUSH", outbox, message), ("BLPOP", inbox, seconds)]
+        connection.send_packed_command(connection.pack_commands(commands))
+        connection.read_response()
+        popped: tuple[bytes, bytes] | None = connection.read_response()
+    except BaseException:
+        connection.disconnect()  # It may still owe a reply.
+        raise
+    finally:
+        client.connection_pool.release(connection)
+    return popped
+
+
 @cache
 def _tls_context(certificate: str | None) -> ssl.SSLContext:
     if certificate is None:

@@ -16,6 +16,7 @@ SEAL_BYTES = _NONCE_BYTES + 16
 
 # libsodium verifies about twice as fast as OpenSSL, and a small job needs six verifications.
 _signer = lru_cache(maxsize=64)(SigningKey)
+_cipher = lru_cache(maxsize=64)(AESGCM)
 
 
 def new_key() -> bytes:
@@ -57,7 +58,7 @@ def seal_into(buffer: memoryview, key: bytes, data: bytes | memoryview, label: s
     """Seal into `buffer`, and return the part used. Fresh memory costs more than the cipher."""
     sealed, nonce = buffer[: len(data) + SEAL_BYTES], os.urandom(_NONCE_BYTES)
     sealed[:_NONCE_BYTES] = nonce
-    AESGCM(key).encrypt_into(nonce, data, label.encode(), sealed[_NONCE_BYTES:])
+    _cipher(key).encrypt_into(nonce, data, label.encode(), sealed[_NONCE_BYTES:])
     return sealed
 
 
@@ -67,7 +68,7 @@ def unseal_into(
     """Unseal into `buffer`. Raises MalformedError, also for data that it cannot hold."""
     view, data = memoryview(sealed), buffer[: max(0, len(sealed) - SEAL_BYTES)]
     try:
-        AESGCM(key).decrypt_into(view[:_NONCE_BYTES], view[_NONCE_BYTES:], label.encode(), data)
+        _cipher(key).decrypt_into(view[:_NONCE_BYTES], view[_NONCE_BYTES:], label.encode(), data)
     except (InvalidTag, ValueError) as error:
         raise MalformedError("the seal is broken") from error
     return data

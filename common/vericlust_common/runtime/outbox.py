@@ -1,5 +1,10 @@
 """How a worker or a verifier sends messages to the owner."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
 import tenacity
 from redis import RedisError
 
@@ -7,15 +12,27 @@ from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.credentials import Credential
 from vericlust_common.protocol.messages import Message
 
+P = ParamSpec("P")
+T = TypeVar("T")
 _PATIENCE_SECONDS = 120
-
-patiently = tenacity.retry(
+_RETRYING = tenacity.Retrying(
     retry=tenacity.retry_if_exception_type(RedisError),
     stop=tenacity.stop_after_delay(_PATIENCE_SECONDS),
     wait=tenacity.wait_fixed(0.5),
     reraise=True,
 )
-"""Repeat a function while Redis is away or full. Work in hand is worth waiting for."""
+
+
+def patiently(function: Callable[P, T]) -> Callable[P, T]:
+    """Repeat a function while Redis is away or full. Work in hand is worth waiting for."""
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        with suppress(RedisError):  # Setting tenacity up costs half as much as a round trip.
+            return function(*args, **kwargs)
+        return _RETRYING(function, *args, **kwargs)
+
+    return call
 
 
 class Outbox:

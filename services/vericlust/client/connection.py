@@ -1,13 +1,13 @@
 """A client's requests to the owner. Each is sent again until it is answered."""
 
 import math
+import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import msgspec
-import tenacity
 from redis import AuthenticationError, OutOfMemoryError, RedisError
 
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
@@ -22,6 +22,7 @@ from vericlust_common.protocol.client_messages import (
 )
 from vericlust_common.protocol.credentials import Credential
 from vericlust_common.protocol.payloads import Blob, Payload, WirePayload, decode
+from vericlust_common.protocol.redis_connection import push_and_pop
 from vericlust_common.storage import TransitError
 from vericlust_common.storage.redis import RedisStore
 
@@ -44,10 +45,8 @@ class NoRoomError(Exception):
     """Redis is too full for an upload just now."""
 
 
-_MAY_PASS = tenacity.retry_if_exception_type(
-    (RedisError, TransitError, NoRoomError, _NoOwner, _NoResponse)
-)
-_PAUSE = tenacity.wait_random(0.1, 0.4)
+_MAY_PASS = (RedisError, TransitError, NoRoomError, _NoOwner, _NoResponse)
+_PAUSE_SECONDS = (0.1, 0.4)
 
 
 class Connection:
@@ -71,11 +70,11 @@ class Connection:
         `deadline` is on the monotonic clock. `on_wait` is told the reason for each pause.
         """
         failing_since = math.inf
-
-        def gives_up(state: tenacity.RetryCallState) -> bool:
-            nonlocal failing_since
-            assert state.outcome
-            error, now = state.outcome.exception(), time.monotonic()
+        while True:
+            try:
+                return action()
+            except _MAY_PASS as failure:
+                error, now = failure, time.monotonic()
             # Other jobs make room as they go, so that wait has no limit but the deadline.
             failing_since = math.inf if isinstance(error, NoRoomError) else min(failing_since, now)
             # A deployment that has never answered gets no patience, so a mistake shows at once.
@@ -83,9 +82,7 @@ class Connection:
             if now >= min(deadline, failing_since + self._patience * reached):
                 raise UnfinishedError(self._describe(error)) from error
             on_wait(self._describe(error))
-            return False
-
-        return tenacity.Retrying(retry=_MAY_PASS, stop=gives_up, wait=_PAUSE)(action)
+            time.sleep(random.uniform(*_PAUSE_SECONDS))
 
     def owner(self) -> OwnerState:
         value: Any = self.redis.get(keyspace.OWNER_ALIVE)
@@ -163,9 +160,8 @@ class Connection:
         silences = 0
         while silences < _MAX_SILENCES:
             packed: Any = self._channel.pack(Request(id=request, sent=time.time(), body=body))
-            self.redis.lpush(outbox, packed)
             silences += 1
-            for response in self._responses(request):
+            for response in self._responses(request, outbox, packed):
                 if not isinstance(response.body, Pending):
                     return response
                 silences = 0
@@ -174,14 +170,16 @@ class Connection:
             self.owner()
         raise _NoResponse
 
-    def _responses(self, request: str) -> Iterator[Response]:
-        """Those that come before it is time to ask again."""
+    def _responses(self, request: str, outbox: str, packed: bytes) -> Iterator[Response]:
+        """Send a request, and yield the responses that come before it is time to ask again."""
         key = keyspace.inbound(self._channel.login, request)
-        while popped := cast(Any, self.redis.blpop([key], _RESEND_SECONDS)):
+        popped: Any = push_and_pop(self.redis, outbox, packed, key, _RESEND_SECONDS)
+        while popped:
             try:
                 yield self._channel.unpack(popped[1], Response)
             except MalformedError as error:
                 raise TransitError(f"the owner's response is unusable: {error}") from error
+            popped = self.redis.blpop([key], _RESEND_SECONDS)
 
     def _describe(self, error: BaseException | None) -> str:
         if isinstance(error, _NoOwner):

@@ -166,6 +166,9 @@ class JobApi:
         else:
             self.files.open_job(submission.job, inputs)
             self.executor.submit(submission, inputs)
+            return JobUpdate(
+                status=self.ledger.status(find_job(self.ledger, caller, submission.job))
+            )
         update = self._already_submitted(caller, submit)
         assert update
         return update

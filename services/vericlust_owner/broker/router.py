@@ -19,7 +19,10 @@ from vericlust_owner.broker.task_queues import TaskQueues
 from vericlust_owner.execution import TaskExecutor
 from vericlust_owner.scheduling.stimuli import MessageReceived
 
-_BATCH = 16
+READS = 3
+"""Each read serves one list, and a job's messages come on three: a client's, a pool's and the
+verifiers'."""
+_BATCH = 6
 # A pool may send this many messages, or units of 16 KiB, beside what its leases allow.
 _BURST, _PER_SECOND = 5000, 1000
 _MUTE_SECONDS = 10
@@ -47,9 +50,13 @@ class MessageRouter:
         self._turn = 0
         self._verifier_cipher: ChunkCipher | None = None
 
-    def add_read(self, pipeline: Any, seconds: float) -> None:
-        """Queue the command that pops the next messages, waiting so long if there are none."""
+    def add_reads(self, pipeline: Any, seconds: float) -> None:
+        """Queue READS commands that pop the next messages, waiting so long if there are none."""
         lists = [*map(keyspace.outbox, self.channels), keyspace.OWNER_WAKE]
+        for read in range(READS):
+            self._add_read(pipeline, lists, 0 if read else seconds)
+
+    def _add_read(self, pipeline: Any, lists: list[str], seconds: float) -> None:
         # Redis serves the first list that is not empty, so each read starts at another.
         self._turn = (self._turn + 1) % len(lists)
         rotated = lists[self._turn :] + lists[: self._turn]
@@ -59,7 +66,7 @@ class MessageRouter:
             pipeline.lmpop(len(rotated), *rotated, direction="RIGHT", count=_BATCH)
 
     def route(self, popped: tuple[bytes, list[bytes]] | None) -> None:
-        """Handle the reply to `add_read`. Raises RedisError."""
+        """Handle the reply to one read. Raises RedisError."""
         if popped:
             login = popped[0].decode().removesuffix(keyspace.outbox(""))
             for data in popped[1]:

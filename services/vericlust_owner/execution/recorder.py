@@ -43,16 +43,15 @@ class Recorder:
     def _ending(self, end: decisions.EndJob, unsaved_seconds: float) -> Ending:
         if end.state not in (JobState.ACCEPTED, JobState.REJECTED):
             return Ending(reason=end.reason, bad_input=end.bad_input, parts=end.parts)
-        entry, inputs = self.ledger.job(end.job), self.ledger.inputs(end.job)
+        submission, inputs = self.ledger.submission(end.job), self.ledger.inputs(end.job)
         attachment = inputs.attachment
-        assert entry
         receipt = sign_receipt(
             self.signing_key,
             keys=self.keys,
             isolated=self.isolated,
             job=end.job,
-            kind=entry.submission.kind,
-            request=entry.submission.request,
+            kind=submission.kind,
+            request=submission.request,
             attachment=attachment,
             result=end.result,
             attempts=self.ledger.attempts(end.job),

@@ -160,6 +160,10 @@ class Ledger(DatasetQueries):
     def job(self, job: str) -> JobEntry | None:
         return next(self._jobs("WHERE id = ?", job), None)
 
+    def submission(self, job: str) -> Submission:
+        stored = self._db.read_one("SELECT submission FROM jobs WHERE id = ?", job)
+        return decode(stored, type=Submission)
+
     def job_by_key(self, client: str, key: str | None) -> JobEntry | None:
         if key is None:
             return None
