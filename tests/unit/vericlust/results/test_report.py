@@ -136,8 +136,8 @@ def test_each_cluster_is_described_against_the_whole_with_its_typical_rows(cli):
     card = texts[texts.index("Cluster 0") : texts.index("Cluster 1")]
     assert card[1:3] == [described[0], "20 rows, 8.3% of all"]
     assert card[card.index("All rows") + 1] == "C5"
-    assert card[card.index("spent") :][:4:2] == ["spent", "167"]
-    assert card[card.index("spent") + 3] == "900"
+    overall = np.loadtxt("data.csv", delimiter=",", skiprows=1, usecols=1).mean()
+    assert card[card.index("spent") :][1:4] == ["900", f"{overall:.0f}", "900"]
 
 
 def test_a_description_makes_room_for_the_other_side_and_tells_alike_clusters_apart():
