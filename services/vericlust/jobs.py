@@ -1,5 +1,6 @@
 """A job as the user describes it, and what the user gets back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +12,15 @@ from vericlust_common.errors import InputError, MalformedError, RejectedError
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.protocol.messages import checked_name
-from vericlust_common.protocol.payloads import Array, Payload
+from vericlust_common.protocol.payloads import Array, Blob, Payload
 from vericlust_common.protocol.receipts import PublicKeys, Receipt
 from vericlust_common.protocol.records import DatasetStatus, JobOptions
 from vericlust_common.shards import MAX_SHARDS, rows_per_shard, shard_name
 
 MAX_WHOLE_BYTES = 128 * 2**20
 """Larger rows are cut into shards, and a larger upload is staged. Idempotency keys rest on it."""
+_SENT_IF_SET = ("shards", "metric", "init", "tol")
+"""Release 0.1.0 lacked these, and its idempotency keys match only the same bytes."""
 
 
 @dataclass(frozen=True)
@@ -25,11 +28,11 @@ class Job:
     """Rows and what to do with them.
 
     The rows are an array or a frame (a memory map is streamed), or a deployment's dataset: "@NAME",
-    or what `Client` returned for it.
+    or what `Client` returned for it. Jobs that share a `Blob` of the rows hash them only once.
     """
 
     spec: KMeansSpec | MeanShiftSpec
-    rows: Array | str | DatasetStatus
+    rows: Array | Blob | str | DatasetStatus
     start: Array | None = None
     weights: Array | None = None
     attachment: Payload | None = None
@@ -50,15 +53,19 @@ class Job:
 
     def request(self, *, sharded: bool = False) -> Payload:
         """With `sharded`, large rows for k-means are cut into shards. Raises InputError."""
-        rows: dict[str, Array] = {}
+        rows: Mapping[str, Array | Blob] = {}
         if not self.dataset:
-            rows = {"rows": as_rows(self.rows)}
-            if sharded and self.kind == "kmeans" and rows["rows"].nbytes > MAX_WHOLE_BYTES:
-                rows = cut_into_shards(rows["rows"])
+            blob = self.rows if isinstance(self.rows, Blob) else Blob(as_rows(self.rows))
+            rows = {"rows": blob}
+            if sharded and self.kind == "kmeans" and blob.read().nbytes > MAX_WHOLE_BYTES:
+                rows = cut_into_shards(blob.read())
         start = None if self.start is None else np.asarray(as_rows(self.start), np.float64)
         weights = None if self.weights is None else np.array(self.weights, np.float64, ndmin=1)
         # numpy's scalars are what users often have at hand, and msgpack does not know them.
         params = msgspec.to_builtins(self.spec, enc_hook=_plain_number)
+        for field in msgspec.structs.fields(self.spec):
+            if field.name in _SENT_IF_SET and params[field.name] == field.default:
+                del params[field.name]
         for name, value in params.items():
             if isinstance(value, int) and abs(value) >= 2**63:
                 raise InputError(f"{name} is too large: {value}")

@@ -1,8 +1,12 @@
 """`vericlust kmeans`."""
 
-from typing import Annotated
+import shlex
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import numpy as np
+from msgspec.structs import replace
 
 from vericlust.cli.data import DataOptions
 from vericlust.cli.options import grouped, option, tell
@@ -11,43 +15,108 @@ from vericlust.cli.submitting import RunOptions
 from vericlust.jobs import Job
 from vericlust.reading import Table, read_centers, read_weights
 from vericlust.results.origins import Origin
+from vericlust.starts import auto_n_init
+from vericlust.sweeps.candidates import parse_k
 from vericlust_common.errors import InputError
-from vericlust_common.kmeans.spec import KMeansSpec
+from vericlust_common.kmeans.spec import Init, KMeansSpec
 from vericlust_common.protocol.payloads import Array
+from vericlust_common.protocol.records import DatasetStatus
+
+_K = (
+    "The number of clusters. A range like 2-10, a list like 4,8,16, or auto tries each and "
+    "releases the best."
+)
+_INIT = "How to choose a start: auto, k-means++ or random. Or a file of starting centers."
+_N_INIT = "Run from so many starts, and keep the best. auto is up to 10, as many as are cheap."
 
 
 @grouped
 def kmeans(
     source: DataOptions,
-    spec: KMeansSpec,
+    k: Annotated[str, option(_K, "-k", "--clusters", metavar="K")],
+    parameters: Annotated[dict[str, Any], KMeansSpec],
     output: OutputOptions,
     running: RunOptions,
-    init: Annotated[
-        str | None, option("The starting centers, instead of k-means++.", metavar="FILE")
-    ] = None,
+    n_init: Annotated[str, option(_N_INIT, metavar="N|auto")] = "auto",
+    init: Annotated[str, option(_INIT, metavar="METHOD|FILE")] = "auto",
     weights: Annotated[str | None, option("A weight for each row.", metavar="FILE")] = None,
 ) -> None:
     """Cluster a table with k-means on an untrusted pool, and have the result checked."""
+    clusters, starts = parse_k(k), _parse_n_init(n_init)
+    parameters["init"], start_file = _parse_init(init)
     running.require_consistent(output)
+    if not isinstance(clusters, int):
+        running.require_fit_for_sweep()
+        if start_file is not None:
+            raise InputError("--init FILE has the centers for one k, so -k must be that number")
     output.require_writable([*source.data, weights])
+    if start_file is not None and parameters["max_iter"] == 1:
+        _point_to_predict(Path(start_file).parent)
+
     if dataset := source.dataset():
-        running.carry_out(_on_dataset(dataset, spec, running, init, weights), None, output)
+        data = _of_dataset(dataset, running, start_file, weights)
+    else:
+        data = _of_files(source, start_file, weights)
+
+    if not isinstance(clusters, int):
+        from vericlust.sweeps.sweep import choose_k
+
+        sweep = partial(choose_k, data.rows, k, n_init=starts, weights=data.weights, **parameters)
+        running.carry_out_sweep(sweep, data.origin, output)
         return
-    table, _, given_weights = source.read_with(weights=weights)
-    job = Job(
-        spec,
-        table.rows,
-        start=None if init is None else read_centers(init, table),
-        weights=given_weights,
+    spec = KMeansSpec(k=clusters, **parameters)
+    if starts == "auto":
+        starts = auto_n_init(spec, data.shape) if data.start is None else 1
+    job = Job(replace(spec, n_init=starts), data.rows, data.start, data.weights)
+    running.carry_out(job, data.origin, output)
+
+
+class _Data(NamedTuple):
+    rows: Array | DatasetStatus
+    shape: tuple[int, ...]
+    start: Array | None = None
+    weights: Array | None = None
+    origin: Origin | None = None
+    """None for a dataset, whose own the owner attaches."""
+
+
+def _parse_init(text: str) -> tuple[str, str | None]:
+    """The way to choose a start, and the file that has one. A file of such a name is read."""
+    method = text.strip().lower().replace("kmeans++", "k-means++")
+    if method in get_args(Init) and not Path(text).is_file():
+        return method, None
+    return "auto", text
+
+
+def _parse_n_init(text: str) -> int | Literal["auto"]:
+    if text.strip().lower() == "auto":
+        return "auto"
+    try:
+        return int(text)
+    except ValueError:
+        raise InputError(f"--n-init must be a whole number or auto, not {text!r}") from None
+
+
+def _point_to_predict(folder: Path) -> None:
+    """One iteration from earlier centers looks like a way to label new rows, and is none."""
+    result = shlex.quote(str(folder)) if (folder / "model.json").exists() else "RESULT"
+    tell(
+        "This fits again: it scales and fills by this data, and moves the centers. To label new "
+        f"rows with an earlier result, use `vericlust predict {result} DATA`."
     )
-    running.carry_out(job, Origin.of(source.name, table, show_rows=True), output)
 
 
-def _on_dataset(
-    name: str, spec: KMeansSpec, running: RunOptions, init: str | None, weights: str | None
-) -> Job:
+def _of_files(source: DataOptions, init: str | None, weights: str | None) -> _Data:
+    table, _, given_weights = source.read_with(weights=weights)
+    start = None if init is None else read_centers(init, table)
+    origin = Origin.of(source.name, table, show_rows=True)
+    return _Data(table.rows, table.rows.shape, start, given_weights, origin)
+
+
+def _of_dataset(name: str, running: RunOptions, init: str | None, weights: str | None) -> _Data:
     if init is None and weights is None:
-        return Job(spec, name)
+        dataset = running.find_dataset(name)
+        return _Data(dataset, (dataset.rows, dataset.columns))
     dataset, origin = running.fetch_dataset(name)
     described = origin.description
     # These files are matched to the columns, the scaling and the kept rows, and to no value.
@@ -59,7 +128,7 @@ def _on_dataset(
         tell(note)
     if given_weights is not None:
         _require_no_column_of(given_weights, origin)
-    return Job(spec, dataset, start, given_weights)
+    return _Data(dataset, unread.shape, start, given_weights)
 
 
 def _require_no_column_of(weights: Array, origin: Origin) -> None:

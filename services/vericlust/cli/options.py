@@ -3,7 +3,7 @@
 import inspect
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import is_dataclass
 from functools import wraps
 from pathlib import Path
@@ -29,10 +29,6 @@ def _described(help: Help, *names: str) -> Any:
 
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
 Json = Annotated[bool, option("Print one JSON object on standard output.", "--json")]
-Out = Annotated[
-    Path | None,
-    option("Write labels.csv, centers.csv, receipt.json and report.html here.", metavar="DIR"),
-]
 Seed = Annotated[int, _described(SEED)]
 
 _deployment = {"envvar": "VERICLUST_DEPLOYMENT", "metavar": "DIR"}
@@ -47,10 +43,16 @@ OptionalDeployment = Annotated[
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn each field of a command's dataclass or spec parameters into an option of its own."""
+    """Turn each field of a command's dataclass or spec parameters into an option of its own.
+
+    A parameter of the type `Annotated[dict[str, Any], SPEC]` gets the spec's fields as a dict,
+    without those that the command has as parameters of its own.
+    """
     parameters = inspect.signature(command).parameters
     groups = {
-        name: fields for name, each in parameters.items() if (fields := _fields(each.annotation))
+        name: fields
+        for name, each in parameters.items()
+        if (fields := _fields(each.annotation, parameters))
     }
 
     @wraps(command)
@@ -71,16 +73,14 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
     return flat
 
 
-def _fields(group: Any) -> dict[str, inspect.Parameter]:
+def _fields(annotation: Any, taken: Container[str]) -> dict[str, inspect.Parameter]:
     """The options of a dataclass or a job's spec, by name. Any other type has none."""
+    group = get_args(annotation)[-1] if get_origin(annotation) is Annotated else annotation
     if not isinstance(group, type):
         return {}
     if issubclass(group, msgspec.Struct):
-        return {
-            name: _as_option(each)
-            for name, each in inspect.signature(group).parameters.items()
-            if get_origin(each.annotation) is Annotated  # A command offers any other itself.
-        }
+        fields = inspect.signature(group).parameters
+        return {name: _as_option(each) for name, each in fields.items() if name not in taken}
     return dict(inspect.signature(group).parameters) if is_dataclass(group) else {}
 
 

@@ -1,14 +1,15 @@
 """Runs or submits the job that `kmeans` or `meanshift` has put together."""
 
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from vericlust.cli.options import RUNNING, OptionalDeployment, option, print_json, tell
 from vericlust.cli.presenting import OutputOptions
-from vericlust.cli.progress import progress
+from vericlust.cli.progress import progress, sweep_progress
 from vericlust.jobs import Job, Outcome, checked_options
 from vericlust.results.origins import Origin
 from vericlust.results.result import NO_ISOLATION, Result
@@ -16,6 +17,10 @@ from vericlust.results.sources import Source
 from vericlust.running import run
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.records import DatasetStatus, JobOptions
+
+if TYPE_CHECKING:
+    from vericlust.client import Client
+    from vericlust.sweeps.sweep import Sweep
 
 
 @dataclass(frozen=True)
@@ -62,13 +67,20 @@ class RunOptions:
         if self.detach and output.out is not None:
             raise InputError("--detach writes nothing; pass --out to `vericlust result` instead")
 
+    def require_fit_for_sweep(self) -> None:
+        """Raise InputError for options that need a single job."""
+        if self.detach or self.idempotency_key is not None:
+            flag = "--detach" if self.detach else "--idempotency-key"
+            raise InputError(f"{flag} is for one job, and choosing k runs many; give -k one number")
+
+    def find_dataset(self, name: str) -> DatasetStatus:
+        """Raises InputError or UnfinishedError."""
+        with self._client_for(name) as client:
+            return client.dataset(name)
+
     def fetch_dataset(self, name: str) -> tuple[DatasetStatus, Origin]:
         """Raises InputError or UnfinishedError."""
-        from vericlust.client import Client
-
-        if self.deployment is None:
-            raise InputError(f"{name} is a dataset, so the job needs its --deployment")
-        with Client(self.deployment) as client:
+        with self._client_for(name) as client:
             dataset, attachment = client.dataset_attachment(name)
         return dataset, Origin.from_payload(attachment, name, dataset.columns)
 
@@ -90,6 +102,31 @@ class RunOptions:
             )
             origin = Origin.attached_to(outcome)
         output.present(Result.of(outcome, origin))
+
+    def carry_out_sweep(
+        self, choose_k: Callable[..., "Sweep"], origin: Origin | None, output: OutputOptions
+    ) -> None:
+        """`choose_k` has its data and parameters bound, and gets the rest from here."""
+        if self.deployment is None:
+            tell(NO_ISOLATION)
+        with sweep_progress() as (on_event, on_trial):
+            sweep = choose_k(
+                self.deployment,
+                attachment=origin.to_payload() if origin else None,
+                options=self.job_options(),
+                threads=self.threads,
+                on_event=on_event,
+                on_trial=on_trial,
+            )
+        result = Result.of(sweep.outcome, origin or Origin.attached_to(sweep.outcome))
+        output.present(replace(result, choice=sweep.choice))
+
+    def _client_for(self, dataset: str) -> "Client":
+        from vericlust.client import Client
+
+        if self.deployment is None:
+            raise InputError(f"{dataset} is a dataset, so the job needs its --deployment")
+        return Client(self.deployment)
 
     def _run(self, job: Job) -> Outcome:
         submitted: list[str] = []

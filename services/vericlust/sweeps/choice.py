@@ -7,7 +7,9 @@ _LEAST_DEPTH = 0.25
 _LEAST_SIGNIFICANCE = 3.3
 """k-means cuts noise where it happens to be thin, which alone seldom makes a gap of more than 3."""
 _NEARLY_AS_HIGH = 0.02
-_UNSTEADY = 0.7
+_LEAST_STABILITY = 0.5
+"""Below it, starts find unrelated divisions, such as one for each column of yes and no."""
+_STEADY = 0.7
 _TAIL = 5
 
 NOT_COVERED = (
@@ -59,13 +61,13 @@ def separation(depth: float, significance: float, weakest: float) -> tuple[bool,
 def choose(scores: Sequence[Score], scored_rows: int) -> Choice:
     """Choose among scores in ascending order of k."""
     best, highest = _best(scores)
-    sentences = _praise(best, highest, scores) if best.separated else _no_groups(best, scores)
-    if best.stability is not None and best.stability < _UNSTEADY:
+    sentences = _praise(best, highest, scores) if _qualifies(best) else _no_groups(best, scores)
+    if best.stability is not None and best.stability < _STEADY:
         sentences.append(
             f"The other starts agree poorly with the best (stability {best.stability:.2f}), so "
             "the data allows quite different clusters too."
         )
-    return Choice(best.k, best.separated, " ".join(sentences), list(scores), scored_rows)
+    return Choice(best.k, _qualifies(best), " ".join(sentences), list(scores), scored_rows)
 
 
 def larger_k_is_promising(scores: Sequence[Score]) -> bool:
@@ -78,9 +80,11 @@ def larger_k_is_promising(scores: Sequence[Score]) -> bool:
 
 def _best(scores: Sequence[Score]) -> tuple[Score, Score]:
     """The chosen score, and the one that the silhouette alone prefers among its like."""
-    highest = max(scores, key=lambda each: (each.separated, _silhouette(each)))
+    highest = max(scores, key=lambda each: (_qualifies(each), _silhouette(each)))
     # The silhouette favors a few far groups over the clusters that they are made of.
-    finer = [each for each in scores if each.all_separated and each.k > highest.k]
+    finer = [
+        each for each in scores if each.k > highest.k and each.all_separated and _qualifies(each)
+    ]
     return (finer[-1] if finer else highest), highest
 
 
@@ -94,13 +98,13 @@ def _praise(best: Score, highest: Score, scores: Sequence[Score]) -> list[str]:
         ]
     else:
         beaten = any(_silhouette(each) > _silhouette(best) for each in others)
-        among = " among those whose clusters are separate" if beaten else ""
+        among = " among those with separate, steady clusters" if beaten else ""
         sentences = [
             f"k = {best.k:,} stands out: it has the highest silhouette ({best.silhouette:.2f})"
             f"{among}, and rows are {best.gap:.0%} scarcer between its clusters than at their "
             "centers."
         ]
-        second = max((each for each in others if each.separated), key=_silhouette, default=None)
+        second = max(filter(_qualifies, others), key=_silhouette, default=None)
         if second and _silhouette(best) - _silhouette(second) < _NEARLY_AS_HIGH:
             sentences.append(f"k = {second.k:,} is nearly as good ({second.silhouette:.2f}).")
     if best is scores[-1]:
@@ -111,12 +115,20 @@ def _praise(best: Score, highest: Score, scores: Sequence[Score]) -> list[str]:
 
 
 def _no_groups(best: Score, scores: Sequence[Score]) -> list[str]:
-    merit = f"has the highest silhouette ({best.silhouette or 0:.2f})"
+    cause = (
+        "wherever the rows thin out between clusters, other starts find quite different ones"
+        if any(each.separated for each in scores)
+        else "at no value that was tried do the rows thin out clearly between clusters"
+    )
     return [
-        f"No k stands out: at none of the {len(scores)} values do the rows thin out clearly "
-        f"between clusters. k = {best.k:,} {merit} and is released, but its clusters are one "
-        "way to divide the rows, and no evidence of natural groups."
+        f"No k stands out: {cause}. k = {best.k:,} has the highest silhouette "
+        f"({best.silhouette or 0:.2f}) and is released, but its clusters are one way to divide "
+        "the rows, and no evidence of natural groups."
     ]
+
+
+def _qualifies(score: Score) -> bool:
+    return score.separated and (score.stability is None or score.stability >= _LEAST_STABILITY)
 
 
 def _silhouette(score: Score) -> float:

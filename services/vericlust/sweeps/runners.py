@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 
+from vericlust.arrays import as_rows
 from vericlust.jobs import Job, Outcome
 from vericlust.running import OnEvent, run
 from vericlust_common.errors import UnfinishedError, VericlustError
+from vericlust_common.machine import usable_cores
 from vericlust_common.protocol.keyspace import new_id
+from vericlust_common.protocol.payloads import Blob
 from vericlust_common.protocol.records import DatasetStatus, JobOptions
 
 if TYPE_CHECKING:
@@ -63,12 +66,15 @@ def open_runner(
 
 class _EmbeddedRunner:
     def __init__(self, limits: Limits, threads: int | None, on_event: OnEvent | None) -> None:
-        self._limits, self._threads, self._on_event = limits, threads, on_event
+        self._limits, self._on_event = limits, on_event
+        self._threads = usable_cores() if threads is None else threads
+        self._rows: Blob | None = None
 
     def run(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
         for job in jobs:
-            options = self._limits.for_next_job()
-            yield run(job, options=options, threads=self._threads, on_event=self._on_event)
+            self._rows = self._rows or Blob(as_rows(job.rows))
+            shared, options = replace(job, rows=self._rows), self._limits.for_next_job()
+            yield run(shared, options=options, threads=self._threads, on_event=self._on_event)
 
 
 class _DeploymentRunner:

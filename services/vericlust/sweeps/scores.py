@@ -45,7 +45,8 @@ class Sample:
     def __init__(self, rows: Array, weights: Array | None, metric: str) -> None:
         rows = np.array(rows, np.float64)
         if metric == "cosine":
-            rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+            lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+            rows /= np.where(lengths > 0, lengths, 1)  # The first job refuses a zero row by name.
         # No score depends on offset or scale. Without them, distances neither cancel nor overflow.
         rows -= np.median(rows[:: -(-len(rows) // 100)], axis=0)
         rows /= np.abs(rows).max() or 1.0

@@ -175,6 +175,7 @@ def _with(job: Job, k: int, seed: int) -> Job:
 
 def _data_of(job: Job, deployment: str | Path | None, largest_k: int) -> _Data:
     """The job's rows, and the sample on which to score. Raises InputError."""
+    spec = _spec_of(job)
     weights = None if job.weights is None else np.array(job.weights, np.float64, ndmin=1)
     rows: Array | DatasetStatus
     if job.dataset:
@@ -190,8 +191,8 @@ def _data_of(job: Job, deployment: str | Path | None, largest_k: int) -> _Data:
         picks = np.flatnonzero(weights[known])
     if len(picks := picks[sample_positions(len(picks), sample_size(largest_k))]) < 2:
         raise InputError("choosing k takes at least two rows with positive weight to score")
-    spec, sampled = _spec_of(job), known[picks]
-    metric = "cityblock" if spec.algorithm == "kmedians" else "euclidean"
+    sampled = known[picks]
+    metric = "cityblock" if spec.algorithm == "kmedians" else spec.metric
     sample = Sample(values[picks], None if weights is None else weights[sampled], metric)
     return _Data(rows, shape, sampled, sample)
 

@@ -24,7 +24,7 @@ def command(deployment, tmp_path):
         client.set_pool_state(name, PoolState.ACTIVE)
     np.save(tmp_path / "rows.npy", small_job().rows)
     where = ["--deployment", str(stack.layout.root), "--out", str(tmp_path / "out")]
-    return ["kmeans", str(tmp_path / "rows.npy"), "-k", "6", *where, "--json"]
+    return ["kmeans", str(tmp_path / "rows.npy"), "-k", "6", "--n-init", "1", *where, "--json"]
 
 
 def test_a_lazy_pool_is_quarantined_and_the_user_gets_the_right_labels(

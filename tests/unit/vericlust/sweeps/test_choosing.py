@@ -1,6 +1,9 @@
+import re
+
 import numpy as np
 import pytest
 
+from tests.paths import ROOT
 from vericlust import embedded
 from vericlust.jobs import Job
 from vericlust.running import run
@@ -82,6 +85,17 @@ def test_no_k_stands_out_in_one_cloud(cloud, shape):
     assert sweep.outcome.accepted
 
 
+def test_no_k_stands_out_in_coin_tosses_although_each_column_has_a_gap():
+    choice = choose_k(np.random.default_rng(0).integers(2, size=(500, 20)), "2-4").choice
+    assert (choice.scores[0].separated, choice.stands_out) == (True, False)
+
+
+def test_under_the_cosine_metric_lengths_do_not_count():
+    rows = around(30 * np.eye(3)) * np.random.default_rng(0).lognormal(sigma=2, size=(120, 1))
+    choice = choose_k(rows, "2-5", n_init=2, metric="cosine").choice
+    assert (choice.k, choice.stands_out) == (3, True)
+
+
 def test_a_choice_at_the_end_of_the_range_says_so():
     assert "a larger k may be better" in choose_k(THREE, [1, 2, 3], n_init=1).choice.reason
 
@@ -148,3 +162,9 @@ def test_the_default_has_fewer_starts_the_more_each_costs():
     assert starts(10_000, 20) == 10 > starts(300_000, 20) > starts(10**7, 20) == 1
     assert starts(10_000, 20, algorithm="kmedians") < 10
     assert starts(100, 2, check="traps") == starts(100, 2, shards=2) == 1
+
+
+def test_the_example_in_the_manual_runs(capsys):
+    page = (ROOT / "docs/choosing-k.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    assert "k = 3 stands out" in capsys.readouterr().out
