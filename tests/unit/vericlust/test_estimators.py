@@ -5,9 +5,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import scipy.sparse
 import sklearn.cluster
+from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import adjusted_rand_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -19,7 +21,8 @@ from vericlust_common.protocol import signing
 
 ROWS, GROUPS = make_blobs(90, centers=[[0, 0], [20, 0], [0, 20]], random_state=0)
 EXCEPTIONS = {
-    "check_sample_weight_equivalence_on_dense_data": "repeated rows draw another random start",
+    f"check_sample_weight_equivalence_on_{kind}_data": "repeated rows draw another random start"
+    for kind in ("dense", "sparse")
 }
 
 
@@ -42,6 +45,109 @@ def test_kmeans_agrees_with_scikit_learn_from_the_same_start():
     assert ours.predict(fresh).tolist() == theirs.predict(fresh).tolist()
     np.testing.assert_allclose(ours.transform(fresh), theirs.transform(fresh))
     assert ours.score(fresh, None, weights) == pytest.approx(theirs.score(fresh, None, weights))
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "parameters",
+    [{}, {"tol": 0.05}, {"max_iter": 3, "algorithm": "elkan", "copy_x": False}],
+)
+def test_the_parameters_of_scikit_learn_give_its_result(parameters, seed):
+    rows = np.random.default_rng(seed).normal(scale=5, size=(2000, 3))
+    theirs = sklearn.cluster.KMeans(6, init=rows[:6], **parameters)
+    ours = KMeans(**theirs.get_params()).fit(rows)
+    theirs.fit(rows)
+    assert (ours.n_iter_, ours.labels_.tolist()) == (theirs.n_iter_, theirs.labels_.tolist())
+    np.testing.assert_allclose(ours.cluster_centers_, theirs.cluster_centers_)
+
+
+@pytest.mark.parametrize(("init", "starts"), [("k-means++", 1), ("random", 10)])
+def test_automatic_starts_are_as_many_as_in_scikit_learn(init, starts):
+    model = KMeans(**sklearn.cluster.KMeans(3, init=init).get_params()).fit(ROWS)
+    assert {"init": init, "n_init": starts}.items() <= model.receipt_.parameters.items()
+
+
+def test_a_callable_gives_each_start_and_the_best_is_kept():
+    rows, starts = np.random.default_rng(0).normal(size=(300, 2)), []
+
+    def init(X, n_clusters, random_state):
+        starts.append(X[random_state.choice(len(X), n_clusters, replace=False)])
+        return starts[-1]
+
+    model = KMeans(9, init=init, n_init=4, random_state=0).fit(rows)
+    inertias = {KMeans(9, init=start).fit(rows).inertia_ for start in starts}
+    assert (len(inertias), model.inertia_) == (4, min(inertias))
+
+
+def test_given_centers_are_one_start_whatever_n_init_says():
+    with pytest.warns(RuntimeWarning, match="one start"):
+        model = KMeans(3, init=ROWS[:3], n_init=10).fit(ROWS)
+    assert model.receipt_.parameters["n_init"] == 1
+
+
+def test_too_few_distinct_rows_leave_clusters_empty():
+    with pytest.warns(ConvergenceWarning, match="only 2 of the 3"):
+        model = KMeans(3).fit([[0.0], [0], [1], [1]])
+    assert (model.labels_.tolist(), model.inertia_) == ([0, 0, 1, 1], 0)
+
+
+@pytest.mark.parametrize("convert", [scipy.sparse.csr_array, scipy.sparse.lil_matrix, np.float16])
+def test_sparse_and_half_precision_rows_give_what_their_values_do(convert):
+    rows = ROWS.round()
+    plain, other = (KMeans(3, random_state=0).fit(each) for each in (rows, convert(rows)))
+    assert other.predict(convert(rows)).tolist() == plain.labels_.tolist()
+    np.testing.assert_allclose(other.transform(convert(rows)), plain.transform(rows), rtol=1e-6)
+    assert other.score(convert(rows)) == pytest.approx(plain.score(rows))
+
+
+def test_weights_of_one_are_no_weights():
+    rows = np.random.default_rng(0).normal(size=(200, 2))
+    plain, ones = (KMeans(9, random_state=0).fit(rows, None, each) for each in (None, np.ones(200)))
+    assert plain.labels_.tolist() == ones.labels_.tolist()
+
+
+def test_under_the_cosine_metric_every_method_ignores_lengths():
+    random = np.random.default_rng(0)
+    rows, lengths = random.normal(size=(200, 12)), random.lognormal(size=(200, 1))
+    model = KMeans(4, metric="cosine", random_state=0).fit(rows)
+    assert model.predict(rows * lengths).tolist() == model.labels_.tolist()
+    cosine = cdist(rows, model.cluster_centers_, "cosine")
+    np.testing.assert_allclose(model.transform(rows * lengths), np.sqrt(2 * cosine))
+    assert -model.score(rows * lengths) == pytest.approx(model.inertia_)
+    with pytest.raises(InputError, match=r"Row 1 .* all zeros"):
+        model.predict([rows[0], 0 * rows[0]])
+
+
+def test_transform_is_exact_for_near_rows_far_from_the_origin():
+    rows = np.random.default_rng(0).normal(size=(60, 20)) + 1e9 * (np.arange(60)[:, None] % 2)
+    model = KMeans(4, random_state=0).fit(rows)
+    np.testing.assert_allclose(model.transform(rows), cdist(rows, model.cluster_centers_))
+    assert not model.transform(model.cluster_centers_).diagonal().any()
+
+
+def test_only_a_verbose_fit_prints(capsys):
+    KMeans(3).fit(ROWS)
+    assert not capsys.readouterr().out
+    KMeans(3, verbose=1).fit(ROWS)
+    assert re.search("pool local: accepted.\nAccepted: converged after", capsys.readouterr().out)
+
+
+def test_several_values_of_n_clusters_are_swept():
+    model = KMeans(range(2, 6), random_state=0).fit(ROWS)
+    assert (model.choice_.k, adjusted_rand_score(GROUPS, model.predict(ROWS))) == (3, 1)
+    with pytest.warns(UserWarning, match="No k stands out"):
+        model.fit(ROWS[GROUPS == 0])
+    assert not hasattr(model.set_params(n_clusters=2).fit(ROWS), "choice_")
+
+
+def test_a_model_that_was_pickled_without_the_newer_parameters_opens():
+    model = KMeans(3).fit(ROWS)
+    del model.tol, model.metric, model.receipt_.parameters["metric"]
+    loaded = pickle.loads(pickle.dumps(model))
+    assert (loaded.get_params()["tol"], loaded.predict(ROWS).tolist()) == (
+        0,
+        model.labels_.tolist(),
+    )
 
 
 @pytest.mark.parametrize("algorithm", ["kmeans", "kmedians", "kmedoids"])
@@ -102,7 +208,16 @@ def test_a_rejected_fit_keeps_its_receipt_and_no_earlier_labels(use_pools):
 
 @pytest.mark.parametrize(
     "parameters",
-    [{"init": "best"}, {"n_clusters": 2.5}, {"check": "none"}, {"n_init": 0}],
+    [
+        {"init": "best"},
+        {"n_clusters": 2.5},
+        {"check": "none"},
+        {"n_init": 0},
+        {"tol": -1},
+        {"metric": "l1"},
+        {"n_clusters": "many"},
+        {"n_clusters": "auto", "init": ROWS[:3]},
+    ],
 )
 def test_a_bad_parameter_is_an_input_error(parameters):
     with pytest.raises(InputError):
