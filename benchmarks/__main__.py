@@ -10,7 +10,7 @@ from benchmarks.timing import in_new_process
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder with Letter, USPS, LiDAR and WordNet")
+    parser.add_argument("--data", type=Path, help="a folder with the real data sets")
     parser.add_argument(
         "--only",
         action="append",

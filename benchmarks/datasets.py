@@ -64,18 +64,40 @@ def lidar(data: Path | None) -> Dataset:
     return real or Dataset("LiDAR stand-in", _terrain(518_056))
 
 
-def wordnet(data: Path | None, rows: int) -> Dataset:
-    """Text embeddings in float32, repeated with a little noise to so many rows of unit length."""
-    random = np.random.default_rng(0)
-    real = _read("WordNet", data, ["wordnet.npy"], np.load)
-    name, base = real or ("WordNet stand-in", blobs(100_000, 48).rows @ _mixing(48, 384))
+def wordnet(data: Path | None) -> Dataset:
+    return _single(_read("WordNet", data, ["wordnet.npy"], np.load) or embeddings(100_000, 384))
+
+
+def mbert(data: Path | None) -> Dataset:
+    return _single(_read("mBERT", data, ["mbert.npy"], np.load) or embeddings(100_000, 768))
+
+
+def embeddings(rows: int, columns: int) -> Dataset:
+    """Unit rows whose variance falls off slowly by direction, in many clusters that overlap."""
+    random = np.random.default_rng([rows, columns])
+    latent = min(columns, 256)
+    topics = random.standard_normal((rows // 50, latent), np.float32)
+    values = random.standard_normal((rows, latent), np.float32)
+    values += 0.7 * topics[random.integers(len(topics), size=rows)]
+    spectrum = np.arange(8, 8 + latent)[:, None] ** -0.5
+    values = values @ (spectrum * _mixing(latent, columns)).astype(np.float32)
+    values /= np.linalg.norm(values, axis=1, keepdims=True)
+    return Dataset(f"generated embeddings {rows:,} x {columns:,}", values)
+
+
+def jittered(dataset: Dataset, rows: int) -> Dataset:
+    """Unit rows in float32, repeated with a little noise until they are so many."""
+    random, base = np.random.default_rng(0), dataset.rows
     values = np.empty((rows, base.shape[1]), np.float32)
     for begin in range(0, rows, len(base)):
         part = values[begin : begin + len(base)]
-        part[:] = base[: len(part)] / np.linalg.norm(base[: len(part)], axis=1, keepdims=True)
-        part += 0.01 * random.standard_normal(part.shape, np.float32)
+        part[:] = base[: len(part)] + 0.01 * random.standard_normal(part.shape, np.float32)
         part /= np.linalg.norm(part, axis=1, keepdims=True)
-    return Dataset(name, values)
+    return Dataset(dataset.name, values)
+
+
+def _single(dataset: Dataset) -> Dataset:
+    return Dataset(dataset.name, dataset.rows.astype(np.float32, copy=False))
 
 
 def _read(

@@ -12,6 +12,7 @@ from benchmarks.rows import Row
 from benchmarks.usage import Usage, deployment
 from tests.integration.s3 import running_s3_server
 from vericlust import Job, KMeansSpec
+from vericlust_owner.settings import OwnerSettings
 
 _SHAPE, _K, _ITERATIONS, _REDIS_MEGABYTES = (10_000_000, 128), 64, 5, 256
 _BLOCK_ROWS = 100_000
@@ -23,10 +24,11 @@ def measure(data: Path | None) -> Iterator[Row]:
         yield _run("through Redis", job)
         with running_s3_server(Path(folder)) as server, pytest.MonkeyPatch.context() as patch:
             server.use(patch)
-            yield _run("through an object store", job, store=f"s3://{server.bucket}/shards")
+            settings = OwnerSettings(store=f"s3://{server.bucket}/shards")
+            yield _run("through an object store", job, settings=settings)
 
 
-def _run(case: str, job: Job, **blueprint: str) -> Row:
+def _run(case: str, job: Job, **blueprint: OwnerSettings) -> Row:
     started = deployment(2, redis_megabytes=_REDIS_MEGABYTES, **blueprint)
     with started as (stack, client), Usage(stack) as usage:
         began = time.perf_counter()

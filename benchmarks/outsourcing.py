@@ -14,7 +14,7 @@ _ROWS, _K, _ITERATIONS = 1_000_000, 4096, 20
 
 
 def measure(data: Path | None) -> Iterator[Row]:
-    name, rows = datasets.wordnet(data, _ROWS)
+    name, rows = datasets.jittered(datasets.wordnet(data), _ROWS)
     job = f"{name}, {_ROWS:,} rows, k={_K:,}, {_ITERATIONS} iterations"
     seconds = {}
     # Each case has a new deployment, so it pays for filling every cache.
@@ -57,5 +57,6 @@ def measure(data: Path | None) -> Iterator[Row]:
 
 
 def _compile_kernels(client: Client, rows: datasets.Matrix) -> None:
-    job = Job(KMeansSpec(k=16, max_iter=3, shards=4), rows[:20_000])
-    assert client.result(client.submit(job)).accepted
+    job = Job(KMeansSpec(k=512, max_iter=3, shards=4), rows[:20_000])
+    for submitted in [client.submit(job), client.submit(job)]:  # One for each verifier slot.
+        assert client.result(submitted).accepted
