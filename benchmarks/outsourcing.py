@@ -57,6 +57,6 @@ def measure(data: Path | None) -> Iterator[Row]:
 
 
 def _compile_kernels(client: Client, rows: datasets.Matrix) -> None:
-    job = Job(KMeansSpec(k=512, max_iter=3, shards=4), rows[:20_000])
+    job = Job(KMeansSpec(k=_K, max_iter=3, shards=4), rows[:30_000])
     for submitted in [client.submit(job), client.submit(job)]:  # One for each verifier slot.
         assert client.result(submitted).accepted

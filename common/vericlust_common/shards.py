@@ -90,13 +90,15 @@ class Shards:
                     begin - self.edges[shard] : end - self.edges[shard] : step
                 ]
             rows = np.arange(begin, end, step)
-        cuts = pairwise(np.searchsorted(rows, self.edges))
-        return np.concatenate(
-            [
-                array[rows[begin:end] - first]
-                for array, first, (begin, end) in zip(self.arrays, self.edges, cuts, strict=False)
-            ]
+        cuts, picked = (
+            np.searchsorted(rows, self.edges),
+            np.empty((len(rows), self.shape[1]), self.dtype),
         )
+        for shard in np.flatnonzero(np.diff(cuts)).tolist():
+            own = slice(cuts[shard], cuts[shard + 1])
+            # With "clip", NumPy writes straight to `out`.
+            self.arrays[shard].take(rows[own] - self.edges[shard], 0, picked[own], "clip")
+        return picked
 
     def between(self, begin: int, end: int) -> Iterator[Blob]:
         """The blobs that hold exactly this range of rows. Only a shard that it cuts is read."""

@@ -5,7 +5,7 @@ import numpy as np
 from vericlust_common.protocol.payloads import Array
 
 from .kernels import screening, sums
-from .kernels.arrays import Doubles
+from .kernels.arrays import Doubles, Indices, Rows
 from .spec import Metric
 
 
@@ -24,6 +24,10 @@ class ClusterSums:
         self.targets = screening.targets_around(self.centers)
         self.sums = sums.make_sums(tops, weights, (1, len(centers), rows), metric)
 
+    def move(self, points: Rows, weights: Doubles, routes: Indices) -> None:
+        """Apply each (point, source, target). A source past the last cluster is none."""
+        sums.transfer(self.sums, np.int64(0), points, weights, routes)
+
     def take_means(self) -> None:
         sums.take_means(self.sums, self.targets)
 
@@ -32,13 +36,16 @@ class ClusterSums:
         clusters = np.flatnonzero(self.sums.touched[0])
         limbs = self.sums.limbs[0, :, :, : self.centers.shape[1] + 1]
         depth = limbs.shape[1]
-        while depth > 1 and not limbs[:, depth - 1].any():  # float32 rows seldom need the last.
+        while depth > 1 and not np.count_nonzero(
+            limbs[:, depth - 1]
+        ):  # float32 rows seldom need the last.
             depth -= 1
         return clusters, limbs[clusters, :depth]
 
     def add(self, clusters: Array, limbs: Array) -> None:
         """Add what another's `export` gave."""
         width, own = self.centers.shape[1], self.sums.limbs[0, :, : limbs.shape[1]]
-        own[clusters, :, :width] += limbs[:, :, :width]
-        own[clusters, :, width:] += limbs[:, :, width:]  # Every padding column sums the weights.
+        where = slice(None) if len(clusters) == len(own) else clusters  # A slice copies nothing.
+        own[where, :, :width] += limbs[:, :, :width]
+        own[where, :, width:] += limbs[:, :, width:]  # Every padding column sums the weights.
         self.sums.touched[0, clusters] = True

@@ -1,7 +1,7 @@
 """The parameters of the payloads that pass between owner, pool and verifier in a k-means job."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -82,7 +82,7 @@ class RoundClaim(_Params, frozen=True, kw_only=True, tag=True):
 
     Blobs: those shards; `weights`, `tops`, `centers` and `sizes` of the whole job; `moves`, and
     `labels_before` after the first pass, of these rows; and in the last pass `start` and all
-    `labels`. Before the last, the output has the blobs `clusters` and `sums` of the moves.
+    `labels`. If asked for, the output has the blobs `clusters` and `sums`.
     """
 
     spec: KMeansSpec
@@ -93,8 +93,8 @@ class RoundClaim(_Params, frozen=True, kw_only=True, tag=True):
     segments: list[Segment]
     part: tuple[int, int]
     """Which of how many claims on this pass it is."""
-    whole_sums: bool = False
-    """Sum all of these rows, not just those that move: the owner has resumed without sums."""
+    sums: Literal["none", "moves", "all"]
+    """What to return the sums of. All rows, if the owner has resumed without sums."""
     ending: PassCounter | None = None
     """Set in the last pass: how the run ends with it."""
 

@@ -7,9 +7,9 @@ from vericlust_common.kmeans import lloyd
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.plans import Plan
 from vericlust_common.protocol.payloads import Payload
-from vericlust_common.shards import SHARD_BYTES, Shards
+from vericlust_common.shards import Shards
 from vericlust_owner.kmeans import exchange, rounds, streaming
-from vericlust_owner.kmeans.parameters import MAX_TASKS, follows_path
+from vericlust_owner.kmeans.parameters import follows_path
 from vericlust_owner.kmeans.runs import Runs
 
 _ONE_WORKER_BYTES = 400 * 10**6
@@ -25,17 +25,14 @@ def plan(job: Payload, context: PlanContext) -> Plan:
     if not follows_path(spec):
         return exchange.plan(job, context)
     runs = Runs(job, spec, context)
-    tasks = spec.shards or tasks_per_round(runs.rows, spec.k, context.worker_slots)
-    return streaming.plan(runs) if tasks == 1 else rounds.plan(runs, min(tasks, len(runs.rows)))
+    divided = (
+        spec.shards > 1 if spec.shards else goes_in_rounds(runs.rows, spec.k, context.worker_slots)
+    )
+    return rounds.plan(runs) if divided else streaming.plan(runs)
 
 
-def tasks_per_round(rows: Shards, k: int, slots: int) -> int:
-    """Into how many tasks to divide each pass. With 1, the job runs freely on one worker."""
-    stored = len(rows.blobs)
-    too_large = stored > 1 and rows.size * max(rows.dtype.itemsize, 4) > _ONE_WORKER_BYTES
+def goes_in_rounds(rows: Shards, k: int, slots: int) -> bool:
+    """Whether to divide each pass. Otherwise the job runs freely on one worker."""
+    too_large = len(rows.blobs) > 1 and rows.size * max(rows.dtype.itemsize, 4) > _ONE_WORKER_BYTES
     long = rows.size * k >= _ROUND_CELLS.get(lloyd.choose_kernel(rows.shape, k), math.inf)
-    if not (too_large or (slots > 1 and long)):
-        return 1
-    # Several tasks for each slot even out the workers' speeds.
-    shards = stored if stored > 1 else math.ceil(rows.nbytes / SHARD_BYTES)
-    return min(max(shards, 4 * slots), MAX_TASKS)
+    return too_large or (slots > 1 and long)

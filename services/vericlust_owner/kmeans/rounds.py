@@ -1,6 +1,7 @@
 """A job in rounds: each pass is divided among the workers of all pools, and its check among the
-verifiers. The owner adds up the verifiers' sums, and so makes the next centers itself."""
+verifiers. The owner keeps the clusters' sums, and so makes the next centers itself."""
 
+import math
 import time
 from bisect import bisect_left
 from collections import Counter
@@ -12,13 +13,16 @@ import numpy as np
 
 from vericlust_common.errors import MalformedError, UnfinishedError
 from vericlust_common.kmeans.cluster_sums import ClusterSums
+from vericlust_common.kmeans.kernels.arrays import as_weights
 from vericlust_common.kmeans.params import RoundClaim, Segment
 from vericlust_common.kmeans.paths import PassCounter, moves_between
+from vericlust_common.kmeans.points import Points
 from vericlust_common.kmeans.problem import read_labels
 from vericlust_common.plans import Check, CheckOutput, Plan, Reject, Send, Step, TaskOutput
 from vericlust_common.protocol.findings import Finding
 from vericlust_common.protocol.payloads import Array, Blob, Payload
 from vericlust_common.shards import shard_name
+from vericlust_owner.kmeans.parameters import MAX_TASKS
 from vericlust_owner.kmeans.runs import OpenRun, Runs
 
 T = TypeVar("T")
@@ -26,6 +30,11 @@ _Steps = Generator[Step, Any, T]
 _CHECKPOINT_SECONDS = 2.0
 _MAX_CLAIMS = 16
 """Each claim of the last round adds a verdict to the receipt."""
+_OWN_MOVES_PER_SUM = 12
+"""Sending one cluster's sums costs as much as moving this many rows, so the owner moves fewer
+rows itself. That bounds its work by the centers, however many rows the job has."""
+_BATCH_ROWS = 512
+_TASK_BYTES = 256 * 2**20
 
 
 class _Pass(NamedTuple):
@@ -38,8 +47,8 @@ class _Pass(NamedTuple):
     ending: PassCounter | None
 
 
-def plan(runs: Runs, tasks: int) -> Plan:
-    rounds = _Rounds(runs, tasks)
+def plan(runs: Runs) -> Plan:
+    rounds = _Rounds(runs)
     for start, run in list(runs.open.items()):
         yield from rounds.run(start, run)
         if runs.open:
@@ -47,12 +56,19 @@ def plan(runs: Runs, tasks: int) -> Plan:
     return runs.done()
 
 
+def tasks_per_round(rows: Shards, slots: int) -> int:
+    """Several for each slot even out the workers' speeds, and a lost one costs little."""
+    return min(max(math.ceil(rows.nbytes / _TASK_BYTES), 4 * slots, 2), MAX_TASKS)
+
+
 class _Rounds:
-    def __init__(self, runs: Runs, tasks: int) -> None:
+    def __init__(self, runs: Runs) -> None:
         self._runs, self._spec, rows = runs, runs.spec, runs.rows
-        self._spans = _spans(rows.edges, tasks)
-        self._shards = [list(rows.between(*span)) for span in self._spans]
+        self._spans: list[tuple[int, int]] = []
+        self._shards: list[list[Blob]] = []
+        """Each task's rows, and their blobs."""
         self._weights = runs.weights.read().astype(np.float64) if runs.weights else np.empty(0)
+        self._points = Points(rows.blobs, runs.spec.metric)
         self._saved = time.monotonic()
 
     def run(self, start: int, run: OpenRun) -> _Steps[None]:
@@ -62,8 +78,7 @@ class _Rounds:
         )
         whole_sums = run.labels is not None
         while not (done := (yield from self._pass(run, whole_sums))).ending:
-            for each in done.checked:
-                sums.add(each.payload.array("clusters"), each.payload.array("sums"))
+            self._update(sums, run, done)
             run.counter.count(done.moved, sums.centers, sums.take_means)
             run.labels, run.centers = done.labels, Blob(sums.centers.copy())
             run.passed(done.claims)
@@ -75,8 +90,24 @@ class _Rounds:
         inertia = sum(float(each.finding.figures["part_inertia"]) for each in done.checked)
         runs.finish(start, run, inertia, [each.verdict for each in done.checked if each.verdict])
 
+    def _update(self, sums: ClusterSums, run: OpenRun, done: _Pass) -> None:
+        """Bring the sums up to a checked pass: by the verifiers' sums, or else by its moves."""
+        if "sums" in done.checked[0].payload.blobs:
+            for each in done.checked:
+                sums.add(each.payload.array("clusters"), each.payload.array("sums"))
+            return
+        assert run.labels
+        before, after = run.labels.read(), done.labels.read()
+        moved = np.flatnonzero(before != after)
+        for rows in np.split(moved, range(_BATCH_ROWS, len(moved), _BATCH_ROWS)):
+            points = self._points[rows]
+            weights = as_weights(self._weights[rows] if len(self._weights) else None, points)
+            routes = np.column_stack([np.arange(len(rows)), before[rows], after[rows]])
+            sums.move(points, weights, routes.astype(np.uint32))
+
     def _pass(self, run: OpenRun, whole_sums: bool) -> _Steps[_Pass]:
         """Have all rows labelled and checked. A caught pool's tasks are done again by others."""
+        self._divide()
         labels = np.empty(len(self._runs.rows), np.int32)
         attempts: dict[int, int] = {}
         """The attempt that labelled each task's rows."""
@@ -99,6 +130,14 @@ class _Rounds:
             for attempt, reason in caught.items():
                 yield Reject(attempt, reason)
             attempts = {task: each for task, each in attempts.items() if each not in caught}
+
+    def _divide(self) -> None:
+        """Cut the rows into tasks, anew if workers have come or gone."""
+        rows = self._runs.rows
+        tasks = self._spec.shards or tasks_per_round(rows, self._runs.context.worker_slots)
+        if (tasks := min(tasks, len(rows))) != len(self._spans):
+            self._spans = _spans(rows.edges, tasks)
+            self._shards = [list(rows.between(*span)) for span in self._spans]
 
     def _send(self, run: OpenRun, tasks: Sequence[int]) -> Send:
         params = self._runs.task_params(round=run.counter.passes + 1)
@@ -136,6 +175,8 @@ class _Rounds:
         if ending:
             shared |= {"start": run.start, "labels": after}
         count = min(max(runs.context.verifier_slots, 1), len(rows.blobs), _MAX_CLAIMS)
+        few = before is not None and not whole_sums
+        few = few and moved <= _OWN_MOVES_PER_SUM * self._spec.k * count
         names, claims, keys = list(rows.blobs), [], []
         for part, (begin, end) in enumerate(_spans(rows.edges, count)):
             own = names[bisect_left(rows.edges, begin) : bisect_left(rows.edges, end)]
@@ -148,7 +189,7 @@ class _Rounds:
                 first_row=begin,
                 segments=self._segments(attempts, begin, end),
                 part=(part, count),
-                whole_sums=whole_sums,
+                sums="none" if ending or few else "all" if whole_sums else "moves",
                 ending=ending,
             )
             moves = moves_between(own_before, labels[begin:end])

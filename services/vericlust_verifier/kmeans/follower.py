@@ -31,6 +31,8 @@ _TINY_ROWS, _TINY_SHARE = 16, 1 / 8
 """A tiny cluster has at most so many rows, and at most this share of an average cluster's."""
 _BATCH_VALUES, _LEAST_BATCH_ROWS = 2**17, 256
 """So many of the moving rows are gathered at a time, which stay in the cache."""
+_CACHED_CENTER_VALUES = 2**19
+"""With more, their sums outgrow the cache, and moves are taken cluster by cluster."""
 
 Costliest = list[tuple[Array, Array]]
 """For each shard, some rows and their weighted squared distances."""
@@ -55,6 +57,7 @@ class Follower:
         weights = read_weights(claim)
         all_weights = np.empty(0) if weights is None else weights
         self.sums = ClusterSums(centers, claim.array("tops"), all_weights, rows, metric)
+        self.keeps_sums = True
         self.labels: Array = np.full(len(self.rows), k, np.int32)
         self._sizes = np.zeros(k + 1, np.int64)
         self._sizes[k] = len(self.rows)
@@ -150,16 +153,18 @@ class Follower:
         sums, rows = self.sums, self.rows
         for index, own in self._by_shard(moves):
             shard, first = self._shards[index], rows.edges[index]
+            if sums.centers.size > _CACHED_CENTER_VALUES:
+                own = _read_only(own[np.argsort(own[:, 1], kind="stable")])
             for begin in range(0, len(own), self._batch):
                 batch = own[begin : begin + self._batch]
                 points = as_points(rows.arrays[index].take(batch[:, 0], axis=0), rows.metric)
                 movers = points, self._weights_of(batch[:, 0], first, points)
-                row = pass_kernel.apply_moves(
-                    shard, batch, movers, sums.centers, sums.sums, self._scratch
-                )
+                row = pass_kernel.apply_moves(shard, batch, movers, sums.centers, self._scratch)
                 if row >= 0:
                     what = "was moved to a center that is no nearer"
                     raise self._wrong(what, first + row, iteration)
+                if self.keeps_sums:
+                    sums.move(*movers, self._scratch.routes[: len(batch)])
 
     def _whole_shards(self) -> Iterator[tuple[pass_kernel.Shard, int, Rows, Doubles]]:
         """Each shard with its first row, its points and its weights."""

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from vericlust_common.kmeans.kernels.arrays import Doubles, Indices, Integer, Rows
 from vericlust_common.kmeans.kernels.compiling import helper, kernel
 from vericlust_common.kmeans.kernels.screening import is_nearer, quick_square
-from vericlust_common.kmeans.kernels.sums import Sums, transfer
 
 
 class Shard(NamedTuple):
@@ -40,10 +39,9 @@ def apply_moves(
     moves: Indices,
     movers: tuple[Rows, Doubles],
     centers: Doubles,
-    sums: Sums,
     scratch: Scratch,
 ) -> int:
-    """Move rows in the labels and the sums. Returns a row that came no nearer, or -1.
+    """Move rows in the labels, and list their routes. Returns a row that came no nearer, or -1.
 
     `movers` has the point of each move and, if the job has weights, its weight.
     """
@@ -67,7 +65,6 @@ def apply_moves(
             shard.costly[0, least_slot], shard.costs[0, least_slot] = row, cost
             least, least_slot = _least(shard.costs[0])
         routes[slot, 0], routes[slot, 1], routes[slot, 2] = slot, source, target
-    transfer(sums, np.int64(0), points, weights, routes[: len(moves)])
     return -1
 
 

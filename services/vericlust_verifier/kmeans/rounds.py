@@ -25,11 +25,12 @@ def check(
     """Raises a Rejection whose figures name the attempt that gave a wrong label."""
     spec, ending, iteration = params.spec, params.ending, params.counter.passes + 1
     follower = Follower(claim, spec.metric, claim.array("centers"), params.rows, params.first_row)
+    follower.keeps_sums = params.sums != "none"
     shape = params.rows, follower.rows.shape[1]
     sampling = Sampling.of(spec, shape, reaches_fixed_point=spec.runs_to_fixed_point)
     if params.counter.passes:
         before, sizes = claim.array("labels_before"), claim.array("sizes")
-        follower.start_from(before, with_sums=params.whole_sums and not ending, sizes=sizes)
+        follower.start_from(before, with_sums=params.sums == "all", sizes=sizes)
         if known := _costliest.pop(_key(claim, follower, claim.blobs["labels_before"]), None):
             follower.costliest = known
         else:
@@ -55,6 +56,8 @@ def check(
         finding = Finding(
             accepted=True, check=spec.check, statement=statement, scope=Scope(interim=True)
         )
+        if not follower.keeps_sums:
+            return CheckOutput(finding)
         clusters, sums = follower.sums.export()
         return CheckOutput(finding, Payload.of(None, clusters=clusters, sums=sums))
 

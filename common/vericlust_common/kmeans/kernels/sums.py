@@ -72,7 +72,7 @@ def widen_box(rows: Rows, box: Doubles) -> None:
             simd.store_row(box, (1, column), high)
 
 
-@helper
+@kernel
 def transfer(sums: Sums, share: Integer, rows: Rows, weights: Doubles, routes: Indices) -> None:
     """Apply each (row, source, target) of `routes`. A source past the last cluster is none."""
     shifts, limbs = sums.shifts, sums.limbs[share]
@@ -81,9 +81,9 @@ def transfer(sums: Sums, share: Integer, rows: Rows, weights: Doubles, routes: I
         row, source, target = routes[slot, 0], routes[slot, 1], routes[slot, 2]
         upcoming = routes[min(slot + lead, len(routes) - 1), 0]
         weight = weights[row] if len(weights) else 1.0
-        assigned = source < len(limbs)
+        route = source, target
         sums.touched[share, target] = True
-        if assigned:
+        if source < len(limbs):
             sums.touched[share, source] = True
         for column in range(0, shifts.shape[1], DOUBLES):
             simd.prefetch(rows, (upcoming, column))
@@ -93,9 +93,10 @@ def transfer(sums: Sums, share: Integer, rows: Rows, weights: Doubles, routes: I
             rest = product - high + simd.fused(values, weight, product * -1.0)
             middle = _round(rest, shifts, 1, column)
             low = _round(rest - middle, shifts, 2, column)
-            _add(limbs, target, column, (high, middle, low), 1.0)
-            if assigned:
-                _add(limbs, source, column, (high, middle, low), -1.0)
+            _add(limbs, route, (0, column), high)
+            _add(limbs, route, (1, column), middle)
+            if simd.less_bits(low, 0.0) | simd.less_bits(low * -1.0, 0.0):  # Seldom for float32.
+                _add(limbs, route, (2, column), low)
 
 
 @inlined
@@ -105,10 +106,13 @@ def _round(values: Any, shifts: Doubles, limb: int, column: int) -> Any:
 
 
 @inlined
-def _add(limbs: Doubles, cluster: Integer, column: int, parts: Any, sign: float) -> None:
-    for limb in range(grid.LIMBS):
-        at = cluster, limb, column
-        simd.store(limbs, at, simd.load(limbs, at, DOUBLES) + parts[limb] * sign)
+def _add(limbs: Doubles, route: Any, place: Any, part: Any) -> None:
+    (source, target), (limb, column) = route, place
+    at = target, limb, column
+    simd.store(limbs, at, simd.load(limbs, at, DOUBLES) + part)
+    if source < len(limbs):
+        at = source, limb, column
+        simd.store(limbs, at, simd.load(limbs, at, DOUBLES) - part)
 
 
 @inlined

@@ -14,7 +14,6 @@ from vericlust_common.kmeans.cluster_sums import ClusterSums
 from vericlust_common.kmeans.kernels.arrays import Doubles, Indices, Rows, as_weights
 from vericlust_common.kmeans.kernels.compiling import kernel
 from vericlust_common.kmeans.kernels.screening import is_nearer, quick_square
-from vericlust_common.kmeans.kernels.sums import Sums, transfer
 from vericlust_common.kmeans.lloyd import Run
 from vericlust_common.kmeans.paths import Moves, PassCounter, Path, moves_between
 from vericlust_common.protocol.payloads import Array, Payload
@@ -159,7 +158,7 @@ class Forgery:
 
     def _add_to_sums(self, routes: Indices) -> None:
         if self._sums:
-            _transfer(self._sums.sums, self.objective.rows, self._weights, routes)
+            self._sums.move(self.objective.rows, self._weights, routes)
 
 
 @kernel
@@ -173,8 +172,3 @@ def _keep_nearer(rows: Rows, centers: Doubles, routes: Indices) -> int:
             routes[kept, 0], routes[kept, 1], routes[kept, 2] = row, source, target
             kept += 1
     return kept
-
-
-@kernel
-def _transfer(sums: Sums, rows: Rows, weights: Doubles, routes: Indices) -> None:
-    transfer(sums, np.int64(0), rows, weights, routes)

@@ -20,7 +20,7 @@ from vericlust_common.protocol.payloads import Blob, BlobRef, Manifest, Payload
 from vericlust_common.protocol.receipts import Receipt, sign_receipt
 from vericlust_common.shards import Shards, shard_name
 from vericlust_owner.kmeans import rounds
-from vericlust_owner.kmeans.planning import tasks_per_round
+from vericlust_owner.kmeans.planning import goes_in_rounds
 from vericlust_owner.scheduling import Scheduler
 from vericlust_worker.handler import handle_honestly
 from vericlust_worker.kmeans import tasks
@@ -68,8 +68,8 @@ def lose_some_rounds(patch, every):
     """Make the owner's plan crash after every few checkpoints, as a restart of it would."""
     plan = rounds.plan
 
-    def crashing(runs, count):
-        steps, reply, checkpoints = plan(runs, count), None, 0
+    def crashing(runs):
+        steps, reply, checkpoints = plan(runs), None, 0
         while checkpoints < every:
             try:
                 step = steps.send(reply)
@@ -109,10 +109,11 @@ def with_verifiers(patch, count):
     shards=st.integers(1, 6),
     pools=st.integers(1, 3),
     verifiers=st.integers(1, 3),
+    own_moves=st.sampled_from([0, 12]),
     lifetimes=st.lists(st.integers(1, 6), min_size=1, max_size=3),
 )
 def test_labels_and_centers_are_the_same_bit_for_bit(
-    job, dtype, metric, max_iter, check, stored, shards, pools, verifiers, lifetimes
+    job, dtype, metric, max_iter, check, stored, shards, pools, verifiers, own_moves, lifetimes
 ):
     if not 1e-30 < np.abs(job.rows).max() < min(1e30, float(np.finfo(dtype).max)):
         dtype = np.float64
@@ -124,6 +125,7 @@ def test_labels_and_centers_are_the_same_bit_for_bit(
     with pytest.MonkeyPatch.context() as patch:
         report_every_pass(patch)
         with_verifiers(patch, verifiers)
+        patch.setattr(rounds, "_OWN_MOVES_PER_SUM", own_moves)
         lose_some_rounds(patch, every=lifetimes[0])
         try:
             outcome = embedded.run(StoredInShards(Job(spec, rows, job.start, job.weights), stored))
@@ -240,7 +242,7 @@ def test_a_job_that_cannot_be_divided_refuses_shards(spec):
     [
         (1, (500_000, 3), 1000, 8, 1),
         (4, (2_000_000, 4), 100, 8, 1),
-        (48, (21_845, 384), 4096, 1, 48),
+        (48, (21_845, 384), 4096, 1, 6),
         (1, (200_000, 384), 4096, 1, 1),
         (1, (400_000, 384), 4096, 8, 32),
     ],
@@ -248,7 +250,9 @@ def test_a_job_that_cannot_be_divided_refuses_shards(spec):
 def test_only_a_large_job_goes_in_rounds(shards, shape, k, slots, expected):
     blob = Blob(b"", BlobRef("0" * 64, "float32", shape))
     rows = Shards({shard_name(index, shards): blob for index in range(shards)})
-    assert tasks_per_round(rows, k, slots) == expected
+    assert (
+        rounds.tasks_per_round(rows, slots) if goes_in_rounds(rows, k, slots) else 1
+    ) == expected
 
 
 @given(st.lists(st.integers(1, 5), min_size=1, max_size=5), st.data())
