@@ -14,7 +14,7 @@ MAX_DENSE_BYTES = 2 * 2**30
 
 
 def as_rows(data: Any, name: str = "the data") -> Array:
-    """An array, a list or a pandas or polars frame as a 2-D array of float32 or float64.
+    """An array, a list or a pandas or polars frame as a 2-D array of float16, float32 or float64.
 
     A 1-D input is one column, and a SciPy sparse matrix is made dense. An array that already fits
     is not copied, and its values are not looked at: the owner refuses NaN and infinity.
@@ -31,8 +31,8 @@ def as_rows(data: Any, name: str = "the data") -> Array:
             array = np.where(data.isna(), np.nan, array)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"it holds {array.dtype}")
-        single = array.dtype.kind == "f" and array.dtype.itemsize <= 4
-        array = array.astype(np.float32 if single else np.float64, copy=False)
+        size = min(array.dtype.itemsize, 8) if array.dtype.kind == "f" else 8
+        array = array.astype(f"f{size}", copy=False)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be a table of real numbers: {error}") from error
     if array.ndim not in (1, 2):
@@ -88,7 +88,7 @@ def weight_columns(rows: Array, weights: Array) -> list[int]:
     """The columns that repeat the weights, to float32's precision. Equal weights match none."""
     if weights.min() == weights.max():
         return []
-    found = np.flatnonzero(np.isclose(rows[0], weights[0], 1e-6, 0)).tolist()
+    found = np.flatnonzero(np.isclose(rows[0].astype(np.float64), weights[0], 1e-6, 0)).tolist()
     return [at for at in found if np.allclose(rows[:, at], weights, 1e-6, 0)]
 
 

@@ -6,6 +6,7 @@ from enum import StrEnum
 import numpy as np
 
 from vericlust.arrays import sample_positions
+from vericlust_common.kmeans.points import as_points
 from vericlust_common.kmeans.problem import Objective
 from vericlust_common.protocol.payloads import Array
 
@@ -22,6 +23,7 @@ class Cause(StrEnum):
     STALE_LABELS = "stale labels"
     ROUNDED_CENTERS = "rounded centers"
     SCALING = "scaled columns"
+    COSINE = "cosine metric"
 
 
 EXPLANATIONS = {
@@ -32,6 +34,7 @@ EXPLANATIONS = {
     "or another scaling of the columns",
     Cause.ROUNDED_CENTERS: "the centers were rounded when they were written",
     Cause.SCALING: "the tool saw standardized columns; pass --scale standard, or the scaled rows",
+    Cause.COSINE: "the tool compared directions alone; pass --metric cosine",
 }
 
 
@@ -57,6 +60,8 @@ class Evidence:
         gaps = own[astray] ** 2 - other[astray] ** 2
         if self.centers_stray and self._rounded_when_written():
             return Cause.ROUNDED_CENTERS
+        if self._fit_directions(len(astray) / len(own)):
+            return Cause.COSINE
         if len(astray) > len(own) / 100 and self._fit_standardized_rows(len(astray) / len(own)):
             return Cause.SCALING
         if len(astray) and not self._within_float32_error(astray, gaps):
@@ -86,12 +91,30 @@ class Evidence:
             return Cause.FLOAT32
         return Cause.STOPPED_EARLY
 
+    def _fit_directions(self, astray_share: float) -> bool:
+        """Whether the centers were given unit length, or hardly a row is astray by its angle."""
+        if self.objective.metric == "cosine" or self.objective.algorithm != "kmeans":
+            return False
+        if self.given is not None and _unit_length(self.given) and self.given.shape[1] > 1:
+            return self.centers_stray and not _unit_length(self.recomputed)
+        probed = sample_positions(len(self.labels), _PROBED_ROWS)
+        rows, labels = as_points(self.objective.rows[probed], "cosine"), self.labels[probed]
+        if astray_share * len(rows) < 5 or not np.ptp(labels) or not np.isfinite(rows).all():
+            return False
+        directions = Objective(rows, metric="cosine")
+        misfits = directions.assign(directions.update(labels, self.recomputed)) != labels
+        # Labels that fit the rows as they are too say nothing about the metric.
+        as_is = self.objective.restricted_to(probed).assign(self.recomputed) != labels
+        return bool(as_is.sum() >= 5 and misfits.mean() < min(0.02, as_is.mean() / 10))
+
     def _fit_standardized_rows(self, astray_share: float) -> bool:
         """Whether hardly a row is astray once each column has variance 1."""
         probed = sample_positions(len(self.labels), _PROBED_ROWS)
         rows = self.objective.rows[probed].astype(np.float64)
         spread = rows.std(axis=0)
         spread[spread == 0] = 1
+        if self.objective.metric == "cosine":  # These rows are no longer in their own units.
+            return False
         # Rows that are standardized already prove nothing, and a few may fit by chance.
         if np.allclose(spread, 1, rtol=0.1) or astray_share * len(rows) < 5:
             return False
@@ -128,6 +151,10 @@ class Evidence:
 
     def _rounded_when_written(self) -> bool:
         assert self.given is not None
+        with np.errstate(over="ignore"):
+            halves = self.given.astype(np.float16)
+        if (halves == self.given).all() and np.allclose(self.recomputed, halves, 2**-10, 2**-24):
+            return True
         return any(
             np.allclose(np.round(self.recomputed, decimals), self.given, rtol=1e-14, atol=0)
             for decimals in range(13)
@@ -147,3 +174,7 @@ class Evidence:
         # A mean of s of a cluster's n rows is off by about variance * (1/s - 1/n), squared.
         unused_per_used = np.median((offsets * counts)[varied] ** 2 / spreads[varied])
         return bool(unused_per_used > 0.1)
+
+
+def _unit_length(centers: Array) -> bool:
+    return np.allclose(np.linalg.norm(centers.astype(np.float64), axis=1), 1, 0, 2e-3)

@@ -15,19 +15,23 @@ from vericlust.auditing.causes import EXPLANATIONS, SINGLE_EPSILON, Cause, Evide
 from vericlust.auditing.clusters import Clusters, read_centers, read_labels, with_centers
 from vericlust.auditing.features import Features, named_columns, take_features
 from vericlust_common.errors import InputError
-from vericlust_common.kmeans.kernels import arrays
+from vericlust_common.kmeans.points import as_points
 from vericlust_common.kmeans.problem import Objective
-from vericlust_common.kmeans.spec import Algorithm, Method
+from vericlust_common.kmeans.spec import Algorithm, Method, Metric
 from vericlust_common.kmeans.statistics import EPSILON
-from vericlust_common.kmeans.validation import check_rows
+from vericlust_common.kmeans.validation import check_directions, check_rows
 from vericlust_common.protocol.findings import Figures, Finding
 from vericlust_common.protocol.payloads import Array
-from vericlust_owner.kmeans.parameters import require_few_medoid_rows, require_sound_method
+from vericlust_owner.kmeans.parameters import (
+    require_few_medoid_rows,
+    require_sound_method,
+    require_sound_metric,
+)
 from vericlust_verifier.kmeans.labellings import (
-    CENTER_NAMES,
     Labelling,
     Means,
     MediansOrMedoids,
+    center_name,
     examine,
 )
 from vericlust_verifier.kmeans.wording import LOCAL_OPTIMUM
@@ -55,6 +59,10 @@ class AuditVerdict:
     cause: Cause | None
     """The likely cause of a rejection."""
     finding: Finding
+    columns: list[Any] | None = None
+    """Those of a file or frame that were taken as data."""
+    kept: Array | None = None
+    """For each row of a file, whether it was audited. None if all were. The others count these."""
 
     @property
     def accepted(self) -> bool:
@@ -71,26 +79,19 @@ class AuditVerdict:
         return f"<AuditVerdict {'accepted' if self else 'rejected'}: {self.finding.statement}>"
 
 
-def audit(
+def audit_rows(
     X: Any,
     labels: Any,
-    centers: Any = None,
-    *,
-    columns: Sequence[Any] | None = None,
-    sample_weight: Any = None,
-    tolerance: float = 0.0,
-    algorithm: Algorithm = "kmeans",
-    method: Method = "auto",
+    centers: Any,
+    columns: Sequence[Any] | None,
+    sample_weight: Any,
+    tolerance: float,
+    algorithm: Algorithm,
+    metric: Metric,
+    method: Method,
 ) -> AuditVerdict:
-    """Test whether a clustering of `X` is finished: a local optimum of `algorithm`.
-
-    Labels may be numbered from anywhere or be text, and centers may come in any order.
-    A frame's column that repeats the labels or the weights is left out, unless `columns`, the
-    names of those to use, has it. An array is used whole.
-    `tolerance` is a length in the data's units: by so much a row may be nearer to another center,
-    and a center off its cluster's mean. Raises InputError.
-    """
-    _check_options(tolerance, algorithm, method)
+    """`audit`, for rows that are in memory. Raises InputError."""
+    _check_options(tolerance, algorithm, metric, method)
     X = X if columns is None else named_columns(X, columns)
     rows = as_rows(X)
     weights = None if sample_weight is None else as_rows(sample_weight, "the weights").ravel()
@@ -98,27 +99,45 @@ def audit(
     weights = None if weights is None else weights.astype(np.float64)
     clusters = read_labels(labels, len(rows))
     features = take_features(X, rows, clusters.labels, weights, whole=columns is not None)
-    objective = Objective(arrays.as_rows(features.rows), weights, algorithm)
+    if metric == "cosine":
+        check_directions(features.rows)
+    objective = Objective(as_points(features.rows, metric), weights, algorithm, metric=metric)
     if algorithm == "kmedoids":
         require_few_medoid_rows(len(rows))
     if centers is not None:
         given = read_centers(centers, features.data, features.rows.shape[1], features.note)
+        given = _directions(given, objective) if metric == "cosine" else given
         clusters = with_centers(clusters, given, objective)
     return _noting(_judge(objective, clusters, tolerance, method), features)
 
 
+def _directions(centers: Array, objective: Objective) -> Array:
+    """With unit length. Medoids must round as the rows did, and means keep their own precision."""
+    check_directions(centers, "the centers")
+    if objective.algorithm == "kmedoids":
+        return as_points(centers.astype(objective.rows.dtype), "cosine")
+    return as_points(centers, "cosine").astype(centers.dtype)
+
+
 def _noting(verdict: AuditVerdict, features: Features) -> AuditVerdict:
+    if hasattr(features.data, "columns"):
+        verdict = replace(verdict, columns=list(features.data.columns))
     if not features.note:
         return verdict
     statement = f"{verdict.finding.statement} {features.note}"
     return replace(verdict, finding=msgspec.structs.replace(verdict.finding, statement=statement))
 
 
-def _check_options(tolerance: float, algorithm: Algorithm, method: Method) -> None:
-    for name, value, kind in ("algorithm", algorithm, Algorithm), ("method", method, Method):
+def _check_options(tolerance: float, algorithm: Algorithm, metric: Metric, method: Method) -> None:
+    for name, value, kind in (
+        ("algorithm", algorithm, Algorithm),
+        ("metric", metric, Metric),
+        ("method", method, Method),
+    ):
         if value not in (choices := typing.get_args(kind)):
             raise InputError(f"the {name} must be one of {', '.join(choices)}, not {value!r}")
     require_sound_method(algorithm, method)
+    require_sound_metric(algorithm, metric)
     if not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < math.inf):
         raise InputError(f"the tolerance must be a length of 0 or more, not {tolerance!r}")
 
@@ -162,7 +181,7 @@ def _judge(
         "inertia_drop": drop,
         "tolerance": float(tolerance),
     }
-    finding = _word(figures, cause, clusters, CENTER_NAMES[objective.algorithm])
+    finding = _word(figures, cause, clusters, center_name(objective.algorithm, objective.metric))
     return AuditVerdict(
         labels, clusters.names, recomputed, wrong, nearer, stray, inertia, drop, cause, finding
     )
@@ -182,7 +201,9 @@ def _beyond_rounding(labelling: Labelling, stray: Array, given: Array) -> Array:
     centers, counts = means.centers[stray], means.counts[stray]
     sizes = np.linalg.norm(np.maximum(np.abs(centers), np.abs(middle)), axis=1)
     rounding = EPSILON * (32 + np.sqrt(counts)) * sizes
-    if np.float32 in (given.dtype, labelling.objective.rows.dtype):
+    if given.dtype == np.float16:  # Tools sum in float32, and round only the result.
+        rounding += np.linalg.norm(np.spacing(np.abs(given[stray])).astype(np.float64), axis=1)
+    if min(given.itemsize, labelling.objective.rows.itemsize) <= 4:
         summed = means.radii[stray] + np.linalg.norm(centers - middle, axis=1)
         rounding += SINGLE_EPSILON * (sizes + (4 + np.sqrt(counts)) * summed)
     offsets = np.linalg.norm(given[stray] - centers, axis=1)

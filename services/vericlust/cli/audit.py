@@ -3,63 +3,52 @@
 import time
 from typing import Annotated
 
-from vericlust import auditing
 from vericlust.arrays import sample_positions
+from vericlust.auditing.inputs import audit_table
 from vericlust.auditing.receipts import audit_receipt
 from vericlust.cli.data import DataOptions
 from vericlust.cli.options import grouped, option
 from vericlust.cli.presenting import OutputOptions
-from vericlust.reading import Table, read_centers
+from vericlust.reading import read_centers
 from vericlust.results.origins import Origin
 from vericlust.results.result import Moves, Result
-from vericlust_common.errors import InputError
-from vericlust_common.kmeans.problem import Objective
-from vericlust_common.kmeans.spec import Algorithm, Method
-from vericlust_common.protocol.payloads import Array, Payload
+from vericlust_common.kmeans.spec import Algorithm, Method, Metric
+from vericlust_common.protocol.payloads import Payload
 
 _PLOTTED_MOVES = 500
-_PROBED_ROWS = 2000
 
 
 @grouped
 def audit(
     source: DataOptions,
-    labels: Annotated[str, option("Each row's cluster: a number or a text.", metavar="FILE")],
+    labels: Annotated[
+        str,
+        option(
+            "Each row's cluster: a number or a text. With --id, they are joined on it.",
+            metavar="FILE[:COLUMN]",
+        ),
+    ],
     output: OutputOptions,
     centers: Annotated[str | None, option("The centers, to check too.", metavar="FILE")] = None,
-    weights: Annotated[str | None, option("A weight for each row.", metavar="FILE")] = None,
+    weights: Annotated[
+        str | None, option("A weight for each row.", metavar="FILE[:COLUMN]")
+    ] = None,
     tolerance: Annotated[float, option("Overlook differences up to this length.")] = 0.0,
     algorithm: Annotated[Algorithm, option("What a cluster's center is.")] = "kmeans",
+    metric: Annotated[Metric, option("cosine compares directions alone.")] = "euclidean",
     method: Annotated[Method, option("How to look for a nearer center.")] = "auto",
 ) -> None:
     """Check whether a clustering that another tool made has converged."""
     output.require_writable([*source.data, labels, centers, weights])
     table, given_labels, given_weights = source.read_with(labels=labels, weights=weights)
+    assert given_labels is not None
     given_centers = None if centers is None else read_centers(centers, table)
-    if given_centers is not None and table.scaling is not None and tolerance >= 0:
-        tolerance = max(tolerance, table.scaling.rounding(given_centers))
 
     started = time.time()
-    verdict = auditing.audit(
-        table.rows,
-        given_labels,
-        given_centers,
-        sample_weight=given_weights,
-        tolerance=tolerance,
-        algorithm=algorithm,
-        method=method,
-    )
-    if (
-        given_centers is not None
-        and len(verdict.stray_centers)
-        and _were_scaled(given_centers, table)
-    ):
-        raise InputError(
-            f"{centers}: these centers seem to be scaled already, but --centers takes them in the "
-            "input's units; convert them back, or leave --centers out to audit the labels alone"
-        )
+    options = {"algorithm": algorithm, "metric": metric, "method": method}
+    verdict = audit_table(table, given_labels, given_centers, given_weights, tolerance, **options)
     claim = Payload.of(
-        {"algorithm": algorithm, "method": method, "tolerance": tolerance},
+        options | {"tolerance": verdict.finding.figures["tolerance"]},
         rows=table.rows,
         labels=verdict.labels,
         centers=given_centers,
@@ -77,19 +66,3 @@ def audit(
         moves=Moves(wrong, verdict.nearer_clusters),
     )
     output.present(result)
-
-
-def _were_scaled(centers: Array, table: Table) -> bool:
-    """Whether the centers seem to be in scaled units already.
-
-    Scaled again, they then fit worse than a single center would, and as written they fit better.
-    """
-    if table.scaling is None:
-        return False
-    sample = table.rows[sample_positions(len(table.rows), _PROBED_ROWS)]
-    objective = Objective(sample, None, "kmeans")
-    as_written, one_center, as_read = (
-        objective.inertia(objective.assign(each), each)
-        for each in (table.scaling.undo(centers), sample.mean(0, "f8", keepdims=True), centers)
-    )
-    return as_written < one_center < as_read

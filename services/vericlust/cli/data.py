@@ -20,13 +20,15 @@ from vericlust.reading import (
     read_weights,
     without_companions,
 )
-from vericlust.reading.cells import Mark
+from vericlust.reading.cells import Mark, is_number
+from vericlust.reading.names import abridged
 from vericlust.results.sources import Reading
-from vericlust.wording import counted
+from vericlust.wording import counted, listed
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.payloads import Array
 
 _PANEL = "Reading the data"
+_NAMED_COLUMNS = 40
 _MARKS: dict[str | None, Mark] = {"point": ".", "comma": ","}
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -47,9 +49,10 @@ class DataOptions:
         list[str],
         typer.Argument(
             metavar="DATA...",
-            help="CSV, TSV or spaced text (gzipped or not), Parquet, xlsx, NPY or NPZ: files, "
-            "folders, globs or s3:// prefixes. FILE:NAME picks a sheet or an array, and - reads "
-            "standard input. For a job, @NAME is a dataset.",
+            help="CSV, TSV or spaced text, Parquet, xlsx, JSON Lines, ARFF, LAS, NPY, NPZ, fvecs "
+            "or safetensors, gzipped or not: files, folders, globs or s3:// prefixes. FILE:NAME "
+            "picks a sheet, an array or a column, and - reads standard input. For a job, @NAME is "
+            "a dataset.",
         ),
     ]
     columns: Annotated[
@@ -58,9 +61,18 @@ class DataOptions:
     ] = None
     id_column: Annotated[
         str | None,
-        option("Carry this column into labels.csv.", "--id", panel=_PANEL, metavar="COLUMN"),
+        option(
+            "The rows' ids: kept in labels.csv, and used to join labels and weights.",
+            "--id",
+            panel=_PANEL,
+            metavar="COLUMN",
+        ),
     ] = None
     missing: Annotated[Missing, option("What to do about missing values.", panel=_PANEL)] = "refuse"
+    na_values: Annotated[
+        list[str] | None,
+        option("Texts or numbers that also mean a missing value.", panel=_PANEL, metavar="A,B"),
+    ] = None
     scale: Annotated[
         Scale,
         option(
@@ -82,6 +94,9 @@ class DataOptions:
     encoding: Annotated[
         str | None, option("The data file's encoding, if not UTF-8.", panel=_PANEL, metavar="NAME")
     ] = None
+    keep_totals: Annotated[
+        bool, option("A last row that looks like totals is data.", "--keep-totals", panel=_PANEL)
+    ] = False
 
     @property
     def name(self) -> str:
@@ -96,7 +111,8 @@ class DataOptions:
             raise InputError(f"the dataset {named[0]} cannot be joined with other data")
         for each in fields(DataOptions):
             if each.name != "data" and (value := getattr(self, each.name)) != each.default:
-                flag = f"--{'no-' * (value is False)}{each.name.removesuffix('_column')}"
+                word = each.name.removesuffix("_column").replace("_", "-")
+                flag = f"--{'no-' * (value is False)}{word}"
                 raise InputError(
                     f"{flag} cannot be used with {named[0]}, which was read when it was added; "
                     "give the option to `vericlust dataset add`"
@@ -120,7 +136,8 @@ class DataOptions:
         if self.columns is None:
             table = without_companions(table, given_labels, given_weights)
         shape = f"{counted(len(table.rows), 'row')} of {counted(len(table.columns), 'column')}"
-        tell("\n".join([f"Read {shape} from {self.name}.", *table.notes]))
+        used = listed(abridged(table.columns), _NAMED_COLUMNS)
+        tell("\n".join([f"Read {shape} from {self.name}: {used}.", *table.notes]))
         return Inputs(reading.record(self.data, table), given_labels, given_weights)
 
     def reading(self) -> Reading:
@@ -136,16 +153,23 @@ class DataOptions:
             decimal=dialect.decimal,
             header=dialect.header,
             encoding=dialect.encoding,
+            na_values=self._na_values(),
+            keep_totals=self.keep_totals,
         )
 
     def _wanted_columns(self) -> list[str] | None:
-        """Split `--columns` into names. A name with a comma in it is quoted, as in a CSV file."""
-        if self.columns is None:
-            return None
-        rows = csv.reader(self.columns.splitlines(), skipinitialspace=True)
-        if names := [name.strip() for row in rows for name in row if name.strip()]:
-            return names
-        raise InputError("--columns names no column")
+        if self.columns is not None and not _items(self.columns):
+            raise InputError("--columns names no column")
+        return None if self.columns is None else _items(self.columns)
+
+    def _na_values(self) -> list[str]:
+        for each in self.na_values or ():
+            if "," in each and is_number(each):
+                raise InputError(
+                    f"--na-values {each} may be one number or several; write one with a decimal "
+                    "point, and give the option once for each of several"
+                )
+        return [item for each in self.na_values or () for item in _items(each)]
 
     def _dialect(self) -> Dialect:
         separator = self.separator and _SEPARATORS.get(self.separator.lower(), self.separator)
@@ -156,3 +180,9 @@ class DataOptions:
         except LookupError as error:
             raise InputError(f"--encoding: there is no text encoding {self.encoding!r}") from error
         return Dialect(separator, _MARKS.get(self.decimal), self.header, self.encoding or None)
+
+
+def _items(text: str) -> list[str]:
+    """Split a list at its commas. An item with a comma in it is quoted, as in a CSV file."""
+    rows = csv.reader(text.splitlines(), skipinitialspace=True)
+    return [item.strip() for row in rows for item in row if item.strip()]

@@ -1,10 +1,13 @@
 """Reads data, starts, centers and labels from users' files.
 
-`sources` opens a file. Text and spreadsheets pass through `layout`, which finds the header, and
-become a `Sheet`, from which `columns` takes the numbers. `table` then deals with missing values
-and scaling. An array that needs none of this stays a memory map, and polars is never imported.
-`parts` finds the files of data in parts, which `joining` makes one table in a temporary file.
-`streaming` reads new rows in batches, and prepares them as a table was prepared.
+`parts` finds the files, and `sources` opens each with its format's module. All but arrays become a
+`Sheet`, for which `layout` finds the header of text and spreadsheets. `columns` chooses from a
+sheet, and `conversion` makes numbers of its cells. `joining` makes parts one table in a temporary
+file, and `table` deals with missing values and scaling. An array that needs none of this stays a
+memory map, and polars is never imported.
+
+`companions` reads centers, labels and weights for a table. `streaming` reads new rows in batches,
+and prepares them as a table was prepared.
 """
 
 from vericlust.reading.companions import read_centers, read_labels, read_weights, without_companions

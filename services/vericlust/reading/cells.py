@@ -1,7 +1,7 @@
 """How a cell spells a number, or the lack of one. Python and polars share these patterns."""
 
+import math
 import re
-import unicodedata
 from collections.abc import Iterable
 from typing import Literal
 
@@ -29,14 +29,14 @@ _with_point = re.compile(NUMBER["."]).match
 _with_comma = re.compile(NUMBER[","]).match
 
 
-def fold(name: str) -> str:
-    """A name without the differences that people do not mean, such as letter case."""
-    return unicodedata.normalize("NFKC", name).casefold().strip().lstrip("'")
-
-
 def is_number(cell: str) -> bool:
     """Whether a cell is a number, with either decimal mark."""
     return bool(_with_point(cell) or _with_comma(cell))
+
+
+def plain_value(cell: str) -> float:
+    """The number in a cell without thousands separators, under either decimal mark, or NaN."""
+    return float(cell.replace(",", ".")) if cell and is_plain_number(cell) else math.nan
 
 
 def is_word(cell: str) -> bool:

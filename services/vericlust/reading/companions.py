@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
+from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from vericlust.arrays import as_rows, column_names
-from vericlust.reading.cells import fold
-from vericlust.reading.layout import Dialect
+from vericlust.reading.layout import Dialect, NoRowsError
+from vericlust.reading.names import fold
+from vericlust.reading.parts import find_parts, split_member
 from vericlust.reading.sources import as_sheet, blaming, load
 from vericlust.reading.table import Table
 from vericlust.wording import counted, listed
@@ -21,19 +25,30 @@ if TYPE_CHECKING:
     from vericlust.reading.sheets import Sheet
 
 
-def read_centers(path: str | Path, table: Table) -> Array:
+def read_centers(given: Any, table: Table) -> Array:
     """Centers in the file's units, returned in those of `table.rows`. Raises InputError.
 
-    Columns are matched by name if the file uses the table's names, and otherwise by position.
+    They are a file, an array or a frame. Columns are matched by name if they have the table's
+    names, and otherwise by position.
     """
-    with blaming(path):
-        contents = load(path, Dialect(known_names=tuple(table.columns)))
+    contents: Array | Sheet
+    if in_file := isinstance(given, str | PathLike):
+        contents = _load(fspath(given), Dialect(known_names=tuple(table.columns)), dimensions=2)
+    else:
+        own = list(getattr(given, "columns", ()))
+        contents = as_rows(
+            given[table.columns] if set(own) >= set(table.columns) else given, "the centers"
+        )
+    with blaming(given if in_file else "the centers"):
         if isinstance(contents, np.ndarray):
             centers = as_rows(contents, "it")
             if contents.ndim == 1 and len(table.columns) > 1:
                 centers = centers.T
         else:
+            from vericlust.reading.totals import require_no_total
+
             centers = _matching_columns(contents, table.columns)
+            require_no_total(contents, centers[:, :0])  # One center may be the sum of others.
         if centers.shape[1] != len(table.columns):
             raise InputError(
                 f"it has {counted(centers.shape[1], 'numeric column')}, but the data has "
@@ -49,23 +64,25 @@ def read_labels(path: str | Path, table: Table) -> Array:
     """One label, a number or a text, for each of `table.rows`. Raises InputError."""
     from vericlust.reading.per_row import take_labels
 
+    contents = _beside(path, table)
     with blaming(path):
-        return take_labels(as_sheet(load(path, Dialect(counted=True), dimensions=1)), table)
+        return take_labels(as_sheet(contents), table)
 
 
 def read_weights(path: str | Path, table: Table) -> Array:
     """One number for each of `table.rows`. Raises InputError."""
     from vericlust.reading.per_row import take_weights
 
+    contents = _beside(path, table)
     with blaming(path):
-        return take_weights(as_sheet(load(path, Dialect(counted=True), dimensions=1)), table)
+        return take_weights(as_sheet(contents), table)
 
 
 def without_companions(table: Table, labels: Array | None, weights: Array | None) -> Table:
     """Leave out the columns that repeat these labels or weights. Raises InputError."""
     if labels is None and weights is None:
         return table
-    from vericlust.reading.per_row import repeats_of_labels, repeats_of_weights
+    from vericlust.reading.repeats import repeats_of_labels, repeats_of_weights
 
     reasons: dict[str, str] = {}
     if weights is not None:
@@ -82,15 +99,41 @@ def without_companions(table: Table, labels: Array | None, weights: Array | None
     return table
 
 
+def _beside(path: str | Path, table: Table) -> Array | Sheet:
+    """A file of labels or weights. If it is the data's own, the data's options apply."""
+    own = [split_member(each).path for each in table.paths] == [split_member(str(path)).path]
+    dialect = replace(table.dialect if own else Dialect(), counted=True, keep_text=table.id_column)
+    contents = _load(path, dialect, dimensions=1)
+    return contents if isinstance(contents, np.ndarray) else replace(contents, of_the_data=own)
+
+
+def _load(path: str | Path, dialect: Dialect, *, dimensions: int) -> Array | Sheet:
+    """A file, or the parts in a folder as one sheet."""
+    parts, sheets = find_parts(path), []
+    for part in parts:
+        with blaming(str(part)), part.fetched() as file:
+            if len(parts) == 1:
+                return load(file, part.member, dialect, dimensions=dimensions)
+            with suppress(NoRowsError):
+                sheets.append(as_sheet(load(file, part.member, dialect, dimensions=dimensions)))
+                dialect = sheets[0].for_later_parts(dialect)
+    from vericlust.reading.sheets import stacked
+
+    with blaming(path):
+        return stacked(sheets)
+
+
 def _matching_columns(sheet: Sheet, names: list[str]) -> Array:
     from vericlust.reading.columns import counts_up, take_numbers, why_not_numeric
 
-    own = {fold(name) for name in sheet.frame.columns} if sheet.named else set()
+    own = set(map(fold, sheet.frame.columns)) if sheet.named and not sheet.picked else set()
     shared = own & set(map(fold, names))
     # Numbers are poor names: pandas counts its unnamed columns from 0, and others from 1.
     by_chance = names == column_names(len(names)) or all(map(str.isdecimal, shared))
     if shared == set(map(fold, names)) or not by_chance:
         return take_numbers(sheet, names).rows
     numeric = [column.name for column in sheet.frame if why_not_numeric(column) is None]
+    if sheet.choices:
+        return take_numbers(sheet, None).rows
     rows = take_numbers(sheet, numeric).rows
     return rows[:, 1:] if rows.shape[1] == len(names) + 1 and counts_up(rows[:, 0]) else rows

@@ -7,18 +7,25 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice
-from pathlib import Path
-from typing import TYPE_CHECKING
+from itertools import chain, islice
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from vericlust.reading.cells import Mark, decimal_mark, fold, is_number, is_plain_number
-from vericlust.reading.layout import HEAD_ROWS, Dialect, Row, TableLayout, find_layout, usual_width
-from vericlust.reading.memory import require_cells, require_memory
+from vericlust.reading.cells import Mark, decimal_mark, is_number, is_plain_number
+from vericlust.reading.layout import (
+    HEAD_ROWS,
+    Dialect,
+    NoRowsError,
+    Row,
+    TableLayout,
+    find_layout,
+    usual_width,
+)
+from vericlust.reading.memory import Source, open_bytes, require_cells, require_memory, size_of
+from vericlust.reading.names import fold
 from vericlust.reading.sheets import Sheet, find_mark, require_width, unique_names
-from vericlust.reading.sources import open_bytes, size_of
 from vericlust_common.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,19 +39,38 @@ _HEAD_CHARACTERS = 2**20
 _LIKE_ZLIB = (b"x^", b"x\x01", b"x\xda")
 
 
-def read_delimited(source: Path | bytes, dialect: Dialect) -> Sheet:
-    """Read a text file into a sheet. Raises InputError."""
-    if isinstance(source, bytes):  # Held whole, while polars copies its text.
-        require_memory(4 * len(source), "its text")
+class _Format(NamedTuple):
+    """What the first rows of a file settle."""
+
+    separator: str
+    layout: TableLayout
+    mark: Mark | None
+    """None until a number shows it."""
+    numeric: list[bool]
+    """For each column, whether it has held only plain numbers."""
+
+
+def read_delimited(source: Source, dialect: Dialect, batch_bytes: int | None) -> Iterator[Sheet]:
+    """Read a text file as one sheet, or as several of about `batch_bytes`. Raises InputError."""
     with _open_text(source, dialect.encoding) as stream:
         lines = _head(stream)
         ends_seen = stream.newlines if isinstance(stream.newlines, tuple) else [stream.newlines]
+        form = _find_format(lines, dialect)
+        if batch_bytes and size_of(source) > batch_bytes:
+            yield from _read_batches(_pieces(lines, stream, batch_bytes), form, dialect)
+            return
+        if isinstance(source, bytes):  # Held whole, while polars copies its text.
+            require_memory(4 * len(source), "its text")
         # polars reads only UTF-8, and must count the lines as they were counted here.
         if dialect.encoding is not None or "\r" in ends_seen:
             require_memory(4 * size_of(source), "decoding it")
             source = ("".join(lines) + stream.read()).encode()
-    if lines and lines[0].lstrip().startswith(("{", "[[", "[{", "[\n", "<?xml", "<!DOC", "<html")):
-        raise InputError("it looks like JSON or markup; save the table as CSV or Parquet")
+    yield _read_rows(source, form, dialect, 0)
+
+
+def _find_format(lines: list[str], dialect: Dialect) -> _Format:
+    if lines and lines[0].lstrip().startswith(("{", "[[", "[\n", "<?xml", "<!DOC", "<html")):
+        raise InputError("it looks like markup, or JSON without objects; save the table as CSV")
     separator = dialect.separator or _find_separator(lines, dialect.decimal)
     reader = _split(lines, separator)
     head, ends = [], [0]
@@ -55,6 +81,44 @@ def read_delimited(source: Path | bytes, dialect: Dialect) -> Sheet:
     layout = _fit_header(find_layout(head, dialect), head, separator)
     body = head[layout.start :]
     layout = replace(layout, start=ends[layout.start])  # A quoted name may span lines.
+    mark = dialect.decimal or decimal_mark(chain.from_iterable(body), _usual_mark(separator))
+    return _Format(separator, layout, mark, _plainly_numeric(body, layout, dialect))
+
+
+def _usual_mark(separator: str) -> Mark:
+    return "," if separator == ";" else "."
+
+
+def _pieces(head: list[str], stream: io.TextIOWrapper, size: int) -> Iterator[bytes]:
+    """The text in pieces that end where a row does, which is never between quotation marks."""
+    lines = [*head, stream.read(size)]
+    while any(lines):
+        quoted, added = sum(each.count('"') for each in lines) % 2, 0
+        for line in _lines(stream):
+            lines.append(line)
+            quoted, added = quoted ^ line.count('"') % 2, added + len(line)
+            if not quoted or added > 4 * _MAX_LINE_CHARACTERS:  # The mark may stand for inches.
+                break
+        yield "".join(lines).encode()
+        lines = [stream.read(size)]
+
+
+def _read_batches(pieces: Iterator[bytes], form: _Format, dialect: Dialect) -> Iterator[Sheet]:
+    dialect, before = replace(dialect, keep_totals=True), 0
+    for piece in pieces:
+        with suppress(NoRowsError):
+            sheet = _read_rows(piece, form, dialect, before)
+            dialect = replace(dialect, decimal=",") if sheet.decimal == "," else dialect
+            yield sheet
+        form = form._replace(
+            layout=replace(form.layout, start=0), mark=form.mark or dialect.decimal
+        )
+        before += piece.count(b"\n")
+
+
+def _read_rows(source: Source, form: _Format, dialect: Dialect, before: int) -> Sheet:
+    """`before` is the number of the file's lines that come before `source`."""
+    separator, layout, mark, numeric = form
     require_cells(_count_rows(source, layout.start), layout.width, size_of(source))
     if separator == _SPACES and not _is_single_spaced(source):
         with _open_text(source, "latin-1") as stream:  # Any bytes pass through unchanged.
@@ -64,36 +128,40 @@ def read_delimited(source: Path | bytes, dialect: Dialect) -> Sheet:
         if (start := raw.read(2)) in _LIKE_ZLIB:  # polars would unpack a header such as `x^2`.
             source = codecs.BOM_UTF8 + start + raw.read()
 
-    usual: Mark = "," if separator == ";" else "."
-    mark = dialect.decimal or decimal_mark((cell for row in body for cell in row), usual)
-
     def read(numeric: Sequence[bool]) -> pl.DataFrame:
-        return pl.read_csv(
-            source,
-            has_header=False,
-            separator=separator,
-            skip_lines=layout.start,
-            schema={str(at): pl.Float64 if flag else pl.String for at, flag in enumerate(numeric)},
-            missing_columns="insert",
-            decimal_comma=mark == ",",
-            glob=False,
-        )
+        with open_bytes(source) as file:  # polars takes no path that is not UTF-8.
+            return pl.read_csv(
+                file,
+                has_header=False,
+                separator=separator,
+                skip_lines=layout.start,
+                schema={
+                    str(at): pl.Float64 if flag else pl.String for at, flag in enumerate(numeric)
+                },
+                missing_columns="insert",
+                decimal_comma=mark == ",",
+            )
+
+    def sheet(cells: pl.DataFrame, known: Mark | None) -> Sheet:
+        decimal = known or find_mark(cells, _usual_mark(separator))
+        placed = replace(layout, start=before + layout.start)
+        return Sheet.of_cells(cells, placed, decimal, totals=not dialect.keep_totals)
 
     # Even under `decimal_comma`, polars would read the thousands point of 1.234 as a decimal mark.
-    if mark != "," or not _has_point(source, after=len("".join(layout.names or []))):
+    header = 0 if before else len("".join(layout.names or []))
+    if mark != "," or not _has_point(source, after=header):
         # Parsing numbers while reading is much the faster way, but cannot say which cell is wrong,
         # and panics at a lone quotation mark.
         with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
-            cells = read(_plainly_numeric(body, layout, dialect))
-            return Sheet.of_cells(cells, layout, mark or find_mark(cells, usual))
+            return sheet(read(numeric), mark)
     try:
         cells = read([False] * layout.width)
     except pl.exceptions.PolarsError as error:
-        raise InputError(_find_broken_line(source, separator, layout)) from error
-    return Sheet.of_cells(cells, layout, dialect.decimal or find_mark(cells, usual))
+        raise InputError(_find_broken_line(source, separator, layout, before)) from error
+    return sheet(cells, dialect.decimal or (mark if before else None))
 
 
-def _open_text(source: Path | bytes, encoding: str | None = None) -> io.TextIOWrapper:
+def _open_text(source: Source, encoding: str | None = None) -> io.TextIOWrapper:
     return io.TextIOWrapper(open_bytes(source), encoding or "utf-8-sig")
 
 
@@ -115,7 +183,7 @@ def _head(stream: io.TextIOWrapper) -> list[str]:
     return lines
 
 
-def _count_rows(source: Path | bytes, start: int) -> int:
+def _count_rows(source: Source, start: int) -> int:
     """Count the lines below `start`. Raises InputError for a huge row, which polars would copy."""
     count, unbroken, quoted = 0, 0, False
     with open_bytes(source) as stream:
@@ -138,13 +206,13 @@ def _too_long(line: int) -> InputError:
     return InputError(f"line {line} is longer than {_MAX_LINE_CHARACTERS:,} characters")
 
 
-def _has_point(source: Path | bytes, after: int) -> bool:
+def _has_point(source: Source, after: int) -> bool:
     with open_bytes(source) as stream:
         stream.seek(after)
         return any(b"." in chunk for chunk in iter(partial(stream.read, 2**20), b""))
 
 
-def _is_single_spaced(source: Path | bytes) -> bool:
+def _is_single_spaced(source: Source) -> bool:
     """Whether single spaces part the cells, as from `numpy.savetxt`, so polars can read them."""
     with open_bytes(source) as stream:
         last = b"\n"
@@ -217,13 +285,13 @@ def _plainly_numeric(body: Sequence[Row], layout: TableLayout, dialect: Dialect)
     ]
 
 
-def _find_broken_line(source: Path | bytes, separator: str, layout: TableLayout) -> str:
+def _find_broken_line(source: Source, separator: str, layout: TableLayout, before: int) -> str:
     """Look for the line at which a file cannot be parsed, since polars does not say."""
     with _open_text(source) as stream:
         quoted = [0]
         reader = _split(islice(_lines(stream), layout.start, None), separator)
         for row in reader:
-            line = layout.start + reader.line_num
+            line = before + layout.start + reader.line_num
             if len(row) > layout.width:
                 return f"line {line} has {len(row)} cells, but the table has {layout.width} columns"
             if any('"' in cell or "\n" in cell for cell in row):

@@ -1,7 +1,7 @@
 """Reads parts one at a time, and joins them into the table that one file of them all would be."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
@@ -10,9 +10,11 @@ import polars as pl
 
 from vericlust.arrays import as_rows, column_names
 from vericlust.reading import columns as cols
-from vericlust.reading.cells import fold
+from vericlust.reading.conversion import as_ids, as_matrix, float_type
 from vericlust.reading.ids import Ids
 from vericlust.reading.layout import Dialect, NoRowsError
+from vericlust.reading.lists import names_of
+from vericlust.reading.names import fold
 from vericlust.reading.parts import Part
 from vericlust.reading.sheets import Sheet
 from vericlust.reading.sources import as_sheet, blaming, load
@@ -68,14 +70,14 @@ class _Joiner:
         self._size = 0
         self._order: list[str] = []
         self._columns: dict[str, _Column] = {}
-        self._doubles: set[str] = set()
+        self._types: dict[str, np.dtype[np.generic]] = {}
         self._marks: dict[str, str] = {}
         self._ids = Ids()
         self._notes: dict[str, None] = {}
 
-    def add(self, name: str, path: str) -> None:
+    def add(self, name: str, path: str, member: str | None) -> None:
         """Raises InputError, which is NoRowsError for an empty part."""
-        contents = load(path, replace(self._dialect, keep_text=self._id_column))
+        contents = load(path, member, replace(self._dialect, keep_text=self._id_column))
         whole = self._wanted is None and self._id_column is None
         if whole and isinstance(contents, np.ndarray) and not contents.dtype.names:
             rows = as_rows(contents, "it")
@@ -84,7 +86,7 @@ class _Joiner:
             names = column_names(rows.shape[1])
             self._require_same_names(names, named=False)
             self._agree({each: _Column(name, names=(each,)) for each in names})
-            self._doubles.update(names if rows.dtype != np.float32 else ())
+            self._widen(dict.fromkeys(names, rows.dtype))
             self._spill(_ReadPart(name, len(rows), names, rows.dtype), rows)
         else:
             self._add_sheet(name, as_sheet(contents))
@@ -92,39 +94,40 @@ class _Joiner:
     def _add_sheet(self, name: str, sheet: Sheet) -> None:
         if sheet.frame.is_empty():
             raise NoRowsError("it has no rows")
-        sheet = replace(sheet, frame=self._aligned(sheet.frame.cast({pl.Null: pl.Float32})))
-        skip = None if self._id_column is None else cols.find_columns(sheet, [self._id_column])[0]
+        sheet = replace(sheet, frame=self._aligned(sheet.frame.cast({pl.Null: pl.Float16})))
+        skip = None if self._id_column is None else sheet.find([self._id_column])[0]
         if self._wanted is None:
-            names = [each for each in sheet.frame.columns if each != skip]
+            first = [each for choice in sheet.choices for each in choice]
+            names = [each for each in dict.fromkeys(first + sheet.frame.columns) if each != skip]
             self._require_same_names(names, named=sheet.named)
         chosen, left_out = cols.numeric_columns(sheet, self._wanted, skip=skip)
         if self._wanted is not None:  # Parts may spell the wanted names differently.
             self._order = self._order or list(chosen)
+            if len(chosen) != len(self._order):
+                raise InputError(f"its lists are not as long as those of {self._parts[0].name}")
             columns = zip(self._order, chosen.values(), strict=True)
             chosen = {each: column.alias(each) for each, column in columns}
-        flat = cols.flattened(chosen)
         self._agree(
             {each: _Column(name, why) for each, why in left_out.items() if why != "empty"}
-            | {each: _Column(name, names=tuple(c.name for c in flat[each])) for each in flat}
+            | {each: _Column(name, names=tuple(names_of(chosen[each]))) for each in chosen}
         )
-        self._doubles.update(each for each in flat if flat[each][0].dtype != pl.Float32)
+        self._widen({each: float_type([column]) for each, column in chosen.items()})
+        guessed = self._wanted is None and not sheet.choices
         held = {
-            each: column
-            for each, column in chosen.items()
-            if self._wanted is None and cols.may_be_row_id(column)
+            each: chosen[each] for each in chosen if guessed and cols.may_be_row_id(chosen[each])
         }
-        rest = [column for each in flat if each not in held for column in flat[each]]
-        rows = cols.as_matrix(rest) if rest else np.empty((len(sheet.frame), 0), np.float32)
+        rest = [column for each, column in chosen.items() if each not in held]
+        rows = as_matrix(rest) if rest else np.empty((len(sheet.frame), 0), np.float32)
+        require_no_total(sheet, rows)
         if sheet.lines is not None:
-            require_no_total(rows, sheet.place)
             self._require_same_mark(name, sheet, rows)
         if skip is not None:
-            self._ids.extend(cols.take_ids(sheet, skip))
+            self._ids.extend(as_ids(sheet.frame[skip]))
         if not self._parts:
             self._id_column = skip
             self._dialect = sheet.for_later_parts(self._dialect)
         self._notes |= dict.fromkeys(sheet.notes)
-        spilled = [column.name for column in rest]
+        spilled = [each for column in rest for each in names_of(column)]
         self._spill(_ReadPart(name, len(rows), spilled, rows.dtype, 0, held, sheet.lines), rows)
 
     def _aligned(self, frame: pl.DataFrame) -> pl.DataFrame:
@@ -141,6 +144,10 @@ class _Joiner:
             if name not in (*spelled, self._id_column) and not frame[name].count()
         ]
         return frame.drop(empty).rename(spelled)
+
+    def _widen(self, types: Mapping[str, np.dtype[np.generic]]) -> None:
+        for name, dtype in types.items():
+            self._types[name] = np.promote_types(dtype, self._types.get(name, dtype))
 
     def _spill(self, part: _ReadPart, rows: Array) -> None:
         self._parts.append(replace(part, offset=self._size))
@@ -201,7 +208,7 @@ class _Joiner:
             chosen.remove(name)
         cols.require_some(chosen, left_out)
         names = [each for name in chosen for each in found[name].names]
-        dtype = np.dtype(np.float64 if self._doubles.intersection(chosen) else np.float32)
+        dtype = np.result_type(*{self._types[name] for name in chosen})
         return Table(
             self._rows(names, dtype),
             names,
@@ -276,13 +283,12 @@ def join_parts(
                 on_part(done, len(parts))
             with blaming(str(part)), part.fetched() as path:
                 try:
-                    joiner.add(str(part), path)
+                    joiner.add(str(part), path, part.member)
                 except NoRowsError:
-                    empty.append(part.path.rpartition("/")[2])
+                    empty.append(part.name)
         with blaming(name):
             table = joiner.table()
-    first, last = (each.path.rpartition("/")[2] for each in (parts[0], parts[-1]))
-    table.notes.insert(0, f"Joined {len(parts):,} parts, from {first} to {last}.")
+    table.notes.insert(0, f"Joined {len(parts):,} parts, from {parts[0].name} to {parts[-1].name}.")
     if empty:
         table.notes.insert(1, f"Found no rows in {listed(empty, 3)}.")
     return table, joiner.place

@@ -1,17 +1,22 @@
 """Finds the table in the first rows of a file: below any title, with or without a header."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vericlust.reading.cells import Mark, is_number, is_word
+from vericlust.reading.cells import MINUS, Mark, is_number, is_word, plain_value
 from vericlust.reading.numeric_headers import are_names
 from vericlust_common.errors import InputError
 
 HEAD_ROWS = 200
 """How many rows decide the layout."""
 
+ROW_NAMES = "index"
+"""What the first column is called if its name is blank, as pandas and R leave it."""
+
 Row = list[str]
+_is_infinity = re.compile(r"(?i)[-+]?inf(inity)?").fullmatch
 
 
 class NoRowsError(InputError):
@@ -27,14 +32,31 @@ class Dialect:
     header: bool | None = None
     encoding: str | None = None
     """UTF-8 if None."""
+    na_values: tuple[str, ...] = ()
+    """Further texts and numbers that stand for a missing value."""
+    keep_totals: bool = False
     known_names: tuple[str, ...] = ()
-    """A row of exactly these is a header, even if they are numbers."""
+    """A row that has all of these is a header, even if they are numbers."""
     counted: bool = False
-    """The caller knows how many rows to expect, so a doubtful first row is left to it."""
+    """The caller knows which rows to expect, so a doubtful first row is left to it."""
     keep_text: str | None = None
     """This column stays as it was typed, leading zeros and all."""
     all_text: bool = False
     """Every column does."""
+
+    @property
+    def na_words(self) -> list[str]:
+        """Those of `na_values` that are no numbers, in lower case."""
+        return [each.strip().lower() for each in self.na_values if is_word(each.strip())]
+
+    @property
+    def na_numbers(self) -> list[float]:
+        texts = (each.strip().replace(MINUS, "-") for each in self.na_values)
+        return [float(each) if _is_infinity(each) else plain_value(each) for each in texts]
+
+    def with_gaps(self, row: Row) -> Row:
+        words = self.na_words
+        return ["NA" if cell.lower() in words else cell for cell in row] if words else row
 
 
 @dataclass(frozen=True)
@@ -56,7 +78,11 @@ def usual_width(head: Sequence[Row]) -> int:
 
 def find_layout(head: Sequence[Row], dialect: Dialect) -> TableLayout:
     """Take the fullest row of words above the numbers for the header. Raises InputError."""
-    rows = {at: row for at, row in enumerate(head) if any(row) and not _is_comment(row)}
+    rows = {
+        at: dialect.with_gaps(row)
+        for at, row in enumerate(head)
+        if any(row) and not _is_comment(row)
+    }
     if not rows:
         raise NoRowsError("it is empty")
     width = usual_width(list(rows.values()))
@@ -74,7 +100,7 @@ def find_layout(head: Sequence[Row], dialect: Dialect) -> TableLayout:
         header = full[0]
     elif above := [at for at in full if at < first and any(map(is_word, _at(rows[at], numeric)))]:
         header = _fullest({at: rows[at] for at in above}, width)
-    elif dialect.header or tuple(rows[first]) == dialect.known_names:
+    elif dialect.header or set() < set(dialect.known_names) - {ROW_NAMES} <= set(rows[first]):
         header = first
     else:
         header = first if _numbers_are_names(rows, first, numeric, dialect) else None
@@ -83,7 +109,7 @@ def find_layout(head: Sequence[Row], dialect: Dialect) -> TableLayout:
         top = start = min([full[0], *(at for at, row in rows.items() if not is_word(row[0]))])
         names = _commented_names(head[start - 1], width) if start else None
     else:
-        top, start, names = header, header + 1, rows[header]
+        top, start, names = header, header + 1, head[header]
     titles = [" ".join(filter(None, row)) for at, row in rows.items() if at < top]
     notes = [f"Skipped {title[:60]!r} above the table." for title in titles[-1:]]
     if header is not None and header == first and not dialect.header:
@@ -161,7 +187,7 @@ def _numbers_are_names(
     """Whether a first row like `0,1,2` or `country,2020,2021` is a header. Raises InputError."""
     cells = _at(rows[first], numeric)
     below = [row for at, row in rows.items() if at > first]
-    corner = rows[first][0] if all(row[0] for row in below) else None
+    corner = rows[first][0] if all(row[0] for row in below) else "NA"
     names = are_names(cells, [_at(row, numeric) for row in below], corner)
     worded = any(map(is_word, cells))
     if names or dialect.counted:

@@ -4,11 +4,12 @@ polars and fastexcel abort the process when an allocation fails. So a table's si
 before it is read or, where only reading can tell it, it is read in a child process with a cap.
 """
 
+import io
 import resource
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import psutil
 
@@ -16,12 +17,23 @@ from vericlust_common.child_process import ChildProcess, Pipe
 from vericlust_common.errors import InputError, UnfinishedError
 
 T = TypeVar("T")
+Source = Path | bytes
+"""A file, or the contents of one that had to be unpacked or could be read only once."""
+MAX_UNPACKED_BYTES = 8 * 2**30
 CELL_BYTES = 24
 """What a cell takes at the peak of reading: as parsed, as converted, and in the rows."""
 _CHILD_BYTES = 2**30  # The child's libraries and threads, and any table of modest size.
 _MOST_GROWTH = 1000  # Deflate packs no tighter than this.
 # Each thread's stack counts against the cap.
 _CHILD_ENVIRONMENT = {"POLARS_MAX_THREADS": "2", "OPENBLAS_NUM_THREADS": "1", "RUST_BACKTRACE": "0"}
+
+
+def open_bytes(source: Source) -> BinaryIO:
+    return source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
+
+
+def size_of(source: Source) -> int:
+    return source.stat().st_size if isinstance(source, Path) else len(source)
 
 
 def usable_bytes() -> int:
@@ -43,6 +55,13 @@ def require_memory(size: int, what: str) -> None:
         )
 
 
+def require_loadable(size: int, *, packed: bool) -> None:
+    """Raises InputError unless a file of so many bytes can be held whole."""
+    if packed and size > MAX_UNPACKED_BYTES:
+        raise InputError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB; unpack it first")
+    require_memory(2 * size, "its contents")  # The bytes, and the table made of them.
+
+
 def require_cells(rows: int, columns: int, text_bytes: int = 0) -> None:
     """Raises InputError unless a table of this shape, with so much text in it, fits."""
     # Line numbers and masks cost each row about as much as one more cell.
@@ -50,10 +69,9 @@ def require_cells(rows: int, columns: int, text_bytes: int = 0) -> None:
     require_memory(size, f"its {rows:,} by {columns:,} cells")
 
 
-def read_in_child(read: Callable[..., T], source: Path | bytes, *arguments: Any, hint: str) -> T:
+def read_in_child(read: Callable[..., T], source: Source, *arguments: Any, hint: str) -> T:
     """Return `read(source, *arguments)`, from a process of its own. Raises InputError."""
-    size = len(source) if isinstance(source, bytes) else source.stat().st_size
-    cap = _CHILD_BYTES + min(_MOST_GROWTH * size, usable_bytes() * 2 // 3)
+    cap = _CHILD_BYTES + min(_MOST_GROWTH * size_of(source), usable_bytes() * 2 // 3)
     with closing(ChildProcess(_serve, environment=_CHILD_ENVIRONMENT, quiet=True)) as child:
         child.send((cap, read, (source, *arguments)))
         try:

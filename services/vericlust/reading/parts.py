@@ -23,19 +23,23 @@ class Part(NamedTuple):
 
     path: str
     member: str | None = None
-    """The sheet or array that FILE:NAME picks."""
+    """The sheet, array or column that FILE:NAME picks."""
 
     def __str__(self) -> str:
-        return self.path if self.member is None else f"{self.path}:{self.member}"
+        return _printable(self.path if self.member is None else f"{self.path}:{self.member}")
+
+    @property
+    def name(self) -> str:
+        return _printable(self.path.rpartition("/")[2])
 
     @contextmanager
     def fetched(self) -> Iterator[str]:
         """What to give to `load`. A bucket's object is a temporary file for the block."""
         if self.path.startswith(s3.SCHEME):
             with s3.downloaded(self.path) as file:
-                yield str(self._replace(path=file))
+                yield file
         else:
-            yield str(self)
+            yield self.path
 
 
 def is_paths(data: Any) -> bool:
@@ -53,13 +57,13 @@ def as_texts(paths: Paths) -> list[str]:
 def describe(paths: Paths) -> str:
     """What messages and reports call the data."""
     first, *others = as_texts(paths)
-    name = "standard input" if first == "-" else Path(first).name or first
+    name = "standard input" if first == "-" else _printable(Path(first).name or first)
     return f"{name} and {len(others):,} more" if others else name
 
 
 def member_of(paths: Paths) -> str | None:
     """The sheet or array that every path picks, if they all pick the same."""
-    members = {_split(text).member for text in as_texts(paths)}
+    members = {split_member(text).member for text in as_texts(paths)}
     return members.pop() if len(members) == 1 else None
 
 
@@ -70,8 +74,8 @@ def find_parts(paths: Paths, member: str | None = None) -> list[Part]:
     """
     parts: list[Part] = []
     for text in as_texts(paths):
-        path, own = _split(text)
-        with blaming(text):
+        path, own = split_member(text)
+        with blaming(_printable(text)):
             files = _files(path)
             parts += [Part(each, own or (None if each == "-" else member)) for each in files]
             _require_few(parts)
@@ -94,11 +98,17 @@ def natural_order(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: ([words(each) for each in name.split("/")], name))
 
 
-def _split(text: str) -> Part:
-    before, _, after = text.rpartition(":")
-    if before and not text.startswith(s3.SCHEME) and not _matches(text) and _matches(before):
-        return Part(before, after)
-    return Part(text)
+def split_member(text: str) -> Part:
+    """FILE:NAME as its two halves. Either may have colons of its own."""
+    path = text
+    while ":" in path and not text.startswith(s3.SCHEME) and not _matches(path):
+        path = path.rpartition(":")[0]
+    return Part(path, text[len(path) + 1 :]) if path != text and _matches(path) else Part(text)
+
+
+def _printable(path: str) -> str:
+    """A file's name may hold bytes that are no text."""
+    return path.encode(errors="replace").decode()
 
 
 def _matches(path: str) -> list[str]:
@@ -135,6 +145,8 @@ def _files(path: str) -> list[str]:
 
 
 def _files_at(path: str) -> list[str]:
+    if Path(path, "metadata", "_SUCCESS").is_file() and Path(path, "data").is_dir():
+        return _below(str(Path(path, "data")))  # A model that Spark saved.
     return _below(path) if Path(path).is_dir() else [path]
 
 

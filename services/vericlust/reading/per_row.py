@@ -1,33 +1,33 @@
 """Takes one value for each row of a table, a label or a weight, from a sheet."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from vericlust.arrays import label_columns
-from vericlust.reading.cells import fold
-from vericlust.reading.columns import as_text, counts_up, is_row_id, to_numbers, why_not_numeric
+from vericlust.reading.columns import counts_up, why_not_numeric
+from vericlust.reading.conversion import as_ids, as_text, to_numbers
+from vericlust.reading.layout import ROW_NAMES
 from vericlust.reading.memory import require_memory
+from vericlust.reading.names import fold
+from vericlust.reading.repeats import LABEL_NAMES, WEIGHT_NAMES
+from vericlust.reading.repeats import repeats_of_weights as repeats_of_weights
 from vericlust.reading.sheets import Sheet
+from vericlust.reading.streaming import stream_sheets
 from vericlust.reading.table import Table
 from vericlust.wording import counted, listed
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.payloads import Array
 
-# As vericlust, R's broom and Spark call the column, and then as people do.
-_LABEL_NAMES = ("cluster", ".cluster", "prediction", "cluster_id", "label", "labels")
-_WEIGHT_NAMES = ("weight", "weights")
-
 
 def take_labels(sheet: Sheet, table: Table) -> Array:
     """Take one label for each of the table's rows. Raises InputError."""
-    name = _choose_column(sheet, _LABEL_NAMES)
+    name = _choose_column(sheet, table, LABEL_NAMES, "labels")
     if why_not_numeric(sheet.frame[name]) is None:
-        numbers = _aligned(to_numbers(sheet, name).fill_nan(None), table, sheet, "label")
-        if (
-            odd := numbers.filter((numbers % 1 != 0) | (numbers.cast(pl.Float64).abs() > 2**62))
-        ).len():
+        numbers = _aligned(_numbers(sheet, name), table, sheet, "label")
+        odd = numbers.filter((numbers % 1 != 0) | (numbers.cast(pl.Float64).abs() > 2**62))
+        if len(odd):
             raise InputError(f"{odd[0]} is no label; labels are whole numbers or text")
         return numbers.cast(pl.Int64).to_numpy()
     words = as_text(sheet.frame[name]).str.normalize("NFKC")
@@ -47,80 +47,62 @@ def take_labels(sheet: Sheet, table: Table) -> Array:
 
 def take_weights(sheet: Sheet, table: Table) -> Array:
     """Take one weight for each of the table's rows. Raises InputError."""
-    numbers = to_numbers(sheet, _choose_column(sheet, _WEIGHT_NAMES)).fill_nan(None)
+    numbers = _numbers(sheet, _choose_column(sheet, table, WEIGHT_NAMES, "weights"))
     return _aligned(numbers, table, sheet, "weight").to_numpy().astype(np.float64)
 
 
-def repeats_of_labels(table: Table, labels: Array) -> list[str]:
-    """Find the data columns that repeat the labels, however they number the clusters.
-
-    As a feature, such a column would make any labels look right.
-    """
-    found = set(label_columns(table.rows, labels))
-    for at, name in enumerate(table.columns):
-        own = _as_in_file(table, at)
-        # A name settles what the values leave open, such as a single cluster.
-        if fold(name) in _LABEL_NAMES:
-            pairs = pl.DataFrame({"own": table.rows[own, at], "given": labels[own]}).unique()
-            if all(column.is_unique().all() for column in pairs):
-                found.add(at)
-        elif not isinstance(own, slice) and label_columns(table.rows[own, at, None], labels[own]):
-            found.add(at)
-    return [table.columns[at] for at in sorted(found)]
-
-
-def repeats_of_weights(table: Table, weights: Array) -> list[str]:
-    """Find the data columns that repeat the weights.
-
-    Weights that are all the same can be told from a constant column only by its name.
-    """
-    found, vary = [], weights.min() < weights.max()
-    for at, name in enumerate(table.columns):
-        own, slack = _as_in_file(table, at), 1e-6 if table.scaling else 0
-        values, given = table.rows[own, at], weights[own]
-        scale = table.scaling.of_columns([at]).apply if table.scaling else np.asarray
-        if (vary or fold(name) in _WEIGHT_NAMES) and all(
-            np.allclose(values[:end], scale(given[:end]), 1e-6, slack)
-            for end in (1, None)  # The first row rules out most columns.
-        ):
-            found.append(name)
-    return found
-
-
-def _as_in_file(table: Table, at: int) -> Array | slice:
-    """The rows in which this column holds the file's value, and no median."""
-    if table.filled is None or not table.filled[:, at].any():
-        return slice(None)
-    return ~table.filled[:, at]
-
-
-def _choose_column(sheet: Sheet, known: Sequence[str]) -> str:
-    """The column with a `known` name, or else the only one apart from row numbers."""
-    names = [each.name for each in sheet.frame if why_not_numeric(each) != "empty"]
-    if names and fold(names[0]) not in known and why_not_numeric(sheet.frame[names[0]]) is None:
-        first = to_numbers(sheet, names[0])
-        flat = not first.dtype.is_nested()
-        if flat and fold(first.name) == "row" and (first.diff() < 0).any():
-            raise InputError(f"its rows are out of order; sort them by {first.name!r}")
-        if is_row_id(first) or (flat and len(names) > 1 and counts_up(first.to_numpy())):
-            names = names[1:]
-    # Spaces cut labels such as "group 1" in two, and the first half says nothing.
-    varying = [name for name in names if sheet.frame[name].n_unique() > 1]
-    named = [name for wanted in known for name in names if fold(name) == wanted]
-    if not named and len(varying or names) != 1:
-        raise InputError(
-            f"it must have one column, or one named {known[0]!r}, "
-            f"but it has {listed(names) or 'none apart from row numbers'}"
-        )
-    name = (named or varying or names)[0]
-    if sheet.frame[name].dtype.is_nested():
+def _numbers(sheet: Sheet, name: str) -> pl.Series:
+    if (numbers := to_numbers(sheet, name)).dtype.is_nested():
         raise InputError(f"column {name!r} holds lists, not one value for each row")
-    return name
+    return numbers.fill_nan(None)
+
+
+def _choose_column(sheet: Sheet, table: Table, known: Sequence[str], noun: str) -> str:
+    """The column that was picked or has a `known` name, or else the only one but the rows' ids."""
+    if sheet.picked:
+        return sheet.picked
+    key = _id_column(sheet, table)
+    filled = [each for each in sheet.frame if each.name != key and each.count()]
+    found = [each for wanted in known for each in filled if fold(each.name) == wanted][:1]
+    if not found:
+        others = filled[1:] if filled[1:] and key is None and _names_rows(filled[0]) else filled
+        # Spaces cut labels such as "group 1" in two, and the first half says nothing.
+        found = [each for each in others if each.n_unique() > 1] or others
+    if len(found) != 1:
+        names = [each.name for each in filled]
+        raise InputError(
+            f"it has {listed(names) or 'only ids'}, but none named {known[0]!r}; "
+            f"say which column holds the {noun}, as in FILE:{(names or known)[-1]}"
+        )
+    if len(filled) > 1 and sheet.named:
+        table.notes.append(f"Took the {noun} from {found[0].name}; name another as FILE:COLUMN.")
+    return found[0].name
+
+
+def _names_rows(column: pl.Series) -> bool:
+    if column.dtype == pl.String:
+        return column.n_unique() == len(column)
+    numbered = column.dtype.is_numeric() and counts_up(column.to_numpy())
+    return numbered or fold(column.name) in (ROW_NAMES, "row", "id")
+
+
+def _id_column(sheet: Sheet, table: Table) -> str | None:
+    """The sheet's column of the table's ids. R's row names have no name to be known by."""
+    if table.id_column is None or not table.ids:
+        return None
+    if sheet.named and fold(table.id_column) not in LABEL_NAMES and sheet.has(table.id_column):
+        return sheet.find([table.id_column])[0]
+    names = sheet.frame.get_column(ROW_NAMES, default=pl.Series([0]))
+    return ROW_NAMES if why_not_numeric(names) == "text" and table.ids[0] in names else None
 
 
 def _aligned(values: pl.Series, table: Table, sheet: Sheet, noun: str) -> pl.Series:
-    """Match values to the table's rows, given one for each row of the file or for each kept row."""
+    """Match values to the table's rows: by id, or as one for each row of the file or kept row."""
     positions = table.positions
+    if (key := _id_column(sheet, table)) and len(values) == len(sheet.frame):
+        values = _joined(values, sheet, key, table, noun)
+    else:
+        _require_same_order(sheet, table, values.name)
     expected = (table.rows_in_file, len(positions))
     one_more = len(values) not in expected and len(values) - 1 in expected
     if one_more and sheet.lines is not None and not sheet.named and values[0] in (0, "0"):
@@ -135,5 +117,54 @@ def _aligned(values: pl.Series, table: Table, sheet: Sheet, noun: str) -> pl.Ser
             f"but the data has {counted(table.rows_in_file, 'row')}"
         )
     if values.has_nulls():
-        raise InputError(f"row {positions[values.is_null().arg_true()[0]]} has no {noun}")
+        row = int(positions[values.is_null().arg_true()[0]])
+        raise InputError(f"row {row}{f' ({table.ids[row]})' if table.ids else ''} has no {noun}")
     return values
+
+
+def _joined(values: pl.Series, sheet: Sheet, key: str, table: Table, noun: str) -> pl.Series:
+    # labels.csv puts an apostrophe before an id that looks like a formula.
+    own, wanted = (
+        as_ids(each).str.strip_prefix("'")
+        for each in (sheet.frame[key], pl.Series(list(table.ids or ())))
+    )
+    if own.equals(wanted) or own.equals(wanted.gather(table.positions)):
+        return values
+    for faults, fault in (
+        (~own.is_first_distinct(), "repeated"),
+        (~own.is_in(wanted.implode()), "not in the data"),
+    ):
+        if faults.any():
+            row = faults.arg_true()[0]
+            raise InputError(f"{sheet.place(row)}: the {key} {own[row]!r} is {fault}")
+    table.notes.append(f"Joined the {noun}s to the rows on {key}.")
+    places = wanted.replace_strict(own, pl.int_range(len(own), eager=True), default=None)
+    return values.gather(places)
+
+
+def _require_same_order(sheet: Sheet, table: Table, values: str) -> None:
+    """Refuse a file that shows by its row numbers or ids that it is in another order."""
+    if not sheet.named or sheet.of_the_data:
+        return
+    first = sheet.frame.to_series()
+    numbered = fold(first.name) == "row" and why_not_numeric(first) is None
+    if numbered and (_numbers(sheet, first.name).diff() < 0).any():
+        raise InputError(f"its rows are out of order; sort them by {first.name!r}")
+    shared = sheet.find([name for name in table.left_out if sheet.has(name)])
+    ids = [each for each in map(sheet.frame.get_column, shared) if _may_be_ids(each, values)]
+    # The table has not kept these columns, and a pipe cannot be read again.
+    if not ids or not table.paths or any(Path(each).is_fifo() for each in table.paths):
+        return
+    name, own = ids[0].name, as_ids(ids[0])
+    parts = stream_sheets(table.paths, member=table.member, dialect=table.dialect)
+    theirs = pl.concat([as_ids(part.frame[part.find([name])[0]]) for part in parts])
+    if not own.equals(theirs) and own.sort().equals(theirs.sort()):
+        raise InputError(
+            f"it has the data's values of {name!r} in another order; pass --id {name} to join "
+            "on them or, if its rows are in the data's order all the same, remove that column"
+        )
+
+
+def _may_be_ids(column: pl.Series, values: str) -> bool:
+    plain = column.dtype.is_numeric() or column.dtype == pl.String
+    return plain and column.name != values and column.n_unique() == len(column)

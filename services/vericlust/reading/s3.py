@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from vericlust.reading.spilling import naming_temporary_folder
@@ -30,8 +31,9 @@ def names_below(folder: str) -> Iterator[str]:
 @contextmanager
 def downloaded(url: str) -> Iterator[str]:
     """The path of a temporary copy. A memory map of it outlasts the block."""
+    suffix = "".join(PurePosixPath(url).suffixes[-2:])[-16:]  # Only its name tells an fvecs file.
     with naming_temporary_folder():
-        file = tempfile.NamedTemporaryFile(prefix="vericlust-")  # noqa: SIM115
+        file = tempfile.NamedTemporaryFile(prefix="vericlust-", suffix=suffix)  # noqa: SIM115
     with file:
         for chunk in _contents(url):
             with naming_temporary_folder():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -29,7 +29,7 @@ class _Fields(msgspec.Struct, forbid_unknown_fields=True):
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling(Sequence[Array]):
+class Scaling:
     """What was subtracted from each column, and what it was then divided by.
 
     Both directions give the same bits on every machine, since receipts hash their results.
@@ -41,14 +41,8 @@ class Scaling(Sequence[Array]):
     log: bool = False
     """Whether each value x first became sign(x) log(1 + |x|)."""
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "log", bool(np.any(self.log)))
-
-    def __getitem__(self, row: Any) -> Any:
-        return self.to_array()[row]
-
     def __len__(self) -> int:
-        return 2 + self.log
+        return len(self.mean)
 
     def apply(self, points: Array) -> Array:
         """Scale points that are in the input's units. The result is float64."""

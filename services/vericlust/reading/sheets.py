@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
+import difflib
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from vericlust.arrays import column_names
 from vericlust.reading.cells import Mark, decimal_mark
-from vericlust.reading.layout import HEAD_ROWS, Dialect, NoRowsError, TableLayout, find_layout
-from vericlust.reading.memory import read_in_child, require_cells
-from vericlust.reading.totals import named_total
-from vericlust.wording import counted
+from vericlust.reading.layout import (
+    HEAD_ROWS,
+    ROW_NAMES,
+    Dialect,
+    NoRowsError,
+    TableLayout,
+)
+from vericlust.reading.memory import require_cells
+from vericlust.reading.names import fold
+from vericlust.wording import counted, listed
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.payloads import Array
 
 MAX_COLUMNS = 50_000
-_SPARK_VECTOR = ["type", "size", "indices", "values"]
 
 
 @dataclass(frozen=True)
@@ -38,15 +41,50 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
     offset: int = 0
     """How many of the file's rows come before these."""
-
-    def __post_init__(self) -> None:
-        # Cells that repeat a long text share it, until the first operation copies it for each.
-        text = self.frame.select(pl.col(pl.String, pl.Categorical, pl.Enum))
-        size = sum(each.cast(pl.String).str.len_bytes().cast(pl.Int64).sum() for each in text)
-        require_cells(*self.frame.shape, 3 * int(size))
+    choices: list[list[str]] = field(default_factory=list)
+    """The columns that the format or the user says are the data. Of several, one must be chosen."""
+    unchosen: str = ""
+    """Why the others are not."""
+    picked: str | None = None
+    """The column that FILE:COLUMN names."""
+    may_have_totals: bool = False
+    """Whether these are all the rows of a file that people edit."""
+    of_the_data: bool = False
+    """Whether labels or weights come from the data's own file."""
 
     def place(self, row: int) -> str:
         return f"row {self.offset + row}" if self.lines is None else f"line {self.lines[row]}"
+
+    def has(self, name: str) -> bool:
+        return fold(name) in map(fold, self.frame.columns)
+
+    def find(self, wanted: Sequence[str]) -> list[str]:
+        """The sheet's spelling of each name. Raises InputError."""
+        names = self.frame.columns
+        spelling = {fold(name): name for name in reversed(names)} | {name: name for name in names}
+        for name in wanted:
+            if name not in spelling and fold(name) not in spelling:
+                close = difflib.get_close_matches(name, names, n=1)
+                hint = f"did you mean {close[0]!r}?" if close else f"it has {listed(names)}"
+                raise InputError(f"it has no column {name!r}; {hint}")
+        return [spelling.get(name) or spelling[fold(name)] for name in wanted]
+
+    def picking(self, column: str | None) -> Sheet:
+        if column is None:
+            return self
+        (name,) = self.find([column])
+        return replace(self, picked=name, choices=[[name]], unchosen="not named")
+
+    def with_gaps(self, dialect: Dialect) -> Sheet:
+        """Empty the cells that hold one of the user's words for a missing value."""
+        if dialect.all_text or not (words := dialect.na_words):
+            return self
+        columns = [
+            each.set(each.str.strip_chars().str.to_lowercase().is_in(words).fill_null(False), None)
+            for each in self.frame
+            if each.dtype == pl.String and fold(each.name) != fold(dialect.keep_text or "")
+        ]
+        return replace(self, frame=self.frame.with_columns(columns))
 
     def for_later_parts(self, dialect: Dialect) -> Dialect:
         """A short part cannot tell by itself whether its first row names the columns."""
@@ -55,7 +93,9 @@ class Sheet:
         return dialect if self.lines is None else replace(dialect, header=False)
 
     @classmethod
-    def of_cells(cls, cells: pl.DataFrame, layout: TableLayout, decimal: Mark) -> Sheet:
+    def of_cells(
+        cls, cells: pl.DataFrame, layout: TableLayout, decimal: Mark, *, totals: bool
+    ) -> Sheet:
         """Build a sheet from the rows below a file's header, empty ones included."""
         cells.columns = unique_names(layout.names or [], cells.width)
         blank = pl.all_horizontal(
@@ -69,9 +109,29 @@ class Sheet:
         if gaps := lines[-1] - lines[0] + 1 - len(lines):
             notes.append(f"Skipped {counted(gaps, 'empty line')} between the rows.")
         frame = cells if keep.all() else cells.filter(keep)
-        if (total := named_total(frame)) is not None:
-            raise InputError(f"line {lines[total]} holds totals, not data; remove it")
-        return cls(frame, layout.names is not None, decimal, lines, notes)
+        return cls(frame, layout.names is not None, decimal, lines, notes, may_have_totals=totals)
+
+
+def stacked(sheets: Sequence[Sheet]) -> Sheet:
+    """Parts as one sheet. Raises InputError."""
+    filled = [each for each in sheets if len(each.frame)]
+    if not filled:
+        raise InputError("it has no rows")
+    names = filled[0].frame.columns
+    try:
+        frame = pl.concat([each.frame[each.find(names)] for each in filled], how="vertical_relaxed")
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"its parts do not have the same columns: {error}") from error
+    decimal: Mark = "," if any(each.decimal == "," for each in filled) else "."
+    return replace(filled[0], frame=frame, decimal=decimal, lines=None, may_have_totals=False)
+
+
+def within_memory(sheet: Sheet) -> Sheet:
+    """Cells that repeat a long text share it, until the first operation copies it for each."""
+    text = sheet.frame.select(pl.col(pl.String, pl.Categorical, pl.Enum))
+    size = sum(each.cast(pl.String).str.len_bytes().cast(pl.Int64).sum() for each in text)
+    require_cells(*sheet.frame.shape, 3 * int(size))
+    return sheet
 
 
 def find_mark(cells: pl.DataFrame, usual: Mark) -> Mark:
@@ -99,7 +159,7 @@ def unique_names(names: Sequence[str], width: int) -> list[str]:
     unique = []
     fallbacks = column_names(width)
     if names:
-        fallbacks[0] = "index"  # pandas and R leave the name of their row numbers blank.
+        fallbacks[0] = ROW_NAMES
     for position, fallback in enumerate(fallbacks):
         name = stem = (position < len(names) and names[position]) or fallback
         if name.startswith("^") and name.endswith("$"):  # polars would take it for a pattern.
@@ -126,75 +186,3 @@ def from_array(array: Array) -> Sheet:
     return Sheet(
         pl.DataFrame(dict(zip(unique_names([], table.shape[1]), table.T, strict=True))), False
     )
-
-
-def read_parquet(source: Path | bytes) -> Sheet:
-    with _parquet_errors():
-        scan = pl.scan_parquet(source, glob=False)
-        schema = scan.collect_schema()
-        require_cells(scan.select(pl.len()).collect().item(), len(schema))
-    fixed = [t.is_numeric() or t.is_temporal() or t == pl.Boolean for t in schema.dtypes()]
-    columns = _parquet_columns(source, [at for at, flag in enumerate(fixed) if flag])
-    # Only reading tells how large text and lists are.
-    if others := [at for at, flag in enumerate(fixed) if not flag]:
-        columns |= read_in_child(_parquet_columns, source, others, hint="save fewer rows")
-    return Sheet(_with_spark_vector(pl.DataFrame([columns[name] for name in schema])), named=True)
-
-
-def _parquet_columns(source: Path | bytes, positions: list[int]) -> dict[str, pl.Series]:
-    with _parquet_errors():
-        return pl.scan_parquet(source, glob=False).select(pl.nth(positions)).collect().to_dict()
-
-
-@contextmanager
-def _parquet_errors() -> Iterator[None]:
-    try:
-        yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise InputError(f"it is not a readable Parquet file: {error}") from error
-
-
-def _with_spark_vector(frame: pl.DataFrame) -> pl.DataFrame:
-    """Spark's dense `features` as lists, unless the columns that they were made of are there."""
-    vector = frame.get_column("features", default=pl.Series())
-    if vector.dtype != pl.Struct or vector.struct.fields != _SPARK_VECTOR:
-        return frame
-    numeric = {column.name for column in frame if column.dtype.is_numeric()}
-    if numeric - {"id", "prediction"} or not vector.struct["indices"].is_null().all():
-        return frame
-    return frame.with_columns(features=vector.struct["values"])
-
-
-def read_workbook(source: Path | bytes, part: str | None, dialect: Dialect) -> Sheet:
-    """Read the sheet named `part`, or else the one that holds most numbers."""
-    import fastexcel
-
-    try:
-        book = fastexcel.read_excel(source if isinstance(source, bytes) else source.read_bytes())
-        if part is not None and part not in book.sheet_names:
-            raise InputError(f"it has no sheet {part!r}, only {', '.join(book.sheet_names)}")
-        load = partial(book.load_sheet, header_row=None, skip_rows=0)
-        numbers = {
-            name: load(name, dtypes="float").to_polars()
-            for name in (book.sheet_names if part is None else [part])
-        }
-        name = max(numbers, key=lambda name: sum(column.count() for column in numbers[name]))
-        text = load(name, dtypes="string").to_polars()
-    except fastexcel.FastExcelError as error:
-        raise InputError(
-            "it is neither a readable workbook nor an NPZ; unzip a zipped file"
-        ) from error
-    cells = pl.DataFrame(list(map(_with_all_digits, text, numbers[name])))
-    head = [[(cell or "").strip() for cell in row] for row in cells.head(HEAD_ROWS).rows()]
-    layout = find_layout(head, dialect)
-    body = cells.slice(layout.start)
-    sheet = Sheet.of_cells(body, layout, dialect.decimal or find_mark(body, "."))
-    if part is None and len(book.sheet_names) > 1:
-        sheet.notes.append(f"Read the sheet {name!r}; name another as FILE:SHEET.")
-    return sheet
-
-
-def _with_all_digits(text: pl.Series, exact: pl.Series) -> pl.Series:
-    """Restore the digits that fastexcel rounds away when it turns numbers into text."""
-    rounded = (text.cast(pl.Float64, strict=False) != exact).fill_null(False)
-    return exact.cast(pl.String).zip_with(rounded, text)

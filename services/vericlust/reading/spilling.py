@@ -39,8 +39,8 @@ class SpillFile:
 
     def append(self, rows: Array) -> None:
         with naming_temporary_folder():
-            for block in row_chunks(len(rows), max(1, rows.shape[1])):
-                self._file.write(rows[block].tobytes())
+            for block in row_chunks(len(rows), rows.shape[1] // 16 + 1):
+                self._file.write(np.ascontiguousarray(rows[block]).data if rows.size else b"")
             self._file.flush()
 
     def map(self, shape: tuple[int, ...], dtype: DTypeLike, offset: int = 0) -> Array:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,14 +14,12 @@ from vericlust.reading.layout import Dialect, NoRowsError
 from vericlust.reading.parts import Paths, describe, find_parts
 from vericlust.reading.scaling import Scaling
 from vericlust.reading.sources import as_sheet, blaming, load_batches
-from vericlust.reading.table import Missing, OnPart
+from vericlust.reading.table import Missing, OnPart, with_gaps
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.payloads import Array
 
 if TYPE_CHECKING:
     from vericlust.reading.sheets import Sheet
-
-_numbered = re.compile(r"(x|.*\[)(\d+)(]?)").fullmatch
 
 
 class Batch(NamedTuple):
@@ -83,16 +80,6 @@ class Preparation:
         for row, column in np.argwhere(faults)[:1].tolist():
             raise InputError(f"{place(row)}, column {self.columns[column]!r}: the value {fault}")
 
-    def require_no_wider(self, has: Callable[[str], bool], id_column: str | None) -> None:
-        """Columns that are named by position match any wider array or list. Raises InputError."""
-        if self.left_out is None:
-            return
-        known = {*self.columns, *self.left_out, id_column}
-        for match in filter(None, map(_numbered, self.columns)):
-            after = f"{match[1]}{int(match[2]) + 1}{match[3]}"
-            if after not in known and has(after):
-                raise InputError(f"it is wider than the data that was clustered: it has {after}")
-
 
 def stream_rows(
     paths: Paths,
@@ -115,12 +102,17 @@ def stream_rows(
     for name, offset, contents in _contents(paths, member, dialect, on_part):
         with blaming(name):
             if _is_whole(contents, preparation) and id_column is None:
-                numbers, ids, notes = as_rows(contents, "it"), None, []
-                rows, kept = preparation.apply(numbers, _counting_from(offset))
+                numbers, ids, notes, place = (
+                    as_rows(contents, "it"),
+                    None,
+                    [],
+                    _counting_from(offset),
+                )
             else:
                 sheet = replace(as_sheet(contents), offset=offset)
                 numbers, ids = _take(sheet, preparation, id_column, id_required)
-                (rows, kept), notes = preparation.apply(numbers, sheet.place), sheet.notes
+                notes, place = sheet.notes, sheet.place
+            rows, kept = preparation.apply(with_gaps(numbers, dialect), place)
         yield Batch(rows, kept, first, ids, notes)
         first += len(kept)
 
@@ -148,7 +140,7 @@ def _contents(
         offset = 0
         with blaming(str(part)), part.fetched() as path:
             try:
-                for contents in load_batches(path, dialect):
+                for contents in load_batches(path, part.member, dialect):
                     count = len(contents if isinstance(contents, np.ndarray) else contents.frame)
                     if not total and not isinstance(contents, np.ndarray):
                         dialect = contents.for_later_parts(dialect)
@@ -175,10 +167,31 @@ def _counting_from(offset: int) -> Callable[[int], str]:
 def _take(
     sheet: Sheet, preparation: Preparation, id_column: str | None, id_required: bool
 ) -> tuple[Array, list[str] | None]:
-    from vericlust.reading.columns import find_columns, has_column, take_ids, take_numbers
+    from vericlust.reading.columns import take_numbers
+    from vericlust.reading.conversion import as_ids
+    from vericlust.reading.totals import require_no_total
 
     rows = take_numbers(sheet, preparation.columns).rows
-    preparation.require_no_wider(lambda name: has_column(sheet, name, by_position=True), id_column)
-    if id_column is None or not (id_required or has_column(sheet, id_column)):
+    require_no_total(sheet, rows)
+    if preparation.left_out is not None:
+        known = {*preparation.columns, *preparation.left_out, id_column}
+        if extra := [
+            name for name in _made_up_names(sheet, preparation.columns) if name not in known
+        ]:
+            raise InputError(f"it is wider than the data that was clustered: it has {extra[0]}")
+    if id_column is None or not (id_required or sheet.has(id_column)):
         return rows, None
-    return rows, list(take_ids(sheet, find_columns(sheet, [id_column])[0]))
+    return rows, as_ids(sheet.frame[sheet.find([id_column])[0]]).to_list()
+
+
+def _made_up_names(sheet: Sheet, columns: Sequence[str]) -> list[str]:
+    """Names such as `x3` and `e[3]`, which any wider array or list has too."""
+    from vericlust.reading.conversion import to_numbers
+    from vericlust.reading.lists import width_of
+
+    if not sheet.named:
+        return [] if sheet.picked else sheet.frame.columns
+    stems = {name[:-3] for name in columns if name.endswith("[0]") and not sheet.has(name)}
+    top = replace(sheet, frame=sheet.frame.head(100))
+    widths = {stem: width_of(to_numbers(top, *top.find([stem]))) for stem in stems}
+    return [f"{stem}[{width - 1}]" for stem, width in widths.items()]

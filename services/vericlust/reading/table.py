@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from vericlust.arrays import as_rows, column_names, sample_positions
 from vericlust.reading.ids import Ids
 from vericlust.reading.layout import Dialect
-from vericlust.reading.parts import Paths, describe, find_parts
+from vericlust.reading.parts import Paths, as_texts, describe, find_parts
 from vericlust.reading.scaling import Scale, Scaling, by_columns, fit_scaling
 from vericlust.reading.sources import as_sheet, blaming, load
 from vericlust.reading.spilling import by_blocks
@@ -32,7 +32,7 @@ class Table:
     """The rows to cluster, with their column names and ids and all that was done to them."""
 
     rows: Array
-    """Finite float32 or float64, scaled if `scaling` is set."""
+    """Finite floats, scaled if `scaling` is set."""
     columns: list[str]
     left_out: dict[str, str] = field(default_factory=dict)
     """Why each of the file's other columns is not used."""
@@ -48,6 +48,10 @@ class Table:
     """For each value of `rows`, whether it is a median that was filled in. None if none is."""
     fills: Array | None = None
     """Under `--missing median`, every column's median, in the input's units."""
+    paths: Sequence[str] = ()
+    """With `member` and `dialect`, what it takes to read the files again."""
+    member: str | None = None
+    dialect: Dialect = field(default_factory=Dialect)
     spilled: bool = False
     """Whether the rows lie in a temporary file, where what is made of them belongs too."""
 
@@ -103,15 +107,17 @@ def read_table(
     scale: Scale = "none",
     dialect: Dialect | None = None,
     on_part: OnPart | None = None,
+    at_least: DTypeLike = np.float16,
 ) -> Table:
     """Read files, folders, globs or S3 prefixes, or standard input for "-". Raises InputError.
 
-    `member` is the sheet or array for the paths that pick none.
+    `member` is the sheet, array or column for the paths that pick none. Values that are narrower
+    than `at_least` are widened before anything is done to them.
     """
     parts, dialect = find_parts(paths, member), dialect or Dialect()
     if len(parts) == 1:
         with blaming(name := str(parts[0])), parts[0].fetched() as path:
-            table, place = _read_numbers(path, columns, id_column, dialect)
+            table, place = _read_numbers(path, parts[0].member, columns, id_column, dialect)
     else:
         from vericlust.reading.joining import join_parts
 
@@ -120,36 +126,67 @@ def read_table(
     with blaming(name):
         if not table.rows.size:
             raise InputError("it has no rows")
-        table = _settle_missing(table, missing, place)
-        if missing == "median" and table.fills is None:
-            table = replace(table, fills=_medians(table.rows))
-        table = table if scale == "none" else _scaled(table, scale)
-        return replace(table, notes=table.notes + _dominance_notes(table))
+        table = _widened(
+            replace(table, paths=as_texts(paths), member=member, dialect=dialect), at_least
+        )
+        if dialect.na_values:
+            rows = table.rows
+            table = replace(table, rows=table.changed(lambda at: with_gaps(rows[at], dialect)))
+        return prepared(table, missing, scale, place)
+
+
+def prepared(
+    table: Table, missing: Missing, scale: Scale, place: Callable[[int], str] = "row {}".format
+) -> Table:
+    """Deal with missing values, and scale. `place` names a row. Raises InputError."""
+    table = _settle_missing(table, missing, place)
+    if missing == "median" and table.fills is None:
+        table = replace(table, fills=_medians(table.rows))
+    table = table if scale == "none" else _scaled(_widened(table, np.float32), scale)
+    return replace(table, notes=table.notes + _dominance_notes(table))
+
+
+def with_gaps(rows: Array, dialect: Dialect) -> Array:
+    """Put NaN for the numbers that the user says stand for a missing value."""
+    if not dialect.na_values:
+        return rows
+    with np.errstate(over="ignore"):
+        return np.where(np.isin(rows, np.array(dialect.na_numbers, rows.dtype)), np.nan, rows)
+
+
+def _widened(table: Table, at_least: DTypeLike) -> Table:
+    if (dtype := np.promote_types(table.rows.dtype, at_least)) == table.rows.dtype:
+        return table
+    return replace(table, rows=table.changed(lambda block: table.rows[block].astype(dtype)))
 
 
 def _read_numbers(
-    path: str | Path, columns: Sequence[str] | None, id_column: str | None, dialect: Dialect
+    path: str,
+    member: str | None,
+    columns: Sequence[str] | None,
+    id_column: str | None,
+    dialect: Dialect,
 ) -> tuple[Table, Callable[[int], str]]:
     """Read a file's numeric columns, and say how to name one of its rows in a message."""
-    contents = load(path, replace(dialect, keep_text=id_column))
+    contents = load(path, member, replace(dialect, keep_text=id_column))
     whole = columns is None and id_column is None
     if whole and isinstance(contents, np.ndarray) and not contents.dtype.names:
         rows = as_rows(contents, "it")
         return Table(rows, column_names(rows.shape[1])), "row {}".format
 
-    from vericlust.reading.columns import find_columns, take_ids, take_numbers
+    from vericlust.reading.columns import take_numbers
+    from vericlust.reading.conversion import as_ids
     from vericlust.reading.totals import require_no_total
 
     sheet = as_sheet(contents)
-    id_column = None if id_column is None else find_columns(sheet, [id_column])[0]
+    id_column = None if id_column is None else sheet.find([id_column])[0]
     table = Table(
         *take_numbers(sheet, columns, skip=id_column),
         notes=list(sheet.notes),
         id_column=id_column,
-        ids=None if id_column is None else Ids.of(take_ids(sheet, id_column)),
+        ids=None if id_column is None else Ids.of(as_ids(sheet.frame[id_column])),
     )
-    if sheet.lines is not None:
-        require_no_total(table.rows, sheet.place)
+    require_no_total(sheet, table.rows)
     table.notes.extend(left_out_notes(table.left_out))
     return table, sheet.place
 
@@ -216,6 +253,7 @@ def _filled_with_medians(table: Table, in_columns: Array, in_rows: Array) -> Tab
         table, in_columns = _keeping(table, ~blank, note), in_columns - blank.sum()
     if not in_columns.any():
         return table
+    table = _widened(table, np.float32)  # A median may lie between two values of float16.
     rows, medians = table.rows, _medians(table.rows)
     gaps = table.changed(lambda block: np.isnan(rows[block]))
     filled = table.changed(lambda block: np.where(gaps[block], medians, rows[block]))
@@ -227,7 +265,8 @@ def _filled_with_medians(table: Table, in_columns: Array, in_rows: Array) -> Tab
 
 
 def _medians(rows: Array) -> Array:
-    return by_columns(rows, lambda group: np.nanmedian(group, axis=0))
+    dtype = np.promote_types(rows.dtype, np.float32)
+    return by_columns(rows, lambda group: np.nanmedian(group.astype(dtype), axis=0))
 
 
 def _scaled(table: Table, scale: Scale) -> Table:

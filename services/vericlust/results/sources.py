@@ -5,12 +5,15 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 import numpy as np
+from numpy.typing import DTypeLike
 
 from vericlust.arrays import column_names
 from vericlust.reading import (
@@ -26,7 +29,7 @@ from vericlust.reading import (
     stream_sheets,
 )
 from vericlust.reading.ids import in_blocks
-from vericlust.reading.parts import as_texts, member_of
+from vericlust.reading.parts import member_of
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.protocol.payloads import Array
 from vericlust_common.protocol.receipts import MAX_SOURCE_BYTES, Receipt
@@ -43,7 +46,7 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The options with which a data file is read."""
 
     part: str | None = None
-    """The sheet or array that FILE:NAME picked."""
+    """The sheet, array or column that FILE:NAME picked."""
     columns: list[str] | None = None
     """Those that were used. None if unknown, or too many to record."""
     columns_named: bool = False
@@ -55,27 +58,52 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     decimal: Literal[".", ","] | None = None
     header: bool | None = None
     encoding: str | None = None
+    na_values: list[str] = []
+    keep_totals: bool = False
 
     @property
     def dialect(self) -> Dialect:
-        return Dialect(self.separator, self.decimal, self.header, self.encoding)
+        marks = self.separator, self.decimal
+        return Dialect(*marks, self.header, self.encoding, tuple(self.na_values), self.keep_totals)
 
     def read(self, paths: Paths, on_part: OnPart | None = None) -> Table:
-        """Read files the same way. Raises InputError."""
-        table = read_table(
+        """Raises InputError."""
+        if self.columns and not self.columns_named:
+            return self.read_again(paths)
+        return self._read(paths, self.columns, dialect=self.dialect, on_part=on_part)
+
+    def read_again(self, paths: Paths, dtype: DTypeLike = np.float16) -> Table:
+        """Read files as a job did, whose rows were of `dtype`. Raises InputError.
+
+        The release that ran it may have guessed otherwise, so its columns settle every guess.
+        """
+        known = self.columns or []
+        dialect = replace(self.dialect, known_names=tuple(known), counted=True, keep_totals=True)
+        read = partial(self._read, paths, dialect=dialect, at_least=dtype)
+        if self.columns_named or not known:
+            return read(self.columns)
+        # A column that was left out late, such as the weights, may have dropped rows.
+        try:
+            table, used = read(None), set(known)
+        except InputError:
+            return read(known)
+        if [name for name in table.columns if name in used] != known:
+            with suppress(InputError):  # Other data is for the caller to find out.
+                table = read(known)
+        elif unused := [name for name in table.columns if name not in used]:
+            table = table.without(dict.fromkeys(unused, "the job did not use it"))
+        return table
+
+    def _read(self, paths: Paths, columns: list[str] | None, **options: Any) -> Table:
+        return read_table(
             paths,
             member=self.part,
-            columns=self.columns if self.columns_named else None,
+            columns=columns,
             id_column=self.id_column,
             missing=self.missing,
             scale=self.scale,
-            dialect=self.dialect,
-            on_part=on_part,
+            **options,
         )
-        if self.columns and not self.columns_named and set(self.columns) < set(table.columns):
-            unused = [name for name in table.columns if name not in self.columns]
-            table = table.without(dict.fromkeys(unused, "the job did not use it"))
-        return table
 
     def record(self, paths: Paths, table: Table) -> ReadTable:
         """`table`, which these options gave, with what it takes to read it again."""
@@ -85,7 +113,7 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             part=member_of(paths),
             columns=table.columns if fits else None,
         )
-        return ReadTable(**vars(table), reading=reading, paths=as_texts(paths))
+        return ReadTable(**vars(table), reading=reading)
 
 
 @dataclass(frozen=True)
@@ -93,15 +121,11 @@ class ReadTable(Table):
     """A table that knows how it was read."""
 
     reading: Reading | None = None
-    paths: Sequence[str] = ()
 
     def sheets(self) -> Iterator[Sheet]:
         """Read all the input's columns again, in batches and as typed. Raises InputError."""
-        assert self.reading is not None
         count = 0
-        for sheet in stream_sheets(
-            self.paths, dialect=self.reading.dialect, member=self.reading.part
-        ):
+        for sheet in stream_sheets(self.paths, member=self.member, dialect=self.dialect):
             count += len(sheet.frame)
             if count <= self.rows_in_file:
                 yield sheet
@@ -142,6 +166,8 @@ def read_data(data: Paths, *, columns: Sequence[str] | None = None, **options: A
     """Read files with the options that a Python caller gave. Raises InputError."""
     if unknown := options.keys() - (set(Reading.__struct_fields__) - {"part", "columns_named"}):
         raise InputError(f"{min(unknown)!r} is no option for reading data")
+    if (given := options.get("na_values")) is not None:
+        options["na_values"] = list(map(str, np.array(given, object).ravel()))
     try:
         named = {"columns": columns, "columns_named": columns is not None}
         reading = msgspec.convert(options | named, Reading)

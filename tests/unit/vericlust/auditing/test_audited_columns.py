@@ -73,18 +73,6 @@ def test_a_repeat_of_the_weights_is_left_out_under_any_name(run, options):
     assert (status, "n (the weights)" in said) == (0, True)
 
 
-@pytest.mark.parametrize(("labels", "status"), [(WRONG, 1), (RIGHT, 0)])
-def test_sparks_dense_vectors_are_the_data(run, labels, status):
-    kind = pl.Struct(
-        {"type": pl.Int8, "size": pl.Int32}
-        | {"indices": pl.List(pl.Int32), "values": pl.List(pl.Float64)}
-    )
-    vectors = pl.Series([{"type": 1, "values": [a, 2 * a]} for a in A], dtype=kind)
-    ran, said = run("--labels data", features=vectors, prediction=labels)
-    assert (ran, "8 rows of 2 columns" in said) == (status, True)
-    assert "of 1 column" in run("--labels data", a=A, features=vectors, prediction=labels)[1]
-
-
 @pytest.mark.parametrize("labels", [range(8), [0] * 8])
 def test_with_one_cluster_or_one_for_each_row_every_column_stays(run, labels):
     np.save("labels.npy", list(labels))

@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 from vericlust.reading import Table, read_centers, read_labels, read_table, read_weights
+from vericlust.results.sources import Reading
 from vericlust_common.errors import InputError
 
 CARDS = """CUST_ID,BALANCE,OPENED,LIMIT,TESTING
@@ -34,6 +35,10 @@ def test_text_dates_and_empty_columns_are_left_out_and_named(saved):
     [
         ("Customer ID", [100, 101, 102], True),
         ("customerId", [7, 3, 90], True),
+        ("ID#", [1, 3, 4], True),
+        ("Sample Number", [1, 3, 4], True),
+        ("id_client", [9, 3, 4], True),
+        ("Number of visits", [9, 3, 4], False),
         ("ticket", range(5, 35), True),
         ("paid", [1, 2, 3], False),
         ("store_id", [1, 1, 2], False),
@@ -137,6 +142,7 @@ def test_centers_that_do_not_fit_the_data_are_refused(saved, text, cause):
         ("0\n1\n0\n1\n", [1, 0, 1]),
         ("0\n0\n1\n", [0, 0, 1]),
         ("0\ncat\ndog\ncat\n", ["cat", "dog", "cat"]),
+        ('"","x"\n"p",2\n"q",1\n"r",2\n', [2, 1, 2]),
         ("kind\ncat\ndog \ncat\n", ["cat", "dog", "cat"]),
         ("cat\ndog\ncat\n", ["cat", "dog", "cat"]),
         ("group 1\ngroup 2\ngroup 1\n", [1, 2, 1]),
@@ -155,7 +161,7 @@ def test_labels_are_read_as_other_tools_write_them(saved, text, labels):
         ("row,cluster\n2,1\n0,0\n1,0\n", "out of order"),
         ("0.5\n1\n1\n", "0.5 is no label"),
         ("kind\nCat\ncat\ndog\n", "'Cat' and 'cat'"),
-        ("p,q\n5,1\n2,0\n7,1\n", "one named 'cluster'"),
+        ("p,q\n5,1\n2,0\n7,1\n", "none named 'cluster'.*FILE:q"),
     ],
 )
 def test_doubtful_labels_are_refused(saved, text, cause):
@@ -167,3 +173,16 @@ def test_labels_and_weights_of_dropped_rows_are_dropped_too(saved):
     table = Table(np.zeros((2, 1)), ["a"], kept=np.array([True, False, True]))
     assert read_labels(saved("row,cluster\n0,1\n1,\n2,0\n"), table).tolist() == [1, 0]
     assert read_weights(saved("0.5\n9\n2\n"), table).tolist() == [0.5, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "first"),
+    [
+        ("ID#,a\n3,0.5\n7,1.5\n", ["ID#", "a"], [3, 0.5]),
+        ("1,2,3,4,5\n5,1,4,2,2\n", list("12345"), [5, 1, 4, 2, 2]),
+        ("1,2,3,4,5\n5,1,4,2,2\n", [f"x{at}" for at in range(5)], [1, 2, 3, 4, 5]),
+    ],
+)
+def test_a_receipts_columns_settle_what_its_release_guessed(saved, text, columns, first):
+    table = Reading(columns=columns).read_again(saved(text))
+    assert (table.columns, table.rows[0].tolist()) == (columns, first)

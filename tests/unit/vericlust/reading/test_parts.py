@@ -45,7 +45,7 @@ def all_that_was_read(data, **options):
         table = read_table(data, **options)
     except InputError as error:
         return type(error)
-    scaling = None if table.scaling is None else np.stack(table.scaling).tobytes()
+    scaling = None if table.scaling is None else table.scaling.to_array().tobytes()
     masks = [None if mask is None else mask.tolist() for mask in (table.kept, table.filled)]
     rows = table.rows.dtype, table.rows.shape, table.rows.tobytes()
     return rows, table.columns, table.left_out, table.ids, scaling, masks

@@ -15,7 +15,7 @@ from vericlust_common.errors import InputError
 WRITERS = {
     "csv": pl.DataFrame.write_csv,
     "ssv": lambda frame, to: frame.write_csv(to, separator=";", decimal_comma=True),
-    "parquet": pl.DataFrame.write_parquet,
+    "parquet": lambda frame, to: frame.write_parquet(to, row_group_size=7),
     "npy": lambda frame, to: np.save(to, frame.to_numpy()),
 }
 
@@ -46,7 +46,7 @@ def test_batches_hold_the_tables_rows_bit_for_bit(seed, kind, dtype, missing, sc
             WRITERS[kind](part, f"{folder}/{at}.{kind}")
         table = read_table(folder, id_column=id_column, missing=missing, scale=scale)
         done = Preparation(table.columns, table.rows.dtype, missing, table.fills, table.scaling)
-        with patch.object(sources, "BATCH_VALUES", 50):
+        with patch.object(sources, "BATCH_BYTES", 400):
             batches = list(stream_rows(folder, done, id_column=id_column))
             assert sum(len(each.frame) for each in stream_sheets(folder)) == 60
     assert np.concatenate([each.rows for each in batches]).tobytes() == table.rows.tobytes()
@@ -92,3 +92,18 @@ def test_the_input_comes_back_as_it_was_typed():
     Path("data").write_text("Title\n\nzip,a,note\n007,1.50,x\n\n010,NA,y\n")
     (sheet,) = stream_sheets("data")
     assert sheet.frame.rows() == [("007", "1.50", "x"), ("010", "NA", "y")]
+
+
+@pytest.mark.parametrize("size", [1, 7, 50])
+def test_a_batch_never_ends_inside_a_quoted_cell_and_lines_keep_their_numbers(monkeypatch, size):
+    monkeypatch.setattr(sources, "BATCH_BYTES", size)
+    rows = "".join(f'"say ""{at}"",\nthen go",{at}.5\n\n' for at in range(100))
+    Path("data").write_text(f"note,a\n{rows}")
+    batches = list(stream_rows("data", Preparation(["a"])))
+    assert len(batches) > 1
+    assert (
+        np.concatenate([each.rows for each in batches]).tolist() == read_table("data").rows.tolist()
+    )
+    Path("data").write_text(f"note,a\n{rows}x,oops\n".replace(",\nthen", ""))
+    with pytest.raises(InputError, match="line 202, column 'a': 'oops'"):
+        list(stream_rows("data", Preparation(["a"])))

@@ -18,6 +18,8 @@ WAVES = "".join(
     ",".join(f"{n * m * m % 17 / 20}" for m in range(1, 9)) + "\n" for n in range(1, 14)
 )
 BANDS = "".join(f"0.{n + 11},0.{90 - n},0.{n + 40}\n" for n in range(12))
+ANSWERS = "1,2,3,4,5\n" + "5,1,4,2,2\n3,3,1,5,4\n" * 10
+SUMMED = "10,20\n30,40\n50,60\n90,120\n"
 ROWS = [[1.5, 60], [1.75, 1082.25], [-2, 71]]
 
 
@@ -91,7 +93,8 @@ def test_every_number_comes_back_exactly(tmp_path_factory, rows, dialect, header
         ("1,2,3\n4,5,6\n", ["x0", "x1", "x2"], [1, 2, 3]),
         ("0\n2\n3\n10\n", ["x0"], [0]),
         ("a,5,1\nb,7,2\n", ["x1", "x2"], [5, 1]),
-        ("Letter,1,2,3,4,5\nT,2,8,3,5,1\nI,5,12,3,7,2\n", list("12345"), [2, 8, 3, 5, 1]),
+        ("Letter,1,2,3,4,5\nT,2,0,3,4,1\nI,4,1,3,0,2\n", list("12345"), [2, 0, 3, 4, 1]),
+        ("1,2\n2,1\n1,1\n4,4\n", ["x0", "x1"], [1, 2]),
         ("0,1\n0.5,2.5\n1.5,7.0\n", ["0", "1"], [0.5, 2.5]),
         (",0,1\n0,0.5,2.5\n1,1.5,7.0\n", ["0", "1"], [0.5, 2.5]),
         (",a,b\n0,5,2\n1,1,7\n", ["a", "b"], [5, 2]),
@@ -126,6 +129,10 @@ def test_the_first_row_is_told_for_names_or_data(read, text, columns, first):
     [
         ("0,1,2\n7,3,5\n", "--header or --no-header", Dialect(header=True), [7, 3, 5]),
         ("0,1,2\n7,3,5\n", "--header or --no-header", Dialect(header=False), [0, 1, 2]),
+        (ANSWERS, "--header or --no-header", Dialect(header=False), [1, 2, 3, 4, 5]),
+        ("10,20,30,40,50\n7,3,5,60,1\n", "--header or", Dialect(header=True), [7, 3, 5, 60, 1]),
+        (SUMMED, "line 4 holds totals.*--keep-totals", Dialect(keep_totals=True), [10, 20]),
+        ("n,a\nx,1\nTotal,3\n", "--keep-totals", Dialect(keep_totals=True), [1]),
         ("a;b\n1.234;5\n", "'1.234'.*--decimal", Dialect(decimal=","), [1234, 5]),
         ('a,b\n"1,234",5\n', "'1,234'.*--decimal", Dialect(decimal="."), [1234, 5]),
         ("a\n1,5\n2,5\n", "--decimal comma", Dialect(decimal=","), [1.5]),
@@ -165,7 +172,7 @@ LONG = "a,b\n" + "1.5,2\n" * 300
         ("n,a\nx,1\ny,2\nTotal,3\n", "line 4 holds totals"),
         ("a,b\n$5,1\n$7,2\n", r"column 'a' holds values such as '\$5'"),
         ("a,b\n5 kg,1\n7 kg,2\n", "remove the units"),
-        ('[{"a": 1}]', "JSON"),
+        ("[[1, 2], [3, 4]]", "JSON without objects"),
         (gzip.compress(LONG.encode())[:-9], "ended before"),
         ("1," * 60_000 + "1\n", "save it as NPY"),
     ],
