@@ -3,6 +3,7 @@
 import polars as pl
 
 from vericlust.reading.memory import require_memory
+from vericlust.reading.names import positions_of
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans.validation import MAX_COLUMNS
 
@@ -15,9 +16,9 @@ def width_of(column: pl.Series) -> int:
 
 def names_of(column: pl.Series) -> list[str]:
     """The column's name or, if it holds lists, one for each position."""
-    if not column.dtype.is_nested():
-        return [column.name]
-    return [f"{column.name}[{at}]" for at in range(width_of(column))]
+    return (
+        positions_of(column.name, width_of(column)) if column.dtype.is_nested() else [column.name]
+    )
 
 
 def of_one_width(column: pl.Series) -> pl.Series:

@@ -11,6 +11,10 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().strip().lstrip("'")
 
 
+def positions_of(name: str, width: int) -> list[str]:
+    return [f"{name}[{at}]" for at in range(width)]
+
+
 def split_position(name: str) -> tuple[str, int] | None:
     """`e[3]` as `e` and 3."""
     stem, bracket, position = name.removesuffix("]").rpartition("[")

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from vericlust.arrays import as_rows, column_names
 from vericlust.reading.layout import Dialect, NoRowsError
+from vericlust.reading.names import positions_of
 from vericlust.reading.parts import Paths, describe, find_parts
 from vericlust.reading.scaling import Scaling
 from vericlust.reading.sources import as_sheet, blaming, load_batches
@@ -101,7 +102,7 @@ def stream_rows(
     first = 0
     for name, offset, contents in _contents(paths, member, dialect, on_part):
         with blaming(name):
-            if _is_whole(contents, preparation) and id_column is None:
+            if _is_whole(contents, preparation) and not (id_column and id_required):
                 numbers, ids, notes, place = (
                     as_rows(contents, "it"),
                     None,
@@ -154,10 +155,11 @@ def _contents(
 
 
 def _is_whole(contents: Array | Sheet, preparation: Preparation) -> bool:
-    """Whether this is a plain array of just the wanted columns."""
+    """Whether this is a plain array as wide as the array or list that was clustered."""
     if not isinstance(contents, np.ndarray) or contents.dtype.names:
         return False
-    return list(preparation.columns) == column_names(contents[0].size)
+    width, stem = contents[0].size, preparation.columns[0].removesuffix("[0]")
+    return list(preparation.columns) in (column_names(width), positions_of(stem, width))
 
 
 def _counting_from(offset: int) -> Callable[[int], str]:
@@ -171,13 +173,18 @@ def _take(
     from vericlust.reading.conversion import as_ids
     from vericlust.reading.totals import require_no_total
 
-    rows = take_numbers(sheet, preparation.columns).rows
+    columns, lists = (
+        list(preparation.columns),
+        [each for each in sheet.frame if each.dtype.is_nested()],
+    )
+    if len(lists) == 1 and not sheet.has("x0") and columns == column_names(len(columns)):
+        # The rows of an array, which now come as the only column of lists.
+        columns = positions_of(lists[0].name, len(columns))
+    rows = take_numbers(sheet, columns).rows
     require_no_total(sheet, rows)
     if preparation.left_out is not None:
-        known = {*preparation.columns, *preparation.left_out, id_column}
-        if extra := [
-            name for name in _made_up_names(sheet, preparation.columns) if name not in known
-        ]:
+        known = {*columns, *preparation.left_out, id_column}
+        if extra := [name for name in _made_up_names(sheet, columns) if name not in known]:
             raise InputError(f"it is wider than the data that was clustered: it has {extra[0]}")
     if id_column is None or not (id_required or sheet.has(id_column)):
         return rows, None

@@ -70,7 +70,7 @@ def test_the_option_that_an_error_suggests_leads_to_a_report(cli):
     ("command", "cause"),
     [
         ("kmeans absent.csv -k 2", "absent.csv: No such file"),
-        ("kmeans data.csv -k 2 --weights .", "Is a directory"),
+        ("kmeans data.csv -k 2 --weights absent", "absent: No such file"),
         ("kmeans data.csv -k 5", "distinct rows|4 rows"),
         ("kmeans data.csv -k 2 --seed 99999999999999999999999", "seed|range"),
         ("kmeans data.csv -k 2 --check none", "'none' is not one of"),

@@ -107,3 +107,12 @@ def test_a_batch_never_ends_inside_a_quoted_cell_and_lines_keep_their_numbers(mo
     Path("data").write_text(f"note,a\n{rows}x,oops\n".replace(",\nthen", ""))
     with pytest.raises(InputError, match="line 202, column 'a': 'oops'"):
         list(stream_rows("data", Preparation(["a"])))
+
+
+@pytest.mark.parametrize(("name", "columns"), [("a.npy", ["e[0]", "e[1]"]), ("e", ["x0", "x1"])])
+def test_an_array_and_a_column_of_lists_stand_for_each_other(name, columns):
+    rows = np.array([[1.0, 2], [3, 4]])
+    np.save("a.npy", rows)
+    pl.DataFrame({"n": [7, 8], "e": rows}).write_parquet("e")
+    (batch,) = stream_rows(name, Preparation(columns, left_out=()))
+    assert batch.rows.tolist() == rows.tolist()
