@@ -11,7 +11,6 @@ import numpy as np
 
 from vericlust_common.errors import MalformedError
 from vericlust_common.kmeans.spec import Algorithm, Metric
-from vericlust_common.machine import usable_cores
 from vericlust_common.meanshift.geometry import nearest_center
 from vericlust_common.protocol.payloads import Array
 from vericlust_common.protocol.receipts import Receipt
@@ -51,11 +50,11 @@ class Measure:
 
         return as_points(rows, self.metric)
 
-    def nearest(self, rows: Array, centers: Array) -> Array:
+    def nearest(self, rows: Array, centers: Array, threads: int) -> Array:
         """Label rows with the very function that labelled the job's, so that ties fall alike."""
         if self.algorithm == "meanshift":
             return nearest_center(rows, centers)
-        parts = self._objectives(rows, centers)
+        parts = self._objectives(rows, centers, threads)
         return np.concatenate([objective.assign(centers) for _, objective in parts])
 
     def distances(self, rows: Array, labels: Array, centers: Array) -> Array:
@@ -67,7 +66,9 @@ class Measure:
         """What these distances of unweighted rows add up to."""
         return float(distances @ distances if self.algorithm == "kmeans" else distances.sum())
 
-    def _objectives(self, rows: Array, centers: Array) -> Iterator[tuple[slice, Objective]]:
+    def _objectives(
+        self, rows: Array, centers: Array, threads: int = 1
+    ) -> Iterator[tuple[slice, Objective]]:
         """Points may be a copy of the rows, so they are made a block at a time."""
         from vericlust_common.kmeans.problem import Objective
 
@@ -75,7 +76,7 @@ class Measure:
         step = max(_BLOCK_VALUES // rows.shape[1], len(centers))
         for begin in range(0, len(rows), step):
             points = self.points(rows[(block := slice(begin, begin + step))])
-            yield block, Objective(points, None, algorithm, usable_cores(), self.metric)
+            yield block, Objective(points, None, algorithm, threads, self.metric)
 
 
 def far_limit(distances: Array) -> float:

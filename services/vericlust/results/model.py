@@ -2,26 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
 from vericlust.arrays import as_rows, column_names
-from vericlust.reading import Batch, OnPart, Preparation, is_paths, stream_rows
+from vericlust.reading import Batch, Preparation, is_paths, stream_rows
 from vericlust.results.measures import Measure
 from vericlust.results.sources import Reading
 from vericlust.wording import counted, listed
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans.validation import LARGEST_VALUE, SMALLEST_LENGTH
+from vericlust_common.machine import usable_cores
 from vericlust_common.protocol.payloads import Array
 
 DROPPED = -1
 """The label of a dropped row in an array. In a table, its cells are empty."""
 _FIXED_OPTIONS = {"columns", "columns_named", "part", "scale"}
-_BATCH_VALUES = 2**24
+_LEAST_VALUES, _MOST_VALUES = 2**18, 2**24
+"""In a block of an array. A small one stays in the cache while it is scaled and labelled."""
+_ROWS_PER_CENTER = 64
+"""The centers are made ready for each block, which must cost little beside labelling it."""
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -78,11 +87,11 @@ class Model:
 
     def predict(self, data: Any, **options: Any) -> Array:
         """Each row's cluster, or -1 for a row that is dropped for its missing values."""
-        labels = [
-            in_place(self._nearest(batch), batch.kept, DROPPED)
-            for batch in self._batches(data, None, options)
-        ]
-        return np.concatenate(labels)
+
+        def labels(batch: Batch, threads: int) -> Array:
+            return in_place(self._nearest(batch, threads), batch.kept, DROPPED)
+
+        return np.concatenate(list(self._map(labels, data, options)))
 
     def label(self, data: Any, **options: Any) -> Prediction:
         """Each row's cluster, its distance to that center, whether that is far, and its id."""
@@ -96,20 +105,9 @@ class Model:
             notes=list(dict.fromkeys(note for part in parts for note in part.notes)),
         )
 
-    def stream(
-        self, data: Any, *, on_part: OnPart | None = None, **options: Any
-    ) -> Iterator[Prediction]:
+    def stream(self, data: Any, **options: Any) -> Iterator[Prediction]:
         """As `label`, but a batch at a time, for data that does not fit in memory."""
-        limit = np.inf if self.far_beyond is None else self.far_beyond
-        for batch in self._batches(data, on_part, options):
-            labels, distances = self._nearest(batch), np.empty(0)
-            if len(labels):
-                distances = self.measure.distances(batch.rows, labels, self.scaled_centers)
-            distances = in_place(distances, batch.kept, np.nan)
-            labels = in_place(labels, batch.kept, DROPPED)
-            yield Prediction(
-                labels, distances, distances > limit, batch.ids, batch.first, batch.notes
-            )
+        return self._map(self._prediction, data, options)
 
     def reading_with(self, **options: Any) -> Reading:
         """How files are read, given these options."""
@@ -120,24 +118,52 @@ class Model:
         except msgspec.ValidationError as error:
             raise InputError(f"bad option for reading data: {error}") from error
 
-    def _batches(
-        self, data: Any, on_part: OnPart | None, options: dict[str, Any]
-    ) -> Iterator[Batch]:
+    def _map(
+        self, work: Callable[[Batch, int], T], data: Any, options: dict[str, Any]
+    ) -> Iterator[T]:
+        """Do `work` on each batch of the data, in order. It is told how many threads it has."""
         reading = self.reading_with(**options)
         preparation = replace(self.preparation, missing=reading.missing)
         if is_paths(data):
-            return stream_rows(
+            batches = stream_rows(
                 data,
                 preparation,
                 member=reading.part,
                 id_column=reading.id_column,
                 id_required="id_column" in options,
                 dialect=reading.dialect,
-                on_part=on_part,
             )
+            return (work(batch, self._threads) for batch in _read_ahead(batches))
         if others := options.keys() - {"missing"}:
             raise InputError(f"{min(others)} says how to read a file, and the data is no file")
-        return _batches_of(as_rows(self._own_columns(data)), preparation)
+        return self._map_array(work, as_rows(self._own_columns(data)), preparation)
+
+    def _map_array(
+        self, work: Callable[[Batch, int], T], rows: Array, preparation: Preparation
+    ) -> Iterator[T]:
+        k, width = self.scaled_centers.shape
+        if rows.shape[1] != width:
+            raise InputError(
+                f"the data has {counted(rows.shape[1], 'column')}, and the model has {width:,}: "
+                f"{listed(self.columns)}"
+            )
+
+        def on_block(first: int, end: int, threads: int = 1) -> T:
+            prepared = preparation.apply(rows[first:end], lambda row: f"row {first + row}")
+            return work(Batch(*prepared, first, None, []), threads)
+
+        values = min(max(_ROWS_PER_CENTER * k * width, _LEAST_VALUES), _MOST_VALUES)
+        if rows.size <= values:
+            yield on_block(0, len(rows), self._threads)
+            return
+        blocks = self._threads * math.ceil(rows.size / values / self._threads)
+        edges = [len(rows) * block // blocks for block in range(blocks + 1)]
+        with ThreadPoolExecutor(self._threads, "predict") as pool:
+            yield from pool.map(on_block, edges, edges[1:])
+
+    @cached_property
+    def _threads(self) -> int:
+        return usable_cores()
 
     def _own_columns(self, data: Any) -> Any:
         """The model's columns of a frame. Anything else is taken as it is."""
@@ -152,17 +178,26 @@ class Model:
             raise InputError(f"the data has no column {listed(list(map(repr, absent)))}")
         return data if absent else data[[present[name] for name in columns]]
 
-    def _nearest(self, batch: Batch) -> Array:
+    def _prediction(self, batch: Batch, threads: int) -> Prediction:
+        labels, distances = self._nearest(batch, threads), np.empty(0)
+        if len(labels):
+            distances = self.measure.distances(batch.rows, labels, self.scaled_centers)
+        distances = in_place(distances, batch.kept, np.nan)
+        far = distances > (np.inf if self.far_beyond is None else self.far_beyond)
+        labels = in_place(labels, batch.kept, DROPPED)
+        return Prediction(labels, distances, far, batch.ids, batch.first, batch.notes)
+
+    def _nearest(self, batch: Batch, threads: int) -> Array:
         if not len(batch.rows):
             return np.empty(0, np.int32)
         self._require_measurable(batch)
-        return self.measure.nearest(batch.rows, self.scaled_centers)
+        return self.measure.nearest(batch.rows, self.scaled_centers, threads)
 
     def _require_measurable(self, batch: Batch) -> None:
         """The kernels take no row that a job would have refused."""
         rows, cosine = batch.rows, self.measure.metric == "cosine"
         with np.errstate(over="ignore"):
-            squares = np.einsum("ij,ij->i", rows, rows) if cosine else np.vdot(rows, rows)
+            squares = np.einsum("ij,ij->i" if cosine else "ij,ij->", rows, rows)
         # One fast pass clears nearly all data. Sums of squares in float32 can only raise doubt.
         if np.max(squares) < np.float64(LARGEST_VALUE) ** 2 and not (
             cosine and squares.min() < 1e-30
@@ -199,17 +234,10 @@ def list_column(columns: Sequence[str]) -> str | None:
     return name if list(columns) == [f"{name}[{at}]" for at in range(len(columns))] else None
 
 
-def _batches_of(rows: Array, preparation: Preparation) -> Iterator[Batch]:
-    width = len(preparation.columns)
-    if rows.shape[1] != width:
-        raise InputError(
-            f"the data has {counted(rows.shape[1], 'column')}, and the model has {width:,}: "
-            f"{listed(preparation.columns)}"
-        )
-    step = max(1, _BATCH_VALUES // width)
-    for first in range(0, max(1, len(rows)), step):
-
-        def place(row: int, first: int = first) -> str:
-            return f"row {first + row}"
-
-        yield Batch(*preparation.apply(rows[first : first + step], place), first, None, [])
+def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Read each batch while the one before is labelled."""
+    with ThreadPoolExecutor(1, "reader") as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch

@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from vericlust.reading import OnPart, is_paths, stream_sheets
+from vericlust.reading import is_paths, stream_sheets
 from vericlust.reading.parts import as_texts
 from vericlust.results import formats
 from vericlust.results.folders import replacing, require_replaceable
@@ -58,7 +58,6 @@ def predict(
     format: Format = "csv",
     distances: bool = False,
     annotate: bool = False,
-    on_part: OnPart | None = None,
     on_rows: Callable[[int], None] | None = None,
     **options: Any,
 ) -> PredictionSummary:
@@ -77,7 +76,7 @@ def predict(
     summary = PredictionSummary(np.zeros(len(model.scaled_centers), np.int64))
 
     def batches() -> Iterator[Prediction]:
-        for batch in model.stream(data, on_part=on_part, **options):
+        for batch in model.stream(data, **options):
             summary.add(batch)
             if on_rows:
                 on_rows(batch.first + len(batch.labels))

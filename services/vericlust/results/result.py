@@ -15,6 +15,7 @@ from vericlust.results.sources import shape_of_rows
 from vericlust.sweeps.choice import Choice
 from vericlust.wording import counted
 from vericlust_common.errors import Advice
+from vericlust_common.machine import usable_cores
 from vericlust_common.protocol.payloads import Array
 from vericlust_common.protocol.receipts import Receipt
 
@@ -136,7 +137,8 @@ class Result:
         if not self.accepted or rows is None or self.labels is None or self.centers is None:
             return []
         labels = self.labels[origin.sampled] if origin.table is None else self.labels
-        differing = np.count_nonzero(self.measure.nearest(rows, self.centers) != labels)
+        nearest = self.measure.nearest(rows, self.centers, usable_cores())
+        differing = np.count_nonzero(nearest != labels)
         among = f"{differing:,} of {counted(len(rows), 'row')}"
         among += " in a sample" * (len(rows) < len(self.labels))
         return [f"`vericlust predict` would label {among} differently: {why}."] * bool(differing)

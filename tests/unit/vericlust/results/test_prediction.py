@@ -228,6 +228,24 @@ def test_python_takes_frames_by_name_and_arrays_by_position(fitted):
         model.predict(np.eye(3))
 
 
+@pytest.mark.parametrize("format", ["csv", "parquet", "npy"])
+def test_an_array_in_many_blocks_gives_what_it_does_in_one(fitted, format, monkeypatch):
+    rows = np.random.default_rng(0).normal([40, 2000], [20, 900], (50, 2))
+    rows[[0, 1, 2, 3, 30]] = np.nan
+    vericlust.predict("out", rows, "whole", format=format, distances=True)
+    monkeypatch.setattr("vericlust.results.model._MOST_VALUES", 6)
+    summary = vericlust.predict("out", rows, "blocks", format=format, distances=True)
+    assert (summary.rows, summary.dropped_rows, summary.far_rows > 5) == (45, 5, True)
+    for name in summary.files:
+        read = pl.read_parquet if name.endswith("parquet") else Path.read_bytes
+        np.testing.assert_equal(
+            np.array(read(Path("blocks", name))), np.array(read(Path("whole", name)))
+        )
+    rows[41, 1] = np.inf
+    with pytest.raises(InputError, match="row 41, column 'pay'"):
+        vericlust.predict("out", rows)
+
+
 @pytest.mark.parametrize("sample", ["format-1", "format-2"])
 def test_a_result_without_a_model_is_told_how_to_get_one_and_that_works(cli, sample):
     shutil.copytree(STORED / sample / "result", "old")
