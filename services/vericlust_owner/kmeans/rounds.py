@@ -21,7 +21,7 @@ from vericlust_common.kmeans.problem import read_labels
 from vericlust_common.plans import Check, CheckOutput, Plan, Reject, Send, Step, TaskOutput
 from vericlust_common.protocol.findings import Finding
 from vericlust_common.protocol.payloads import Array, Blob, Payload
-from vericlust_common.shards import shard_name
+from vericlust_common.shards import Shards, shard_name
 from vericlust_owner.kmeans.parameters import MAX_TASKS
 from vericlust_owner.kmeans.runs import OpenRun, Runs
 
