@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 
 from vericlust_common.errors import InputError
 
-from .kernels import byte_screening, elkan, screening, sums
+from .kernels import byte_products, byte_screening, elkan, screening, sums
 from .kernels.arrays import Doubles, Rows, Singles, as_centers, as_rows, as_weights
 from .kernels.hamerly import Hamerly, State, Workspace
-from .kernels.nearest import nearest_centers
+from .kernels.nearest import bytes_suffice, nearest_centers
 from .kernels.neighbors import Neighbors
 from .kernels.quantized import Quantized
 from .kernels.threads import RowThreadPool, split_rows
@@ -84,7 +84,7 @@ def fit(
     spans = split_rows(rows.shape, min(threads, len(rows) // (8 * len(centers))))
     with RowThreadPool(len(spans)) as pool:
         state = _prepare(rows, centers, weights, metric, spans, pool)
-        kind = KERNELS[kernel or choose_kernel(rows.shape, len(centers))]
+        kind = KERNELS[kernel or _kernel_for(state)]
         if kind.needs_narrow_rows:
             state = state._replace(narrow=_narrowed(state, spans, pool))
         labels = state.labels.view(np.int32)
@@ -110,17 +110,28 @@ def assign(rows: Rows, centers: Rows, threads: int = 1) -> NDArray[np.int32]:
     return nearest_centers(rows, as_centers(centers, rows), threads).view(np.int32)
 
 
-def choose_kernel(shape: tuple[int, ...], k: int) -> KernelName:
+def choose_kernel(shape: tuple[int, ...], k: int, *, in_bytes: bool = True) -> KernelName:
     """The kernel that is usually fastest for this shape, among those that fit in memory."""
     rows, columns = shape
-    if byte_screening.pays_off(shape, k):
-        return "quantized"
     spare_bytes = 4 * rows * columns + 200_000_000
-    if columns >= 128 and k * columns >= 40_000 and elkan.bytes_needed(rows, k) <= spare_bytes:
+    bounds_fit = columns >= 128 and elkan.bytes_needed(rows, k) <= spare_bytes
+    bounds_pay = bounds_fit and k * columns >= 40_000
+    # Without a dot-product instruction, bytes beat those bounds only on the largest products.
+    slow_bytes = byte_products.SPEED < 4 and k * columns < 500_000
+    if in_bytes and byte_screening.pays_off(shape, k) and not (bounds_pay and slow_bytes):
+        return "quantized"
+    if bounds_pay:
         return "elkan"
     if columns <= 8 and k >= max(80, 5 * 4 ** (columns - 1)) and rows >= 16 * k:
         return "neighbors"
     return "hamerly"
+
+
+def _kernel_for(state: State) -> KernelName:
+    """Where 8 bits are too coarse, as with an outlier column, bounds usually do well instead."""
+    shape, k = state.rows.shape, len(state.targets.exact)
+    in_bytes = byte_screening.pays_off(shape, k) and bytes_suffice(state.rows, state.targets)
+    return choose_kernel(shape, k, in_bytes=in_bytes)
 
 
 def _prepare(

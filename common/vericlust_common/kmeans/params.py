@@ -4,7 +4,9 @@ import math
 from typing import Annotated, Literal
 
 import msgspec
+import numpy as np
 
+from vericlust_common.errors import InputError
 from vericlust_common.kmeans.paths import PassCounter
 from vericlust_common.kmeans.spec import Algorithm, KMeansSpec, Metric
 
@@ -105,6 +107,15 @@ Claim = ResultClaim | PathClaim | RoundClaim
 def run_blob(name: str, run: int) -> str:
     """The name in a claim of a blob that belongs to one of the job's starts."""
     return f"{name}_{run}" if run else name
+
+
+def start_seeds(seed: int, count: int) -> list[int]:
+    """The seeds of a job's starts. The first is the job's own, so more starts never do worse."""
+    if seed < 0:
+        raise InputError(f"the seed must not be negative, and is {seed}")
+    if count == 1:
+        return [seed]
+    return [seed, *np.random.SeedSequence(seed).generate_state(count - 1).tolist()]
 
 
 def sample_size(alpha: float | None, beta: float | None) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from vericlust_common.errors import InputError
 from vericlust_common.kinds import Admitted
 from vericlust_common.kmeans.kernels.screening import typical_row
+from vericlust_common.kmeans.params import start_seeds
 from vericlust_common.kmeans.points import Points
 from vericlust_common.kmeans.seeding import choose_start, require_distinct_rows
 from vericlust_common.kmeans.spec import KMeansSpec
@@ -42,15 +43,11 @@ def prepare(job: Payload, raise_if_cancelled: Callable[[], None]) -> Payload:
         return job
     spec, weights = job.params_as(KMeansSpec), _weights(job)
     rows = Points(job.blobs, spec.metric)
-    # The first start is the one that n_init=1 gets, so more starts never give a worse result.
-    seeds = [spec.seed]
-    if spec.n_init > 1:
-        seeds += np.random.SeedSequence(spec.seed).generate_state(spec.n_init - 1).tolist()
     # Two levels give means, which would be no medoids.
     init = "k-means++" if spec.init == "auto" and spec.algorithm != "kmeans" else spec.init
     starts = [
         choose_start(rows, spec.k, seed, weights, raise_if_cancelled, init=init, metric=spec.metric)
-        for seed in seeds
+        for seed in start_seeds(spec.seed, spec.n_init)
     ]
     return Payload.of(spec, **job.blobs, start=np.stack(starts) if starts[1:] else starts[0])
 

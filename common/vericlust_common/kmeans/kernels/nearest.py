@@ -3,7 +3,7 @@
 import numpy as np
 
 from . import byte_screening
-from .arrays import Doubles, Indices, Rows, Singles
+from .arrays import Doubles, Indices, Rows, Singles, as_rows
 from .byte_screening import ByteScreen, Codes, encode_centers, encode_rows, make_codes, search
 from .compiling import inlined, kernel
 from .products import PANEL, Panel, Targets
@@ -44,6 +44,17 @@ def label_rows(rows: Rows, targets: Targets, threads: int) -> tuple[Indices, Sin
 def nearest_centers(rows: Rows, centers: Doubles, threads: int) -> Indices:
     """The labels of `label_rows`, for centers that are used once."""
     return label_rows(rows, targets_around(centers), threads)[0]
+
+
+def bytes_suffice(rows: Rows, targets: Targets) -> bool:
+    """Whether the 8-bit screen settles enough of a few of these rows, to be worth using on all."""
+    k, width = targets.exact.shape
+    few = as_rows(rows[:: len(rows) // (2 * PANEL) + 1])
+    encode_centers(targets, targets.everyone, centers := make_codes(k, width))
+    scratch = byte_screening.make_screen(centers, width), make_codes(PANEL, width)
+    out = np.empty(len(few), np.uint32), np.empty(len(few), np.float32)
+    _in_bytes(few, targets, make_panel(targets), scratch, out)
+    return not scratch[0].record.any()
 
 
 @kernel

@@ -59,3 +59,10 @@ def test_a_long_run_skips_standing_centers_and_ends_as_any_other_kernels(flaw):
     assert run.iterations == plain.iterations > 8
     assert np.array_equal(run.labels, plain.labels)
     assert run.centers.tobytes() == plain.centers.tobytes()
+
+
+def test_data_that_8_bits_cannot_resolve_is_told_from_a_few_rows():
+    rows = np.random.default_rng(2).normal(size=(3000, 128))
+    skewed = rows * np.where(np.arange(128) == 3, 1000, 1)
+    for data, expected in (rows, True), (rows + 1e7, True), (skewed, False):
+        assert nearest.bytes_suffice(data, screening.targets_around(data[:500])) is expected
