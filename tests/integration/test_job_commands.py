@@ -45,6 +45,33 @@ def test_a_detached_job_is_saved_later_without_its_data_file(cli, folder, monkey
     assert cli(f"receipt fetched --keys {folder}/public-keys.json")[0] == 1
 
 
+def test_a_detached_job_and_one_on_a_dataset_give_the_model_of_an_embedded_one(cli, folder):
+    reading, deployment = "--id who --missing median --scale log", f"--deployment {folder}"
+    saving = "--distances --annotate"
+    assert cli(f"kmeans data.csv -k 2 {reading} {saving} --out embedded")[0] == 0
+    assert cli(f"dataset add modelled data.csv {reading} {deployment}")[0] == 0
+    for data in f"data.csv {reading}", "@modelled":
+        job = cli(f"kmeans {data} -k 2 --detach {deployment}")[1].strip()
+        assert cli(f"result {job} --wait --out fetched {deployment}")[0] == 0
+        assert (
+            cli("predict fetched data.csv --distances")[1]
+            == Path("embedded/labels.csv").read_text()
+        )
+        ours, embedded = (
+            json.loads(Path(each, "model.json").read_text()) for each in ("fetched", "embedded")
+        )
+        assert ours == embedded | {"job": job}
+
+        assert cli(f"result {job} --data data.csv {saving} --out fetched {deployment}")[0] == 0
+        for name in "labels.csv", "annotated.csv":
+            assert Path("fetched", name).read_bytes() == Path("embedded", name).read_bytes()
+        assert cli(f"receipt fetched --data data.csv {deployment}")[0] == 0
+    Path("other.csv").write_text(Path("data.csv").read_text().replace("C1,", "D1,"))
+    assert (
+        "other ids" in cli(f"result {job} --data other.csv {saving} --out fetched {deployment}")[2]
+    )
+
+
 def test_a_job_submitted_again_with_other_ids_keeps_those_that_were_signed(cli, folder):
     again = f"{KMEANS} --deployment {folder} --idempotency-key twice --out out"
     cli(again)

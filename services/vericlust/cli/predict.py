@@ -22,6 +22,7 @@ from vericlust.results.model_file import load_model
 from vericlust.wording import counted, listed, number, row_name
 from vericlust_common.errors import InputError
 
+_TEXT_OPTIONS = "separator", "decimal", "header", "encoding", "na_values", "keep_totals"
 _ALARMING_SHARE = 0.05
 """Of the job's own rows, at most about 1% are far."""
 
@@ -111,11 +112,8 @@ def _progress(*, quiet: bool) -> Iterator[Callable[[int], None] | None]:
 
 def _carried_over(model: Model, options: dict[str, Any]) -> list[str]:
     """Name the job's options that decide how text is understood, unless they were overridden."""
-    kept = [
-        f"--{name}"
-        for name in ("separator", "decimal", "header", "encoding")
-        if getattr(model.reading, name) is not None and name not in options
-    ]
+    recorded = msgspec.to_builtins(model.reading).keys() - options.keys()
+    kept = [f"--{name.replace('_', '-')}" for name in _TEXT_OPTIONS if name in recorded]
     return [f"Read with the job's own choice of {listed(kept)}."] if kept else []
 
 

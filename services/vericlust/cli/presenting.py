@@ -142,8 +142,7 @@ def _lines(result: Result) -> list[str]:
         from vericlust.results.reports.choice import choice_lines
 
         lines[:0] = choice_lines(result.choice, result.row_count)
-    for finding in result.receipt.findings:
-        lines += [f"  {sentence(text)}" for text in (finding.statement, finding.caveat) if text]
+    lines += [f"  {sentence(text)}" for finding in result.findings for text in finding if text]
     names = result.names
     for row, own, nearer in result.first_moves(_NAMED_ROWS):
         lines.append(f"  {row} would move from cluster {names[own]} to {names[nearer]}")

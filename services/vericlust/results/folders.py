@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from vericlust.reading.parts import split_member
 from vericlust_common.errors import InputError, UnfinishedError
 
 
@@ -17,9 +18,7 @@ def require_replaceable(folder: Path, names: Iterable[str], inputs: Iterable[str
         raise InputError(f"--out: {existing} is not a folder")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise InputError(f"--out: {existing} is not writable")
-    # FILE:NAME picks a column, a sheet or an array of FILE.
-    named = [each for path in inputs if path for each in (path, path.rpartition(":")[0]) if each]
-    precious = {Path(path).resolve() for path in named}
+    precious = {Path(split_member(path).path).resolve() for path in inputs if path}
     for data in precious & {folder.resolve(), *folder.resolve().parents}:
         raise InputError(f"--out is inside {data}, whose files are the data; name another folder")
     for target in (folder / name for name in names):

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from os import PathLike
-from pathlib import Path
+from os import PathLike, fspath
 from typing import Any
 
 import msgspec
@@ -12,7 +11,7 @@ import numpy as np
 from vericlust.arrays import as_rows
 from vericlust.reading import Table, describe, is_paths, read_weights, without_companions
 from vericlust.results import sources
-from vericlust.results.result import Result
+from vericlust.results.result import Result, dtype_of_rows
 from vericlust.results.sources import Reading, Source
 from vericlust_common.errors import MalformedError
 from vericlust_common.protocol.payloads import Array, Blob, BlobRef
@@ -23,7 +22,7 @@ from vericlust_common.shards import named_shards
 def with_data(result: Result, data: Any) -> Result:
     """The result with its job's rows at hand, from files or an array. Raises InputError."""
     source = Source.of(result.receipt)
-    table, _ = read_job_data(data, None, source, Reading())
+    table, _ = read_job_data(result.receipt, source, data, None, Reading())
     compare_job_data(result.receipt, source, data, table, None)
     return replace(result, origin=replace(result.origin, table=table))
 
@@ -33,19 +32,25 @@ def name_of(data: Any) -> str:
 
 
 def read_job_data(
-    data: Any, weights: Any, source: Source | None, given: Reading
+    receipt: Receipt, source: Source | None, data: Any, weights: Any, given: Reading
 ) -> tuple[Table, Array | None]:
     """`given` says how to read files where the receipt does not. Raises InputError."""
     recorded = source and source.reading
     reading = recorded or given
     if reading.columns is None and given.columns:
         reading = msgspec.structs.replace(reading, columns=given.columns, columns_named=True)
-    table = reading.record(data, reading.read(data)) if is_paths(data) else Table(as_rows(data), [])
+    dtype = dtype_of_rows(receipt)  # Earlier releases widened float16.
+    table: Table
+    if is_paths(data):
+        table = reading.record(data, reading.read_again(data, dtype))
+    else:
+        rows = as_rows(data)
+        table = Table(rows.astype(dtype, copy=False) if rows.dtype == np.float16 else rows, [])
     if weights is None:
         return table, None
     if not isinstance(weights, str | PathLike):
         return table, as_rows(weights, "the weights").ravel().astype(np.float64)
-    values = np.asarray(read_weights(Path(weights), table), np.float64)
+    values = np.asarray(read_weights(fspath(weights), table), np.float64)
     if is_paths(data) and reading.columns is None:
         table = without_companions(table, None, values)
     return table, values

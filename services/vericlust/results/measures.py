@@ -42,7 +42,7 @@ class Measure:
     def name(self) -> str:
         if self.algorithm == "kmedians":
             return "city-block distance"
-        return "distance of unit vectors" if self.metric == "cosine" else "distance"
+        return "distance, at unit length," if self.metric == "cosine" else "distance"
 
     def points(self, rows: Array) -> Array:
         """The rows as they are measured: under cosine, of unit length."""

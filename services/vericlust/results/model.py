@@ -13,7 +13,8 @@ import msgspec
 import numpy as np
 
 from vericlust.arrays import as_rows, column_names
-from vericlust.reading import Batch, Preparation, is_paths, stream_rows
+from vericlust.reading import Batch, Dialect, Preparation, is_paths, stream_rows
+from vericlust.reading.table import with_gaps
 from vericlust.results.measures import Measure
 from vericlust.results.sources import Reading
 from vericlust.wording import counted, listed
@@ -58,7 +59,7 @@ class Model:
     an array with the model's columns in order. They raise InputError.
 
     Files are read as the job's were, unless `missing`, `id_column`, `header`, `separator`,
-    `decimal`, `encoding` or `na_values` is given.
+    `decimal`, `encoding`, `na_values` or `keep_totals` is given.
     """
 
     job: str
@@ -134,12 +135,16 @@ class Model:
                 dialect=reading.dialect,
             )
             return (work(batch, self._threads) for batch in _read_ahead(batches))
-        if others := options.keys() - {"missing"}:
+        if others := options.keys() - {"missing", "na_values"}:
             raise InputError(f"{min(others)} says how to read a file, and the data is no file")
-        return self._map_array(work, as_rows(self._own_columns(data)), preparation)
+        return self._map_array(work, as_rows(self._own_columns(data)), preparation, reading.dialect)
 
     def _map_array(
-        self, work: Callable[[Batch, int], T], rows: Array, preparation: Preparation
+        self,
+        work: Callable[[Batch, int], T],
+        rows: Array,
+        preparation: Preparation,
+        dialect: Dialect,
     ) -> Iterator[T]:
         k, width = self.scaled_centers.shape
         if rows.shape[1] != width:
@@ -149,7 +154,8 @@ class Model:
             )
 
         def on_block(first: int, end: int, threads: int = 1) -> T:
-            prepared = preparation.apply(rows[first:end], lambda row: f"row {first + row}")
+            block = with_gaps(rows[first:end], dialect)
+            prepared = preparation.apply(block, lambda row: f"row {first + row}")
             return work(Batch(*prepared, first, None, []), threads)
 
         values = min(max(_ROWS_PER_CENTER * k * width, _LEAST_VALUES), _MOST_VALUES)

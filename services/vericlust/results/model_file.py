@@ -12,7 +12,7 @@ from vericlust.results import sources
 from vericlust.results.formats import MODEL, MODEL_CENTERS, MODEL_MARK, RECEIPT, read_small_file
 from vericlust.results.measures import Measure
 from vericlust.results.model import Model
-from vericlust.results.result import Result
+from vericlust.results.result import Result, dtype_of_rows
 from vericlust.results.sources import Reading, Source
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.kmeans.spec import Algorithm, Metric
@@ -20,7 +20,6 @@ from vericlust_common.kmeans.validation import LARGEST_VALUE
 from vericlust_common.protocol import canonical
 from vericlust_common.protocol.payloads import Array, Blob, BlobRef
 from vericlust_common.protocol.receipts import Receipt
-from vericlust_common.shards import named_shards
 
 MODEL_FORMAT = 1
 MAX_INLINE_VALUES = 2**16
@@ -50,7 +49,7 @@ def model_of(result: Result) -> Model:
     reading = _without_columns(origin.reading)
     preparation = Preparation(
         columns=origin.description.columns,
-        dtype=_dtype_of(receipt),
+        dtype=dtype_of_rows(receipt),
         missing=reading.missing,
         fills=origin.fills,
         scaling=origin.scaling,
@@ -71,7 +70,7 @@ def write_model(folder: Path, result: Result) -> None:
         job=model.job,
         algorithm=model.measure.algorithm,
         metric=model.measure.metric,
-        dtype=_dtype_of(result.receipt),
+        dtype=dtype_of_rows(result.receipt),
         columns=model.columns,
         left_out=None if preparation.left_out is None else list(preparation.left_out),
         reading=model.reading,
@@ -132,7 +131,7 @@ def compare_model(model: Model, centers: BlobRef, receipt: Receipt, source: Sour
         "id": (model.job, receipt.job),
         "centers": (centers, receipt.released.get("centers")),
         "algorithm and metric": (model.measure, Measure.of(receipt)),
-        "type of number": (preparation.dtype, _dtype_of(receipt)),
+        "type of number": (preparation.dtype, dtype_of_rows(receipt)),
     }
     if source is not None:
         pairs |= {
@@ -162,7 +161,8 @@ def _model_in(saved: _ModelFile, folder: Path) -> tuple[Model, BlobRef]:
         raise InputError("its centers are too large for any data")
     fills = None if saved.fills is None else np.array(saved.fills)
     scaling = None if saved.scaling is None else Scaling.from_dict(saved.scaling)
-    if any(each is not None and len(each) != width for each in (fills, scaling and scaling.mean)):
+    means = None if scaling is None else scaling.mean
+    if any(each is not None and len(each) != width for each in (fills, means)):
         raise InputError("its fill values or its scaling do not have one number for each column")
     preparation = Preparation(
         saved.columns, saved.dtype, saved.reading.missing, fills, scaling, saved.left_out
@@ -174,10 +174,6 @@ def _model_in(saved: _ModelFile, folder: Path) -> tuple[Model, BlobRef]:
 def _without_columns(reading: Reading | None) -> Reading:
     """A model lists its columns by itself, also where they are too many for a receipt."""
     return msgspec.structs.replace(reading or Reading(), columns=None)
-
-
-def _dtype_of(receipt: Receipt) -> Any:
-    return next(iter(named_shards(receipt.inputs).values())).dtype
 
 
 def _why_no_model(folder: Path, receipt: Receipt) -> str:

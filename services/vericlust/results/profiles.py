@@ -51,6 +51,8 @@ class Profiles:
         # A sample may miss a small cluster that lies far out, and the centers do not.
         spread = np.sqrt(np.average(np.square(centers - whole), axis=0, weights=sizes))
         if sample is not None:
+            if result.outliers is not None and origin.sampled is not None:
+                sample = sample[~np.isin(origin.sampled, result.outliers)]
             sample = sample.astype(np.float64)
             spread = np.maximum(spread, sample.std(axis=0))
             if result.measure.algorithm == "kmedians":

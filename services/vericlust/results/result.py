@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,12 @@ from vericlust.results.measures import Measure, far_limit
 from vericlust.results.origins import Origin
 from vericlust.results.sources import shape_of_rows
 from vericlust.sweeps.choice import Choice
-from vericlust.wording import counted
+from vericlust.wording import counted, sentence
 from vericlust_common.errors import Advice
 from vericlust_common.machine import usable_cores
 from vericlust_common.protocol.payloads import Array
 from vericlust_common.protocol.receipts import Receipt
+from vericlust_common.shards import named_shards
 
 NO_ISOLATION = (
     "Embedded mode: the worker and the verifier share one process, which gives no isolation."
@@ -36,6 +37,11 @@ def caveats_of(receipt: Receipt, *, for_python: bool = False) -> list[str]:
         remedy = "" if summary.get("mode") == "assisted" else remedy
         caveats.append(f"Further steps would still change the clusters{remedy}.")
     return caveats
+
+
+def dtype_of_rows(receipt: Receipt) -> Any:
+    """The name of the type in which the job's rows were clustered."""
+    return next(iter(named_shards(receipt.inputs).values())).dtype
 
 
 def _stopped_by_tol(receipt: Receipt) -> bool:
@@ -149,6 +155,20 @@ class Result:
             return []
         rows, targets = (part[:count] for part in self.moves)
         return list(zip(self.origin.name_rows(rows), self.labels[rows], targets, strict=True))
+
+    @property
+    def findings(self) -> list[tuple[str, str]]:
+        """Each finding's statement and caveat. Of rounds that were checked alike, the last speaks."""
+        alike: dict[tuple[str, bool, str], list[str]] = {}
+        for each in self.receipt.findings:
+            alike.setdefault((each.check, each.accepted, each.caveat), []).append(each.statement)
+        told = []
+        for (_, accepted, caveat), (*earlier, last) in alike.items():
+            if accepted and earlier and self.receipt.kind == "meanshift":
+                rounds = counted(len(earlier), "earlier round")
+                earlier, last = [], f"{sentence(last)} The same check passed in {rounds}."
+            told += [(statement, caveat) for statement in (*earlier, last)]
+        return told
 
     @property
     def figures(self) -> dict[str, float]:

@@ -87,7 +87,7 @@ def verify_receipt(
     compared, established = list(saved.compared), _established(vouched)
     not_covered = _owner_alone(receipt, vouched) + _uncovered_files(receipt, source, saved)
     if data is not None:
-        table, given_weights = read_job_data(data, weights, source, reading or Reading())
+        table, given_weights = read_job_data(receipt, source, data, weights, reading or Reading())
         try:
             compare_job_data(receipt, source, data, table, given_weights)
             if receipt.kind == "kmeans" and saved.arrays:

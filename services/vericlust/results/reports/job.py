@@ -71,7 +71,7 @@ def _spread(result: Result, clusters: Clusters | None) -> dict[str, object]:
         values["sizes"] = histograms.histogram(sizes, "rows in a cluster", "clusters")
         values["imbalance"] = len(sizes) * np.square(sizes / sizes.sum()).sum()
     if clusters and (measured := clusters.measured):
-        title = f"{result.measure.name}, from a row to its center"
+        title = f"{result.measure.name} from a row to its center"
         limit = result.far_beyond if result.accepted else None
         values["distances"] = histograms.histogram(measured.distances, title, "rows", limit)
         if result.origin.show_rows:

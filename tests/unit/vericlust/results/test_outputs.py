@@ -3,15 +3,17 @@ import errno
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
+from tests.paths import STORED
 from vericlust.jobs import Job, Outcome
 from vericlust.reading import read_table
 from vericlust.results import outputs
 from vericlust.results.origins import Origin
 from vericlust.running import run
 from vericlust_common.kmeans.spec import KMeansSpec
-from vericlust_common.protocol.payloads import Payload
+from vericlust_common.protocol.payloads import Payload, WirePayload, decode
 
 DATA = "@who,=1+1,-5\n=cmd(),0.1,700\n-7,NA,1\n+x,0.3,900\n007,10.7,100\n"
 KMEANS = "kmeans data.csv --header --missing drop --id @who --out out"
@@ -117,6 +119,16 @@ def test_an_origin_survives_its_trip_as_an_attachment(tmp_path, receipt):
     np.testing.assert_equal(received.scaling.to_array(), sent.scaling.to_array())
     apart = {"table": None, "scaling": None}
     np.testing.assert_equal(vars(received) | apart, vars(sent) | apart)
+
+
+def test_a_stored_attachment_has_its_fill_values_and_its_scaling():
+    wire = decode((STORED / "model-1/attachment.msgpack").read_bytes(), WirePayload)
+    origin = Origin.from_payload(wire.unpacked(None), "", 2)
+    rows = pl.read_csv(STORED / "model-1/customers.csv")[:40].select("spent", "owed")
+    assert (origin.fills.tolist(), origin.show_rows) == (list(rows.median().row(0)), False)
+    np.testing.assert_allclose(
+        origin.in_input_units(origin.sample), rows.fill_null(origin.fills[1])
+    )
 
 
 @pytest.mark.parametrize("attachment", [None, Payload(b"not msgpack"), Payload.of({"format": 7})])

@@ -56,8 +56,8 @@ def save(table, form):
         table[7:].select(table.columns[::-1]).write_csv("parts/1.csv")
         return "parts", "--id who --columns c,a"
     if form == "bare":
-        numbers.write_csv("data.csv", include_header=False, null_value="NA")
-        return "data.csv", "--no-header"
+        numbers.write_csv("data.csv", include_header=False, null_value="-999")
+        return "data.csv", "--no-header --na-values -999 --keep-totals"
     if form == "german":
         text = table.write_csv(separator=";", decimal_comma=True).replace("who", "für")
         Path("data.csv").write_text(text, encoding="cp1252")
@@ -99,7 +99,8 @@ def test_predicting_the_jobs_own_file_gives_its_labels(
 def test_predicting_an_encrypted_jobs_own_file_gives_its_labels(cli, options):
     rows = np.random.default_rng(0).normal(np.repeat([[10, 10], [40, 90]], 30, axis=0)).round(1)
     np.savetxt("data.csv", rows, delimiter=",", header="a,b", comments="")
-    assert cli(f"meanshift data.csv --assisted {options} --distances --out out").status == 0
+    ran = cli(f"meanshift data.csv --assisted {options} --distances --out out")
+    assert (ran.status, ran.out.count("The verifier repeated")) == (0, 1)
     assert cli("predict out data.csv --distances").out == Path("out/labels.csv").read_text()
     assert cli("predict out new.csv --json", new="b,a\n90,40\n900,40\n").json["first_far_rows"] == [
         1
@@ -265,8 +266,9 @@ def test_a_rejected_result_has_no_model(cli, use_pools):
     assert "was rejected, so it has no model" in cli("predict out data.csv").err
 
 
-@pytest.mark.parametrize("result", sorted(STORED.glob("model-*/*/model.json")), ids=str)
-def test_a_stored_model_is_covered_and_gives_its_labels(result):
+@pytest.mark.parametrize("format", ["csv", "parquet", "npy"])
+def test_a_stored_model_is_covered_and_gives_its_labels(format):
+    result = STORED / "model-1" / format / "model.json"
     data = result.parent.with_name("customers.csv")
     found = vericlust.verify_receipt(result.parent, data=data)
     assert (found.problem, found.not_covered) == ("", [])
