@@ -18,6 +18,7 @@ def start_worker(deployment):
 
     def start(*options, pool="a", name=None, wait=True):
         name = name or f"w{len(started)}"
+        (stack.layout.logs / f"{name}.log").unlink(missing_ok=True)  # An earlier test's.
         started.append(stack.start_worker(pool, "--slots", "1", *options, name=name))
         if wait:
             stack.wait_until_ready(60)
