@@ -79,11 +79,13 @@ class Measure:
             yield block, Objective(points, None, algorithm, threads, self.metric)
 
 
-def far_limit(distances: Array) -> float:
-    """The distance past which a row is far, given those of a sample of the job's rows.
+def far_limit(distances: Array, sampled: Array, outliers: Array | None) -> float:
+    """The distance past which a row is far, given those of the `sampled` rows of the job.
 
     It lies beyond their 99th percentile by half the way from their median to it. Their maximum
     would let one wild row hide all others, and a multiple of their mean flags no embedding.
     """
-    median, high = np.quantile(distances, [0.5, 0.99])
+    if outliers is not None:
+        distances = distances[~np.isin(sampled, outliers)]
+    median, high = np.quantile(distances, [0.5, 0.99], method="lower")
     return float(high + (high - median) / 2)

@@ -97,12 +97,11 @@ class Model:
     def label(self, data: Any, **options: Any) -> Prediction:
         """Each row's cluster, its distance to that center, whether that is far, and its id."""
         parts = list(self.stream(data, **options))
-        have_ids = all(part.ids is not None for part in parts)
         return Prediction(
             np.concatenate([part.labels for part in parts]),
             np.concatenate([part.distances for part in parts]),
             np.concatenate([part.far for part in parts]),
-            [each for part in parts for each in part.ids or ()] if have_ids else None,
+            parts[0].ids and [each for part in parts for each in part.ids or ()],
             notes=list(dict.fromkeys(note for part in parts for note in part.notes)),
         )
 
@@ -134,7 +133,7 @@ class Model:
                 id_required="id_column" in options,
                 dialect=reading.dialect,
             )
-            return (work(batch, self._threads) for batch in _read_ahead(batches))
+            return (work(batch, self._threads) for batch in _read_ahead(_with_ids_alike(batches)))
         if others := options.keys() - {"missing", "na_values"}:
             raise InputError(f"{min(others)} says how to read a file, and the data is no file")
         return self._map_array(work, as_rows(self._own_columns(data)), preparation, reading.dialect)
@@ -238,6 +237,16 @@ def list_column(columns: Sequence[str]) -> str | None:
     """The name of the column of lists that these columns are, if they are all of one."""
     name = columns[0].removesuffix("[0]")
     return name if list(columns) == [f"{name}[{at}]" for at in range(len(columns))] else None
+
+
+def _with_ids_alike(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """The job's column of ids may be absent, but not from just some parts. Raises InputError."""
+    first = next(batches)
+    yield first
+    for batch in batches:
+        if (batch.ids is None) != (first.ids is None):
+            raise InputError(f"only some parts have the ids: that changes at row {batch.first}")
+        yield batch
 
 
 def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:

@@ -122,7 +122,9 @@ class Result:
 
     @property
     def far_beyond(self) -> float | None:
-        return None if self.sample_distances is None else far_limit(self.sample_distances)
+        if self.sample_distances is None or self.origin.sampled is None:
+            return None
+        return far_limit(self.sample_distances, self.origin.sampled, self.outliers)
 
     @property
     def model_remarks(self) -> list[str]:
@@ -158,7 +160,7 @@ class Result:
 
     @property
     def findings(self) -> list[tuple[str, str]]:
-        """Each finding's statement and caveat. Of rounds that were checked alike, the last speaks."""
+        """Each finding's statement and caveat. The last round speaks for those checked alike."""
         alike: dict[tuple[str, bool, str], list[str]] = {}
         for each in self.receipt.findings:
             alike.setdefault((each.check, each.accepted, each.caveat), []).append(each.statement)

@@ -63,7 +63,8 @@ class SavedFiles:
             if not np.allclose(self.arrays["distances"], distances, _ROUNDING, 0):
                 raise MalformedError("the saved distances are not those of the rows")
         if self.model is not None and self.model.far_beyond is not None:
-            limit = far_limit(measure.distances(rows[sampled], labels[sampled], centers))
+            distances = measure.distances(rows[sampled], labels[sampled], centers)
+            limit = far_limit(distances, sampled, self.arrays.get("outliers"))
             if not math.isclose(self.model.far_beyond, limit, rel_tol=_ROUNDING):
                 raise MalformedError(f"{MODEL} does not hold the job's limit for far rows")
 

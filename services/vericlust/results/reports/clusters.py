@@ -91,7 +91,8 @@ class Clusters:
     @cached_property
     def measured(self) -> Measured | None:
         result, origin = self.result, self.result.origin
-        assert result.labels is not None
+        if result.labels is None or not origin.show_rows:
+            return None
         if origin.table is not None and result.distances is not None:
             return Measured(None, origin.table.rows, result.labels, result.distances)
         if origin.sample is None or result.sample_distances is None:
@@ -142,7 +143,7 @@ class Clusters:
                 if len(members := np.flatnonzero(measured.labels == cluster)):
                     own = measured.distances[members]
                     distances[at] = float(own.mean())
-                    typical[at] = members[_least(own, _TYPICAL_ROWS * origin.show_rows)]
+                    typical[at] = members[_least(own, _TYPICAL_ROWS)]
             picked = np.concatenate(typical)
             positions = picked if measured.positions is None else measured.positions[picked]
             named = zip(origin.ids_of(positions), origin.in_file(positions).tolist(), strict=True)
@@ -195,8 +196,6 @@ class Clusters:
 
 def _least(values: Array, count: int) -> Array:
     """The positions of the least values, in rising order. Ties go to the first."""
-    if not count:
-        return np.empty(0, int)
     last = min(count, len(values)) - 1
     low = np.flatnonzero(values <= np.partition(values, last)[last])
     return low[np.argsort(values[low], kind="stable")[:count]]

@@ -74,10 +74,9 @@ def _spread(result: Result, clusters: Clusters | None) -> dict[str, object]:
         title = f"{result.measure.name} from a row to its center"
         limit = result.far_beyond if result.accepted else None
         values["distances"] = histograms.histogram(measured.distances, title, "rows", limit)
-        if result.origin.show_rows:
-            sampled = len(measured.labels) < result.row_count
-            among = f", in a sample of {len(measured.labels):,}" * sampled
-            values["typical"] = f"those nearest to the center{among}"
+        sampled = len(measured.labels) < result.row_count
+        among = f", in a sample of {len(measured.labels):,}" * sampled
+        values["typical"] = f"those nearest to the center{among}"
     return values
 
 

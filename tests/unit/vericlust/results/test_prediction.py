@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import vericlust
 from tests.paths import STORED
 from vericlust import InputError
+from vericlust.results.measures import far_limit
 
 DATA = "who,age,pay\nann,20,1000\nbob,22,\ncy,24,3000\ndee,60,1500\neve,62,2000\nfay,64,2500\n"
 KMEANS = (
@@ -108,6 +109,12 @@ def test_predicting_an_encrypted_jobs_own_file_gives_its_labels(cli, options):
     assert vericlust.verify_receipt("out", data="data.csv").problem == ""
 
 
+def test_a_few_wild_rows_of_the_job_do_not_hide_far_ones():
+    distances, rows = np.append(np.linspace(0, 1, 78), [1e9, 1e9]), np.arange(80)
+    assert 1 < far_limit(distances[:79], rows[:79], None) < 1.5
+    assert 1 < far_limit(distances, rows, np.array([78, 79])) < 1.5
+
+
 def test_cosine_labels_by_direction_and_names_a_row_without_one(cli):
     cli(
         "kmeans data.csv -k 2 --metric cosine --init start.csv --out out",
@@ -164,6 +171,7 @@ def test_a_prediction_replaces_the_last_only_when_it_is_whole(fitted):
     ("command", "cause"),
     [
         ("predict out start.csv --out out", "holds the result of a job"),
+        ("predict out data.csv start.csv --json", "only some parts have the ids"),
         ("predict out short.csv", "it has no column 'pay'"),
         ("predict out data.csv --id name", "it has no column 'name'"),
         ("predict out data.csv --missing refuse", "line 3, column 'pay'"),
