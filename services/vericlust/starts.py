@@ -1,8 +1,5 @@
-"""How many starts a k-means job gets by default, and their seeds."""
+"""How many starts a k-means job gets by default."""
 
-import numpy as np
-
-from vericlust_common.errors import InputError
 from vericlust_common.kmeans.spec import KMeansSpec
 
 MOST_AUTO_STARTS = 10
@@ -25,10 +22,3 @@ def auto_n_init(spec: KMeansSpec, shape: tuple[int, ...]) -> int:
     elif spec.algorithm == "kmedoids":
         work += rows * rows * (columns + 16) // spec.k
     return max(1, min(MOST_AUTO_STARTS, int(_BUDGET // max(work, 1))))
-
-
-def start_seeds(seed: int, count: int) -> list[int]:
-    """The seeds with which single starts are those of a job with `n_init=count`."""
-    if seed < 0:
-        raise InputError(f"the seed must not be negative, and is {seed}")
-    return [seed, *np.random.SeedSequence(seed).generate_state(count - 1).tolist()]

@@ -26,7 +26,7 @@ class KMeansSpec(
 ):
     """The params of a request, whose blobs are `rows` and, if wanted, `start` and `weights`."""
 
-    k: Annotated[int, Help("The number of clusters.", ("-k", "--clusters"), metavar="K")]
+    k: int
     algorithm: Annotated[Algorithm, Help("What a cluster's center is.")] = "kmeans"
     metric: Annotated[
         Metric, Help("cosine compares directions alone, and gives centers unit length.")
@@ -34,7 +34,7 @@ class KMeansSpec(
     init: Init = "auto"
     """How to choose a start, if none is given."""
     seed: Seed = 0
-    n_init: Annotated[int, Help("Run from so many starts, and keep the best.")] = 1
+    n_init: int = 1
     max_iter: Annotated[int | None, Help("Stop after so many iterations, converged or not.")] = None
     tol: Annotated[
         float, Help("Stop once the centers' squared moves are this share of a column's variance.")

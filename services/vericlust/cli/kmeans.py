@@ -14,6 +14,7 @@ from vericlust.cli.presenting import OutputOptions
 from vericlust.cli.submitting import RunOptions
 from vericlust.jobs import Job
 from vericlust.reading import Table, read_centers, read_weights
+from vericlust.reading.ids import Ids
 from vericlust.results.origins import Origin
 from vericlust.starts import auto_n_init
 from vericlust.sweeps.candidates import parse_k
@@ -119,9 +120,16 @@ def _of_dataset(name: str, running: RunOptions, init: str | None, weights: str |
         return _Data(dataset, (dataset.rows, dataset.columns))
     dataset, origin = running.fetch_dataset(name)
     described = origin.description
-    # These files are matched to the columns, the scaling and the kept rows, and to no value.
+    # These files are matched to the columns, scaling, ids and kept rows, and to no value.
     unread = np.broadcast_to(np.nan, (dataset.rows, dataset.columns))
-    table = Table(unread, described.columns, kept=origin.kept, scaling=origin.scaling)
+    table = Table(
+        unread,
+        described.columns,
+        kept=origin.kept,
+        scaling=origin.scaling,
+        id_column=described.id_column,
+        ids=None if described.ids is None else Ids.of(described.ids),
+    )
     start = None if init is None else read_centers(init, table)
     given_weights = None if weights is None else read_weights(weights, table)
     for note in table.notes:
@@ -133,7 +141,7 @@ def _of_dataset(name: str, running: RunOptions, init: str | None, weights: str |
 
 def _require_no_column_of(weights: Array, origin: Origin) -> None:
     """From a file, a column that repeats the weights is left out. A dataset's columns are fixed."""
-    from vericlust.reading.per_row import repeats_of_weights
+    from vericlust.reading.repeats import repeats_of_weights
 
     if origin.sample is None or (origin.reading and origin.reading.columns_named):
         return

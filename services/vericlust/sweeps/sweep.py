@@ -12,12 +12,13 @@ import numpy as np
 from vericlust.arrays import as_rows, sample_positions
 from vericlust.jobs import Job, Outcome, checked_options
 from vericlust.running import OnEvent, require_deployment
-from vericlust.starts import auto_n_init, start_seeds
+from vericlust.starts import auto_n_init
 from vericlust.sweeps.candidates import AUTO_LAST, auto_candidates, candidates_of
 from vericlust.sweeps.choice import Choice, Score, choose, larger_k_is_promising, separation
 from vericlust.sweeps.runners import Limits, Runner, open_runner
 from vericlust.sweeps.scores import Sample, adjusted_rand_index, sample_size
 from vericlust_common.errors import Advice, InputError
+from vericlust_common.kmeans.params import start_seeds
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.kmeans.validation import check_rows, check_weights
 from vericlust_common.protocol.payloads import Array, Payload

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from vericlust import Client, choose_k
+from vericlust import Client, InputError, choose_k
 
 ROWS = np.repeat(10 * np.eye(3), 40, axis=0) + np.random.default_rng(0).normal(size=(120, 3))
 
@@ -41,3 +41,10 @@ def test_an_interrupted_sweep_leaves_no_dataset_and_no_open_job(stack, client, s
         choose_k(np.random.default_rng(0).random((20_000, 2)), [2, 40], stack.layout.root)
     assert client.datasets() == before
     assert all(each.state.final for each in client.jobs())
+
+
+def test_a_dataset_from_an_array_is_refused_with_the_way_out(stack, client):
+    client.add_dataset("bare", ROWS)
+    with pytest.raises(InputError, match="give the array itself"):
+        choose_k("@bare", "2-4", stack.layout.root)
+    client.remove_dataset("bare")

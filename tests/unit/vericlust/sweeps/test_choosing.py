@@ -168,3 +168,8 @@ def test_the_example_in_the_manual_runs(capsys):
     page = (ROOT / "docs/choosing-k.md").read_text()
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
     assert "k = 3 stands out" in capsys.readouterr().out
+
+
+def test_half_precision_rows_are_scored_like_their_values():
+    half, full = (100 * THREE).astype(np.float16), (100 * THREE).astype(np.float16).astype("f4")
+    assert choose_k(half, "2-4", n_init=2).choice == choose_k(full, "2-4", n_init=2).choice
