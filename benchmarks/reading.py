@@ -1,4 +1,4 @@
-"""Reading a 1 GB text file, beside the reader library alone."""
+"""Reading a 1 GB text file and a folder of embeddings, beside the reader library alone."""
 
 import tempfile
 import time
@@ -14,6 +14,7 @@ from benchmarks.rows import Row
 from vericlust.reading import read_table
 
 _SHAPE = (3_200_000, 16)
+_EMBEDDINGS = (8, 25_000, 768)
 _DIALECTS: dict[str, dict[str, Any]] = {
     "commas": {},
     "semicolons and decimal commas": {"separator": ";", "decimal_comma": True},
@@ -22,6 +23,38 @@ _DIALECTS: dict[str, dict[str, Any]] = {
 
 
 def measure(data: Path | None) -> Iterator[Row]:
+    yield from _text()
+    yield from _embeddings()
+
+
+def _embeddings() -> Iterator[Row]:
+    parts, rows, width = _EMBEDDINGS
+    random = np.random.default_rng(0)
+    for dtype in ("float32", "float16"):
+        with tempfile.TemporaryDirectory() as folder:
+            for part in range(parts):
+                vectors = pl.Series(random.standard_normal((rows, width), np.float32).astype(dtype))
+                ids = pl.int_range(part * rows, (part + 1) * rows, eager=True)
+                text = "lorem ipsum " * 20 + ids.cast(pl.String)
+                frame = pl.DataFrame({"id": ids, "text": text, "embedding": vectors.arr.to_list()})
+                frame.write_parquet(f"{folder}/part-{part}.parquet")
+            ours = _best_seconds(partial(read_table, folder))
+            alone = _best_seconds(partial(_embeddings_by_polars, folder))
+        yield Row(
+            measure=f"Time to read {parts * rows:,} x {width} in Parquet parts, over polars alone",
+            case=dtype,
+            figure=ours / alone,
+            bound="at most",
+            detail=f"{ours:.2f} s; polars {alone:.2f} s",
+        )
+
+
+def _embeddings_by_polars(folder: str) -> object:
+    column = pl.read_parquet(folder, columns=["embedding"]).to_series()
+    return column.list.to_array(_EMBEDDINGS[2]).to_numpy()
+
+
+def _text() -> Iterator[Row]:
     frame = pl.from_numpy(np.random.default_rng(0).normal(size=_SHAPE))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")

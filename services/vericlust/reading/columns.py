@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from vericlust.reading.cells import is_number, is_word
-from vericlust.reading.conversion import as_matrix, as_text, item_type, to_numbers
+from vericlust.reading.conversion import as_matrix, as_text, item_type, to_numbers, with_signs
 from vericlust.reading.lists import names_of, parsed_lists, width_of
 from vericlust.reading.names import fold, split_position
 from vericlust.reading.sheets import Sheet, spread_sample
@@ -122,10 +122,8 @@ def why_not_numeric(column: pl.Series) -> str | None:
     sample = spread_sample(as_text(column)) if sample.has_nulls() else sample
     if sample.is_empty():
         return "empty"
-    words, widths = list(filter(is_word, sample)), parsed_lists(sample).list.len().fill_null(0)
-    if 2 * len(words) <= len(sample) or 2 * ((widths == widths.max()) & (widths > 1)).sum() > len(
-        sample
-    ):
+    words = list(filter(is_word, with_signs(sample)))
+    if 2 * len(words) <= len(sample) or (words[0].startswith("[") and _are_vectors(sample)):
         return None
     units = Counter(
         unit[0]
@@ -138,6 +136,11 @@ def why_not_numeric(column: pl.Series) -> str | None:
             "remove the units, or name the columns to use with --columns"
         )
     return "dates" if _is_date(words[0]) else "text"
+
+
+def _are_vectors(text: pl.Series) -> bool:
+    widths = parsed_lists(text).list.len().fill_null(0)
+    return 2 * ((widths == widths.max()) & (widths > 1)).sum() > len(text)
 
 
 def is_row_id(column: pl.Series) -> bool:

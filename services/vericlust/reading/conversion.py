@@ -21,6 +21,11 @@ def as_text(column: pl.Series) -> pl.Series:
     return text.set(text.str.to_lowercase().is_in(MISSING).fill_null(False), None)
 
 
+def with_signs(text: pl.Series) -> pl.Series:
+    """Write the negative numbers of ledgers, `(1.5)` and `1.5-`, as `-1.5`."""
+    return text.str.replace(r"^\((\d[\d.,' ]*)\)$|^(\d[\d.,' ]*)-$", "-${1}${2}")
+
+
 def as_ids(column: pl.Series) -> pl.Series:
     if column.dtype.is_float() and ((column % 1 == 0) & (column.abs() < 2**63)).all():
         column = column.cast(pl.Int64)  # An array's ids: 7, not 7.0.
@@ -57,7 +62,7 @@ def _parsed(sheet: Sheet, column: pl.Series) -> pl.Series:
         plain = column.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
     numbers = plain.cast(pl.Float64, strict=False)
     others = (numbers.is_null() & column.is_not_null()).arg_true()
-    text = as_text(column.gather(others))
+    text = with_signs(as_text(column.gather(others)))
     stray = ~text.str.contains(NUMBER[sheet.decimal])
     if not stray.any():
         text = text.str.replace_all(GROUP_MARKS[sheet.decimal], "")

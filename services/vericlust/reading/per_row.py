@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from vericlust.reading.columns import counts_up, why_not_numeric
+from vericlust.reading.columns import counts_up, is_row_id, why_not_numeric
 from vericlust.reading.conversion import as_ids, as_text, to_numbers
 from vericlust.reading.layout import ROW_NAMES
 from vericlust.reading.memory import require_memory
@@ -65,25 +65,28 @@ def _choose_column(sheet: Sheet, table: Table, known: Sequence[str], noun: str) 
     filled = [each for each in sheet.frame if each.name != key and each.count()]
     found = [each for wanted in known for each in filled if fold(each.name) == wanted][:1]
     if not found:
-        others = filled[1:] if filled[1:] and key is None and _names_rows(filled[0]) else filled
+        with_ids = filled and key is None and _names_rows(filled[0], alone=len(filled) == 1)
+        others = filled[1:] if with_ids else filled
         # Spaces cut labels such as "group 1" in two, and the first half says nothing.
         found = [each for each in others if each.n_unique() > 1] or others
-    if len(found) != 1:
-        names = [each.name for each in filled]
+    if not found:
+        raise InputError(f"it has no {noun}, only the rows' numbers or ids")
+    if len(found) > 1:
         raise InputError(
-            f"it has {listed(names) or 'only ids'}, but none named {known[0]!r}; "
-            f"say which column holds the {noun}, as in FILE:{(names or known)[-1]}"
+            f"it has {listed([each.name for each in filled])}, but none named {known[0]!r}; "
+            f"say which column holds the {noun}, as in FILE:{found[-1].name}"
         )
     if len(filled) > 1 and sheet.named:
         table.notes.append(f"Took the {noun} from {found[0].name}; name another as FILE:COLUMN.")
     return found[0].name
 
 
-def _names_rows(column: pl.Series) -> bool:
+def _names_rows(column: pl.Series, *, alone: bool) -> bool:
+    if fold(column.name) in (ROW_NAMES, "row") or is_row_id(column):
+        return True
     if column.dtype == pl.String:
-        return column.n_unique() == len(column)
-    numbered = column.dtype.is_numeric() and counts_up(column.to_numpy())
-    return numbered or fold(column.name) in (ROW_NAMES, "row", "id")
+        return not alone and column.n_unique() == len(column)
+    return not alone and column.dtype.is_numeric() and counts_up(column.to_numpy())
 
 
 def _id_column(sheet: Sheet, table: Table) -> str | None:

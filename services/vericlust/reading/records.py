@@ -10,6 +10,7 @@ from vericlust.reading.memory import Source, open_bytes, require_cells, require_
 from vericlust.reading.sheets import Sheet, unique_names
 from vericlust_common.errors import InputError
 
+_STRING_OR_NAN = re.compile(r'("(?:[^"\\]|\\.)*+")|NaN')
 _ARFF_NUMBERS = ("NUMERIC", "REAL")
 _INTEGER = re.compile(r"(?im)^(@attribute\s.*\s)integer[ \t]*$")
 
@@ -17,9 +18,13 @@ _INTEGER = re.compile(r"(?im)^(@attribute\s.*\s)integer[ \t]*$")
 def read_json(source: Source, encoding: str | None, is_array: bool) -> Sheet:
     """Objects, one on each line or all in one array."""
     with io.TextIOWrapper(open_bytes(source), encoding or "utf-8-sig") as stream:
-        text = io.BytesIO(stream.read().encode())
+        text = stream.read()
+    if "NaN" in text:  # As Python's json writes a missing number, though JSON has no such word.
+        text = _STRING_OR_NAN.sub(lambda match: match[1] or "null", text)
     try:
-        frame = (pl.read_json if is_array else pl.read_ndjson)(text, infer_schema_length=None)
+        frame = (pl.read_json if is_array else pl.read_ndjson)(
+            io.BytesIO(text.encode()), infer_schema_length=None
+        )
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(
             "its JSON must have one object for each row, either one on each line or all in one "

@@ -41,9 +41,6 @@ class Scaling:
     log: bool = False
     """Whether each value x first became sign(x) log(1 + |x|)."""
 
-    def __len__(self) -> int:
-        return len(self.mean)
-
     def apply(self, points: Array) -> Array:
         """Scale points that are in the input's units. The result is float64."""
         scaled: Array = (_signed_log(points) if self.log else points) - self.mean

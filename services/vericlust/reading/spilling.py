@@ -3,6 +3,7 @@
 import math
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Self
 
@@ -31,19 +32,28 @@ class SpillFile:
     def __enter__(self) -> Self:
         with naming_temporary_folder():
             self._file = tempfile.TemporaryFile()
+        self._writer = ThreadPoolExecutor(1)
+        self._writing = self._writer.submit(lambda: None)
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._writer.shutdown()
         with suppress(OSError):  # Closing repeats a write that failed.
             self._file.close()
 
     def append(self, rows: Array) -> None:
+        """Returns while the rows are being written, so that the next can be read meanwhile."""
+        self._writing.result()
+        self._writing = self._writer.submit(self._write, rows)
+
+    def _write(self, rows: Array) -> None:
         with naming_temporary_folder():
             for block in row_chunks(len(rows), rows.shape[1] // 16 + 1):
                 self._file.write(np.ascontiguousarray(rows[block]).data if rows.size else b"")
             self._file.flush()
 
     def map(self, shape: tuple[int, ...], dtype: DTypeLike, offset: int = 0) -> Array:
+        self._writing.result()
         if not math.prod(shape):
             return np.empty(shape, dtype)
         return np.asarray(np.memmap(self._file, dtype, "r", offset, shape))

@@ -198,7 +198,7 @@ def left_out_notes(left_out: dict[str, str]) -> list[str]:
 
 def _settle_missing(table: Table, missing: Missing, place: Callable[[int], str]) -> Table:
     rows = table.rows
-    if all(np.isfinite(rows[block]).all() for block in row_chunks(*rows.shape)):
+    if all(_all_finite(rows[block]) for block in row_chunks(*rows.shape)):
         return table
     for block in row_chunks(*rows.shape):
         for row, column in np.argwhere(np.isinf(rows[block]))[:1].tolist():
@@ -221,6 +221,14 @@ def _settle_missing(table: Table, missing: Missing, place: Callable[[int], str])
     if not kept.any():
         raise InputError(f"every row has a missing value, in {where}; try --missing median")
     return _keeping(table, kept, f"Dropped {affected} with missing values in {where}.")
+
+
+def _all_finite(values: Array) -> bool:
+    if (
+        values.dtype == np.float16
+    ):  # numpy takes these one by one. NaN and infinity are the largest.
+        return bool((values.view(np.uint16) & 0x7FFF).max() < 0x7C00)
+    return bool(np.isfinite(values).all())
 
 
 def _count_gaps(rows: Array) -> tuple[Array, Array]:

@@ -68,8 +68,6 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def read(self, paths: Paths, on_part: OnPart | None = None) -> Table:
         """Raises InputError."""
-        if self.columns and not self.columns_named:
-            return self.read_again(paths)
         return self._read(paths, self.columns, dialect=self.dialect, on_part=on_part)
 
     def read_again(self, paths: Paths, dtype: DTypeLike = np.float16) -> Table:

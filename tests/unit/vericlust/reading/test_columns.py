@@ -159,6 +159,7 @@ def test_labels_are_read_as_other_tools_write_them(saved, text, labels):
         ("kind\ncat\ndog\n", "2 labels below the header 'kind'"),
         ("row,cluster\n0,1\n1,\n2,0\n", "row 1 has no label"),
         ("row,cluster\n2,1\n0,0\n1,0\n", "out of order"),
+        ("row,cluster\n0,\n1,\n2,\n", "no labels, only the rows' numbers"),
         ("0.5\n1\n1\n", "0.5 is no label"),
         ("kind\nCat\ncat\ndog\n", "'Cat' and 'cat'"),
         ("p,q\n5,1\n2,0\n7,1\n", "none named 'cluster'.*FILE:q"),
@@ -186,3 +187,8 @@ def test_labels_and_weights_of_dropped_rows_are_dropped_too(saved):
 def test_a_receipts_columns_settle_what_its_release_guessed(saved, text, columns, first):
     table = Reading(columns=columns).read_again(saved(text))
     assert (table.columns, table.rows[0].tolist()) == (columns, first)
+
+
+def test_a_column_of_mostly_bracketed_losses_is_no_text(saved):
+    table = read_table(saved('a,net\n1,(5)\n2,"(1,200.5)"\n3,7\n'))
+    assert table.rows[:, 1].tolist() == [-5, -1200.5, 7]

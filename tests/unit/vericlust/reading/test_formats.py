@@ -170,3 +170,9 @@ def test_the_footer_gives_each_row_groups_rows_and_decoded_size(rows, group, wid
     pq.write_table(table, file, row_group_size=group)
     counts = [min(group, rows - begin) for begin in range(0, rows, group)]
     assert row_groups(file) == [(count, count * (4 * width + 8)) for count in counts]
+
+
+def test_pythons_nan_in_json_is_a_missing_value():
+    Path("a").write_text('{"who": "NaN \\" NaN", "a": 1.5}\n{"who": "b", "a": NaN}\n')
+    table = read_table("a", id_column="who", missing="drop")
+    assert (table.rows.tolist(), table.ids) == ([[1.5]], ['NaN " NaN', "b"])

@@ -56,6 +56,8 @@ SAVED = {
     "quoted": "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.split()),
     "line break in a name": CLEAN.replace("name", '"first\nname"'),
     "typographic minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "brackets for a minus": CLEAN.replace("-2", "(2)"),
+    "trailing minus": CLEAN.replace("-2", "2-"),
     "row names as R writes them": CLEAN.removeprefix("name,").replace(",", " "),
     "gzip": gzip.compress(CLEAN.encode()),
 }
