@@ -59,21 +59,24 @@ def sample_by_cost(
     size: int,
     random: np.random.Generator,
 ) -> Sample:
-    """Up to `size` rows, chosen half by weight and half by squared distance to some centers.
+    """Up to `size` rows. Those far from some centers, or in a small cluster, are likelier.
 
     `rough` has those centers, and a sample by weight that shows the usual distance. This reads all
     rows once, a block at a time.
     """
     centers, pilot = rough
     targets = targets_around(np.array(centers, np.float64))
-    mean = np.average(_measure(rows[pilot.picks], targets)[1], weights=pilot.masses)
-    usual = max(float(mean), 1e-60 / targets.scale**2)
+    labels, squares = _measure(rows[pilot.picks], targets)
+    usual = max(float(np.average(squares, weights=pilot.masses)), 1e-60 / targets.scale**2)
+    # A far row that has become a center costs nothing, so the rows of a small cluster count too.
+    sizes = np.maximum(np.bincount(labels, pilot.masses, len(centers)), pilot.masses.min())
+    rarity = 0.5 + 0.5 * sizes.mean() / sizes
     step = np.clip(_BLOCK_VALUES // rows.shape[1], *_BLOCK_ROWS)
     parts, priorities, threshold = list[Sample](), list[Doubles](), 0.0
     for first, end in pairwise([*range(0, len(rows), step), len(rows)]):
         labels, squares = _measure(rows[first:end], targets)
         masses = np.ones(end - first) if weights is None else np.array(weights[first:end], float)
-        importance = 1 + np.minimum(squares, usual * 1e15) / usual
+        importance = rarity[labels] + np.minimum(squares, usual * 1e15) / usual
         block = Sample(np.arange(first, end), masses, importance, labels, squares)
         priority = masses * importance / _chances(block, random)
         parts.append(block.restricted_to(kept := np.flatnonzero(priority > threshold)))

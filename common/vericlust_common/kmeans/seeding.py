@@ -90,9 +90,11 @@ class _Seeder:
         trials = max(1, min(trials, 40 * _BUDGET // (k * size * width)))
         sample = sample_by_weight(len(self.rows), self.weights, size, self.random)
         if k > 1 and len(sample.picks) == size < len(self.rows):
-            rough = self._spread(sample, min(k, _ROUGH_CENTERS), 1)
-            # Such a sample says as much with half the rows, which leaves room for more trials.
-            sample, trials = self._by_cost(rough, sample, max(size // 2, 4 * k)), 2 * trials
+            pilot = sample.thinned(_PILOT_ROWS_PER_CENTER * _ROUGH_CENTERS, self.random)
+            rough = self._spread(pilot, min(k, _ROUGH_CENTERS), 1)
+            # Such a sample says as much with fewer rows, which leaves room for more trials.
+            size = max(size // 8, min(size, _LEAST_ROWS + _LEAST_ROWS_PER_CENTER * k))
+            sample, trials = self._by_cost(rough, pilot, size), 2 * trials
         return self._spread(sample, k, trials)
 
     def in_two_levels(self, k: int) -> Rows:
