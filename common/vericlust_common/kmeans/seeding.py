@@ -26,10 +26,10 @@ _ROUGH_CENTERS = 16
 
 _TWO_LEVEL_CLUSTERS, _TWO_LEVEL_CELLS = 128, 2 * _BUDGET
 """From here on, k-means++ on the least sample would cost more than two levels do."""
-_ROWS_PER_CENTER, _MOST_SAMPLED_VALUES = 48, 2**27
+_ROWS_PER_CENTER, _MOST_SAMPLED_VALUES = 32, 2**27
 _PILOT_ROWS_PER_CENTER = 128
 _COARSE_ITERATIONS, _MOST_FINE_ITERATIONS = 4, 6
-_FINE_LABELS_PER_CENTER = 144
+_FINE_LABELS_PER_CENTER = 100
 """The fewer rows a center has, the more iterations it gets."""
 _SPREAD_VALUES = 2**16
 
