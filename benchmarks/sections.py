@@ -6,8 +6,18 @@ from pathlib import Path
 from benchmarks import page
 from benchmarks.rows import Row
 
-NAMES = "named", "shapes", "scaling", "startup", "reading", "choosing", "queue", "encrypted"
-LONG_NAMES = "outsourcing", "memory", "preemption"
+NAMES = (
+    "named",
+    "embeddings",
+    "shapes",
+    "scaling",
+    "startup",
+    "reading",
+    "choosing",
+    "queue",
+    "encrypted",
+)
+LONG_NAMES = "interfaces", "outsourcing", "memory", "preemption"
 """These take minutes each, so they run only when asked for."""
 
 
