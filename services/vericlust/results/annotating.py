@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from vericlust.reading.sheets import Sheet
-from vericlust.results.label_files import with_empty_cells, write_table
+from vericlust.results.label_files import with_empty_cells, write_csv, write_parquet
 from vericlust.results.sources import as_cells
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.payloads import Array
@@ -25,35 +25,46 @@ def write_annotated(folder: Path, sheets: Iterable[Sheet], added: dict[str, Arra
     first = next(sheets)
     frames = _annotated(chain([first], sheets), with_empty_cells(added), first.frame.columns)
     if first.lines is None:
-        write_table(folder / "annotated.parquet", frames)
+        write_parquet(folder / "annotated.parquet", frames)
         return
     # A spreadsheet that takes decimal commas expects semicolons between the cells.
     separator = ";" if first.decimal == "," else ","
-    write_table(folder / "annotated.csv", map(_as_cells, frames), separator=separator)
+    with (folder / "annotated.csv").open("wb") as stream:
+        write_csv(stream, map(_as_cells, frames), separator)
 
 
 def _annotated(
     sheets: Iterable[Sheet], added: pl.DataFrame, names: list[str]
 ) -> Iterator[pl.DataFrame]:
-    spelling, done = {name.casefold(): name for name in names}, 0
+    header: list[str] = []
+    done = 0
+    for name in names:
+        while name.casefold() in added.columns or name in header:
+            name = f"{name} (input)"
+        header.append(name)
     for sheet in sheets:
-        frame = sheet.frame
-        own = added.slice(done, len(frame))
+        frame, own = _in_columns(sheet.frame, names), added.slice(done, len(sheet.frame))
         done += len(frame)
         if len(own) < len(frame):
             break
-        taken = set(frame.columns)
-        renames = {}
-        for name in frame.columns:  # A later part may spell a name in another case.
-            usual = name if name in names else spelling.get(name.casefold(), name)
-            new = name if usual in taken else usual
-            while new.casefold() in added.columns or (new != name and new in taken):
-                new = f"{new} (input)"
-            taken.add(new)
-            renames[name] = new
-        yield frame.rename(renames).hstack(own)
+        yield frame.rename(dict(zip(names, header, strict=True))).hstack(own)
     if done != len(added):
         raise InputError("the data changed while it was being labelled")
+
+
+def _in_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """A later part may have the first one's columns in another order or case, or lack some."""
+    if frame.columns == names:
+        return frame
+    spelling = {name.casefold(): name for name in names} | {name: name for name in names}
+    columns = {}
+    for column in frame:
+        name = spelling.get(column.name) or spelling.get(column.name.casefold())
+        if name is None and column.null_count() < len(column):
+            raise InputError(f"only a later part has the column {column.name!r}; annotate it alone")
+        columns[name] = column
+    absent = pl.Series([None] * len(frame))
+    return pl.DataFrame({name: columns.get(name, absent) for name in names})
 
 
 def _as_cells(frame: pl.DataFrame) -> pl.DataFrame:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import polars as pl
@@ -79,31 +79,26 @@ def write_labels(
         _write_arrays(folder, batches, id_column)
     elif format == "parquet":
         frames = (each.frame(id_column, as_text=False) for each in batches)
-        write_table(folder / "labels.parquet", frames)
+        write_parquet(folder / "labels.parquet", frames)
     else:
         with (folder / "labels.csv").open("wb") as stream:
-            write_csv(stream, batches, id_column)
+            write_csv(stream, (each.frame(id_column) for each in batches))
 
 
-def write_csv(stream: IO[Any], batches: Iterable[LabelledRows], id_column: str | None) -> None:
-    for at, batch in enumerate(batches):
-        batch.frame(id_column).write_csv(stream, include_header=not at)
+def write_csv(stream: IO[bytes], frames: Iterable[pl.DataFrame], separator: str = ",") -> None:
+    for at, frame in enumerate(frames):
+        frame.write_csv(stream, include_header=not at, separator=separator)
 
 
-def write_table(file: Path, frames: Iterable[pl.DataFrame], **csv_options: Any) -> None:
-    """Write frames as one CSV or Parquet file with all their columns, without holding them all."""
+def write_parquet(file: Path, frames: Iterable[pl.DataFrame]) -> None:
+    """Write frames of the same columns as one file, without holding them all."""
     frames = iter(frames)
     head = list(islice(frames, 2))
-    with tempfile.TemporaryDirectory(dir=file.parent) as spool:
+    with tempfile.TemporaryDirectory(dir=file.parent) as spool, file.open("wb") as stream:
         table = head[0].lazy()
         if head[1:]:  # polars cannot append to Parquet.
-            parts = _spooled(chain(head, frames), Path(spool))
-            table = pl.concat(parts, how="diagonal_relaxed")
-        with file.open("wb") as stream:
-            if file.suffix == ".csv":
-                table.sink_csv(stream, **csv_options)
-            else:
-                table.sink_parquet(stream, compression="snappy")
+            table = pl.concat(_spooled(chain(head, frames), Path(spool)), how="vertical_relaxed")
+        table.sink_parquet(stream, compression="snappy")
 
 
 def read_labels(folder: Path, format: Format) -> tuple[list[str], pl.DataFrame]:

@@ -13,7 +13,7 @@ from vericlust.reading.parts import as_texts
 from vericlust.results import formats
 from vericlust.results.folders import replacing, require_replaceable
 from vericlust.results.formats import Contents, Format
-from vericlust.results.label_files import LabelledRows, write_csv, write_labels
+from vericlust.results.label_files import LabelledRows, write_labels
 from vericlust.results.model import DROPPED, Model, Prediction
 from vericlust.results.model_file import load_model
 from vericlust_common.errors import Advice, InputError
@@ -53,7 +53,7 @@ class PredictionSummary:
 def predict(
     model: Model | str | PathLike[str],
     data: Any,
-    out: str | PathLike[str] | IO[Any] | None = None,
+    out: str | PathLike[str] | IO[bytes] | None = None,
     *,
     format: Format = "csv",
     distances: bool = False,
@@ -63,7 +63,7 @@ def predict(
 ) -> PredictionSummary:
     """Do what `vericlust predict` does, with a model or a result folder.
 
-    `out` is a folder, or a stream that gets the text of labels.csv. `data` and `options` are as
+    `out` is a folder, or a binary stream for labels.csv. `data` and `options` are as
     for a `Model`. `on_rows` is told how many rows are done. Raises InputError or UnfinishedError.
     """
     contents = Contents(format, distances, annotate)
@@ -86,7 +86,10 @@ def predict(
         for _ in batches():
             pass
     elif not isinstance(out, str | PathLike):
-        write_csv(out, (_labelled(each, distances) for each in batches()), reading.id_column)
+        for batch in batches():
+            # Given the stream, polars would turn a BrokenPipeError into a plain OSError.
+            frame = _labelled(batch, distances).frame(reading.id_column)
+            out.write(frame.write_csv(include_header=not batch.first).encode())
     else:
         stale = _require_writable(Path(out), data, contents)
         with replacing(Path(out), stale, last=formats.FAR_ROWS) as staging:

@@ -149,6 +149,17 @@ def test_far_rows_are_named_listed_and_flagged(fitted):
     assert fitted("predict out data.csv --json").json["far_rows"] == 0
 
 
+def test_parts_are_annotated_in_the_columns_of_the_first(fitted):
+    parts = {
+        "a": "age,pay,note\n20,2000,x\n",
+        "b": "PAY,age\n2000,60\n",
+        "c": "age,pay,more\n1,2,3\n",
+    }
+    fitted("predict out a.csv b.csv --annotate --out next", **parts)
+    assert Path("next/annotated.csv").read_text().split()[1:] == ["20,2000,x,0,0", "60,2000,,1,0"]
+    assert "column 'more'" in fitted("predict out a.csv c.csv --annotate --out next").err
+
+
 def test_data_in_other_units_is_pointed_out(fitted):
     ran = fitted("predict out new.csv --out next", new="age,pay\n" + "30,200000\n31,150000\n" * 5)
     assert "That is 100% of the rows" in ran.out
