@@ -12,7 +12,6 @@ from vericlust.reading.layout import ROW_NAMES
 from vericlust.reading.memory import require_memory
 from vericlust.reading.names import fold
 from vericlust.reading.repeats import LABEL_NAMES, WEIGHT_NAMES
-from vericlust.reading.repeats import repeats_of_weights as repeats_of_weights
 from vericlust.reading.sheets import Sheet
 from vericlust.reading.streaming import stream_sheets
 from vericlust.reading.table import Table

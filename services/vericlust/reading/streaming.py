@@ -30,6 +30,8 @@ class Batch(NamedTuple):
     """Those that were kept: finite, filled in and scaled. There may be none."""
     kept: Array
     """For each row of the input in this batch, whether it is in `rows`."""
+    filled: Array
+    """For each column, how many of its values in `rows` were filled in."""
     first: int
     """How many rows of the input came before."""
     ids: list[str] | None
@@ -54,12 +56,13 @@ class Preparation:
 
     def apply(
         self, rows: Array, place: Callable[[int], str] = "row {}".format
-    ) -> tuple[Array, Array]:
-        """Prepare rows of these columns, and say which were kept. Raises InputError."""
+    ) -> tuple[Array, Array, Array]:
+        """Prepare rows of these columns: a Batch's first three fields. Raises InputError."""
         dtype = np.promote_types(self.dtype, np.float32)
         with np.errstate(over="ignore"):
             rows = rows.astype(dtype, copy=False)
         kept: Array = np.ones(len(rows), bool)
+        filled = np.zeros(rows.shape[1], np.int64)
         if not np.isfinite(rows).all():
             self._refuse(np.isinf(rows), place, f"is infinite, or too large for {dtype}")
             gaps = np.isnan(rows)
@@ -72,10 +75,11 @@ class Preparation:
             else:
                 kept = np.asarray(~gaps.all(axis=1)) | (rows.shape[1] == 1)
                 rows = np.where(gaps, np.asarray(self.fills, dtype), rows)
+                filled = gaps[kept].sum(axis=0)
             rows = rows[kept]
         if self.scaling is not None:
             rows = self.scaling.apply(rows).astype(dtype, copy=False)
-        return rows, kept
+        return rows, kept, filled
 
     def _refuse(self, faults: Array, place: Callable[[int], str], fault: str) -> None:
         for row, column in np.argwhere(faults)[:1].tolist():
@@ -113,8 +117,8 @@ def stream_rows(
                 sheet = replace(as_sheet(contents), offset=offset)
                 numbers, ids = _take(sheet, preparation, id_column, id_required)
                 notes, place = sheet.notes, sheet.place
-            rows, kept = preparation.apply(with_gaps(numbers, dialect), place)
-        yield Batch(rows, kept, first, ids, notes)
+            rows, kept, filled = preparation.apply(with_gaps(numbers, dialect), place)
+        yield Batch(rows, kept, filled, first, ids, notes)
         first += len(kept)
 
 
