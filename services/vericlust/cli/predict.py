@@ -117,12 +117,18 @@ def _carried_over(model: Model, options: dict[str, Any]) -> list[str]:
     return [f"Read with the job's own choice of {listed(kept)}."] if kept else []
 
 
+def _filled(model: Model, summary: prediction.PredictionSummary) -> dict[str, int]:
+    counts = zip(model.columns, summary.filled.tolist(), strict=True)
+    return {name: count for name, count in counts if count}
+
+
 def _as_object(model: Model, summary: prediction.PredictionSummary) -> dict[str, Any]:
     return {
         "job": model.job,
         "rows": summary.rows,
         "dropped_rows": summary.dropped_rows,
         "columns": model.columns,
+        "filled": _filled(model, summary),
         "sizes": summary.sizes.tolist(),
         "far_rows": summary.far_rows,
         "first_far_rows": list(summary.first_far_rows),
@@ -137,6 +143,8 @@ def _describe(model: Model, summary: prediction.PredictionSummary, name: str) ->
         f"Labelled {counted(summary.rows, 'row')} of {name} with the model of job {model.job}: "
         f"{describe_sizes(summary.sizes.tolist())}."
     ]
+    if filled := [f"{name} ({count:,})" for name, count in _filled(model, summary).items()]:
+        lines.append(f"Filled in the job's median for the missing values in {listed(filled, 20)}.")
     if summary.dropped_rows:
         lines.append(f"Left {counted(summary.dropped_rows, 'row')} with missing values unlabelled.")
     if model.far_beyond is None:

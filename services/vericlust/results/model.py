@@ -15,6 +15,7 @@ import numpy as np
 from vericlust.arrays import as_rows, column_names
 from vericlust.reading import Batch, Dialect, Preparation, is_paths, stream_rows
 from vericlust.reading.table import with_gaps
+from vericlust.results.batches import arranged
 from vericlust.results.measures import Measure
 from vericlust.results.sources import Reading
 from vericlust.wording import counted, listed
@@ -36,7 +37,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Prediction:
-    """The labels of consecutive rows of the input. Each array has one value for each row."""
+    """The labels of consecutive rows of the input. The first three have a value for each."""
 
     labels: Array
     """-1 for a row that was dropped for its missing values."""
@@ -44,6 +45,8 @@ class Prediction:
     """To the row's center, in the units that were clustered. NaN for a dropped row."""
     far: Array
     """Whether the row is farther from every center than the model's `far_beyond`."""
+    filled: Array
+    """For each column of the model, how many missing values were filled in."""
     ids: list[str] | None = None
     first: int = 0
     """How many rows of the input came before."""
@@ -101,6 +104,7 @@ class Model:
             np.concatenate([part.labels for part in parts]),
             np.concatenate([part.distances for part in parts]),
             np.concatenate([part.far for part in parts]),
+            np.sum([part.filled for part in parts], axis=0),
             parts[0].ids and [each for part in parts for each in part.ids or ()],
             notes=list(dict.fromkeys(note for part in parts for note in part.notes)),
         )
@@ -133,7 +137,8 @@ class Model:
                 id_required="id_column" in options,
                 dialect=reading.dialect,
             )
-            return (work(batch, self._threads) for batch in _read_ahead(_with_ids_alike(batches)))
+            least = min(8 * len(self.scaled_centers), _MOST_VALUES // len(self.columns))
+            return (work(batch, self._threads) for batch in arranged(batches, least))
         if others := options.keys() - {"missing", "na_values"}:
             raise InputError(f"{min(others)} says how to read a file, and the data is no file")
         return self._map_array(work, as_rows(self._own_columns(data)), preparation, reading.dialect)
@@ -190,7 +195,7 @@ class Model:
         distances = in_place(distances, batch.kept, np.nan)
         far = distances > (np.inf if self.far_beyond is None else self.far_beyond)
         labels = in_place(labels, batch.kept, DROPPED)
-        return Prediction(labels, distances, far, batch.ids, batch.first, batch.notes)
+        return Prediction(labels, distances, far, batch.filled, batch.ids, batch.first, batch.notes)
 
     def _nearest(self, batch: Batch, threads: int) -> Array:
         if not len(batch.rows):
@@ -237,22 +242,3 @@ def list_column(columns: Sequence[str]) -> str | None:
     """The name of the column of lists that these columns are, if they are all of one."""
     name = columns[0].removesuffix("[0]")
     return name if list(columns) == [f"{name}[{at}]" for at in range(len(columns))] else None
-
-
-def _with_ids_alike(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """The job's column of ids may be absent, but not from just some parts. Raises InputError."""
-    first = next(batches)
-    yield first
-    for batch in batches:
-        if (batch.ids is None) != (first.ids is None):
-            raise InputError(f"only some parts have the ids: that changes at row {batch.first}")
-        yield batch
-
-
-def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Read each batch while the one before is labelled."""
-    with ThreadPoolExecutor(1, "reader") as reader:
-        coming = reader.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = reader.submit(next, batches, None)
-            yield batch

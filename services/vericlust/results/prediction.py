@@ -28,6 +28,8 @@ class PredictionSummary:
 
     sizes: Array
     """The rows in each cluster."""
+    filled: Array
+    """The missing values that were filled in, for each of the model's columns."""
     dropped_rows: int = 0
     far_rows: int = 0
     first_far_rows: dict[int, str | None] = field(default_factory=dict)
@@ -43,6 +45,7 @@ class PredictionSummary:
         counts = np.bincount(batch.labels - DROPPED, minlength=len(self.sizes) + 1)
         self.dropped_rows += int(counts[0])
         self.sizes += counts[1:]
+        self.filled += batch.filled
         far = np.flatnonzero(batch.far)
         self.far_rows += len(far)
         for row in far[: _NAMED_ROWS - len(self.first_far_rows)].tolist():
@@ -73,7 +76,8 @@ def predict(
         raise InputError(Advice("annotate"), " needs files as the data")
     model = model if isinstance(model, Model) else load_model(model)
     reading = model.reading_with(**options)
-    summary = PredictionSummary(np.zeros(len(model.scaled_centers), np.int64))
+    k, width = model.scaled_centers.shape
+    summary = PredictionSummary(np.zeros(k, np.int64), np.zeros(width, np.int64))
 
     def batches() -> Iterator[Prediction]:
         for batch in model.stream(data, **options):

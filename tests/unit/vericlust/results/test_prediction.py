@@ -137,6 +137,7 @@ def test_new_rows_are_scaled_and_filled_by_the_jobs_data_and_not_their_own(fitte
     assert ran.out.splitlines()[0] == "row,cluster,distance"
     _, labels, distances = np.loadtxt(ran.out.splitlines()[1:], delimiter=",").T
     assert labels[:2].tolist() == [1, 1]
+    assert "median for the missing values in age (1) and pay (1)" in ran.err
     np.testing.assert_allclose(distances, [0, 0, 20 / np.std([20, 22, 24, 60, 62, 64])], atol=1e-9)
 
 
