@@ -93,7 +93,7 @@ def _pieces(head: list[str], stream: io.TextIOWrapper, size: int) -> Iterator[by
     """The text in pieces that end where a row does, which is never between quotation marks."""
     lines = [*head, stream.read(size)]
     while any(lines):
-        quoted, added = sum(each.count('"') for each in lines) % 2, 0
+        quoted, added = sum(each.count('"') for each in lines if '"' in each) % 2, 0
         for line in _lines(stream):
             lines.append(line)
             quoted, added = quoted ^ line.count('"') % 2, added + len(line)

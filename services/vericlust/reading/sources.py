@@ -34,7 +34,7 @@ from vericlust_common.protocol.payloads import CHUNK_BYTES, Array
 if TYPE_CHECKING:
     from vericlust.reading.sheets import Sheet
 
-BATCH_BYTES = 32 * 2**20
+BATCH_BYTES = 16 * 2**20
 _STANDARD_INPUT = "-"
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _is_safetensors = re.compile(rb"(?s).{4}\0{4}\{").match
