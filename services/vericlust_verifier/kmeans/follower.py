@@ -8,14 +8,14 @@ In each pass:
 4. The moves are applied to exact sums, which give the next centers. A pool cannot forge one.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 
 from vericlust_common.kmeans.cluster_sums import ClusterSums
-from vericlust_common.kmeans.kernels.arrays import Doubles, Rows, as_weights
-from vericlust_common.kmeans.kernels.nearest import label_rows
+from vericlust_common.kmeans.kernels.arrays import Doubles, Rows, as_rows, as_weights
+from vericlust_common.kmeans.kernels.nearest import Labeller, label_rows
 from vericlust_common.kmeans.paths import Moves, moves_between
 from vericlust_common.kmeans.points import Points, as_points
 from vericlust_common.kmeans.problem import read_weights
@@ -30,9 +30,10 @@ _ROWS_OF_TINY_CLUSTERS, _LEAST_ROWS_OF_TINY_CLUSTERS = 256, 32
 _TINY_ROWS, _TINY_SHARE = 16, 1 / 8
 """A tiny cluster has at most so many rows, and at most this share of an average cluster's."""
 _BATCH_VALUES, _LEAST_BATCH_ROWS = 2**17, 256
-"""So many of the moving rows are gathered at a time, which stay in the cache."""
+"""So many moving rows are taken at a time, and stay in the cache from their test to their sums."""
 _CACHED_CENTER_VALUES = 2**19
 """With more, their sums outgrow the cache, and moves are taken cluster by cluster."""
+_MISPLACED = "is not with its nearest center"
 
 Costliest = list[tuple[Array, Array]]
 """For each shard, some rows and their weighted squared distances."""
@@ -69,6 +70,11 @@ class Follower:
         )
         self._heavy = costly_rows.heavy_rows(all_weights, first_row, len(self.rows))
         self._weights = all_weights[first_row:]
+        self._labeller = Labeller(self.sums.targets)
+        self._whole: tuple[Rows, Doubles] | None = None
+        """A lone shard's points and weights. Of several, only the rows in question are read."""
+        if len(self.rows.blobs) == 1:
+            self._whole = self._read(slice(0, len(self.rows)))
         self._shards = [self._shard(slice(*span)) for span in pairwise(self.rows.edges)]
 
     def start_from(self, labels: Array, *, with_sums: bool, sizes: Array | None = None) -> None:
@@ -110,32 +116,23 @@ class Follower:
             row = int(np.argmax(self.labels == len(self.sums.centers)))
             raise self._wrong("has no label after the first iteration", row, iteration)
         rows = self._with_rows_that_matter(picks)
-        points, labels = self.rows[rows], self.labels[rows]
-        self._require_nearest(points, labels, rows.__getitem__, iteration, 1)
+        points = as_rows(self._whole[0].take(rows, axis=0)) if self._whole else self.rows[rows]
+        nearest, _ = self._labeller.label(points)
+        if (wrong := nearest != self.labels.take(rows)).any():
+            raise self._wrong(_MISPLACED, int(rows[wrong.argmax()]), iteration)
 
     def check_every_label(self, iteration: int, threads: int) -> None:
         """Raises WrongRowError unless each row is with its nearest center."""
         for shard, first, points, _ in self._whole_shards():
-            self._require_nearest(points, shard.labels, first.__add__, iteration, threads)
+            nearest, _ = label_rows(points, self.sums.targets, threads)
+            if (wrong := nearest != shard.labels).any():
+                raise self._wrong(_MISPLACED, first + int(wrong.argmax()), iteration)
 
     def inertia(self) -> float:
         return sum(
             inertia(points, shard.labels, self.sums.centers, weights if len(weights) else None)
             for shard, _, points, weights in self._whole_shards()
         )
-
-    def _require_nearest(
-        self,
-        points: Rows,
-        labels: Array,
-        row_of: Callable[[int], int],
-        iteration: int,
-        threads: int,
-    ) -> None:
-        nearest, _ = label_rows(points, self.sums.targets, threads)
-        if len(wrong := np.flatnonzero(nearest != labels)):
-            row = int(row_of(int(wrong[0])))
-            raise self._wrong("is not with its nearest center", row, iteration)
 
     def _with_rows_that_matter(self, picks: Array) -> Array:
         """The sampled rows and those of step 3, in the order of their shards."""
@@ -146,34 +143,42 @@ class Follower:
                 shard.in_tiny[-1] = len(shard.in_tiny)
             pass_kernel.end_pass(shard, self._scratch, own[0] if len(own) else np.uint32(0))
             listed = [own, shard.costly.ravel(), shard.in_tiny[: shard.in_tiny[-1]]]
-            parts.append(np.concatenate(listed, dtype=np.intp) + self.rows.edges[index])
-        return np.sort(np.concatenate(parts)) if parts[1:] else parts[0]
+            parts.append(np.concatenate(listed))
+        if self._whole:
+            return parts[0]
+        firsts = np.repeat(self.rows.edges[:-1], [len(each) for each in parts])
+        return np.sort(np.concatenate(parts) + firsts)
 
     def _apply(self, moves: Moves, iteration: int) -> None:
-        sums, rows = self.sums, self.rows
+        sums, scratch = self.sums, self._scratch
         for index, own in self._by_shard(moves):
-            shard, first = self._shards[index], rows.edges[index]
+            shard, first = self._shards[index], self.rows.edges[index]
             if sums.centers.size > _CACHED_CENTER_VALUES:
                 own = _read_only(own[np.argsort(own[:, 1], kind="stable")])
             for begin in range(0, len(own), self._batch):
                 batch = own[begin : begin + self._batch]
-                points = as_points(rows.arrays[index].take(batch[:, 0], axis=0), rows.metric)
-                movers = points, self._weights_of(batch[:, 0], first, points)
-                row = pass_kernel.apply_moves(shard, batch, movers, sums.centers, self._scratch)
+                points, weights = self._whole or self._gather(index, batch[:, 0])
+                movers = points, weights, not self._whole
+                row = pass_kernel.apply_moves(shard, batch, movers, sums.centers, scratch)
                 if row >= 0:
                     what = "was moved to a center that is no nearer"
                     raise self._wrong(what, first + row, iteration)
                 if self.keeps_sums:
-                    sums.move(*movers, self._scratch.routes[: len(batch)])
+                    sums.move(points, weights, scratch.routes[: len(batch)])
 
     def _whole_shards(self) -> Iterator[tuple[pass_kernel.Shard, int, Rows, Doubles]]:
         """Each shard with its first row, its points and its weights."""
-        for shard, (first, end) in zip(self._shards, pairwise(self.rows.edges), strict=True):
-            points = self.rows[first:end]
-            yield shard, first, points, self._weights_of(slice(end - first), first, points)
+        for shard, span in zip(self._shards, pairwise(self.rows.edges), strict=True):
+            yield shard, span[0], *(self._whole or self._read(slice(*span)))
 
-    def _weights_of(self, rows: slice | Array, first: int, points: Rows) -> Doubles:
-        return as_weights(self._weights[first:][rows] if len(self._weights) else None, points)
+    def _read(self, span: slice) -> tuple[Rows, Doubles]:
+        points = self.rows[span]
+        return points, as_weights(self._weights[span] if len(self._weights) else None, points)
+
+    def _gather(self, shard: int, rows: Array) -> tuple[Rows, Doubles]:
+        points = as_points(self.rows.arrays[shard].take(rows, axis=0), self.rows.metric)
+        weights = self._weights[self.rows.edges[shard] :]
+        return points, as_weights(weights[rows] if len(weights) else None, points)
 
     def _by_shard(self, listed: Array) -> Iterator[tuple[int, Array]]:
         """Divide picks or moves among the shards, with rows counted from each shard's first."""

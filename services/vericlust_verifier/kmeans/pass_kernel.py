@@ -7,7 +7,10 @@ from numpy.typing import NDArray
 
 from vericlust_common.kmeans.kernels.arrays import Doubles, Indices, Integer, Rows
 from vericlust_common.kmeans.kernels.compiling import helper, kernel
-from vericlust_common.kmeans.kernels.screening import is_nearer, quick_square
+from vericlust_common.kmeans.kernels.screening import is_nearer, prefetch_row, quick_square
+
+_LEAD = 8
+"""How many rows ahead to prefetch."""
 
 
 class Shard(NamedTuple):
@@ -37,34 +40,50 @@ class Scratch(NamedTuple):
 def apply_moves(
     shard: Shard,
     moves: Indices,
-    movers: tuple[Rows, Doubles],
+    movers: tuple[Rows, Doubles, bool],
     centers: Doubles,
     scratch: Scratch,
 ) -> int:
     """Move rows in the labels, and list their routes. Returns a row that came no nearer, or -1.
 
-    `movers` has the point of each move and, if the job has weights, its weight.
+    `movers` has points, their weights if the job has any, and whether these are in the order of
+    the moves. Otherwise they are the whole shard's.
     """
-    (points, weights), labels, sizes, routes = movers, shard.labels, scratch.sizes, scratch.routes
+    points, weights, gathered = movers
+    labels, sizes, routes = shard.labels, scratch.sizes, scratch.routes
     least, least_slot = _least(shard.costs[0])
     for slot in range(len(moves)):
         row, target = moves[slot, 0], moves[slot, 1]
-        source = labels[row]
-        square = quick_square(points, slot, centers, target)
+        source, place = labels[row], np.uint32(slot) if gathered else row
+        if not gathered:
+            prefetch_row(points, moves[min(slot + _LEAD, len(moves) - 1), 0])
+        square = quick_square(points, place, centers, target)
         if source < len(centers):
-            squares = quick_square(points, slot, centers, source), square
-            if not is_nearer(points, slot, centers, (source, target), squares):
+            squares = quick_square(points, place, centers, source), square
+            if not is_nearer(points, place, centers, (source, target), squares):
                 return int(row)
         labels[row] = target
         sizes[source] -= 1
         sizes[target] += 1
         if sizes[source] <= scratch.tiny or sizes[target] <= scratch.tiny + 1:
             shard.in_tiny[-1] = len(shard.in_tiny)
-        cost = square * weights[slot] if len(weights) else square
+        cost = square * weights[place] if len(weights) else square
         if cost > least:
             shard.costly[0, least_slot], shard.costs[0, least_slot] = row, cost
             least, least_slot = _least(shard.costs[0])
-        routes[slot, 0], routes[slot, 1], routes[slot, 2] = slot, source, target
+        routes[slot, 0], routes[slot, 1], routes[slot, 2] = place, source, target
+    return -1
+
+
+@kernel
+def find_repeat(moves: Indices, seen: NDArray[np.bool_]) -> int:
+    """A row that moves twice, or else -1. `seen` must be all False, and then is so again."""
+    for slot in range(len(moves)):
+        if seen[moves[slot, 0]]:
+            return int(moves[slot, 0])
+        seen[moves[slot, 0]] = True
+    for slot in range(len(moves)):
+        seen[moves[slot, 0]] = False
     return -1
 
 

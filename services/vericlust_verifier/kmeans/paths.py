@@ -14,6 +14,7 @@ from vericlust_common.shards import Shards
 from vericlust_verifier.kmeans import replay
 from vericlust_verifier.kmeans.cases import Case, Rejection, result_scope
 from vericlust_verifier.kmeans.follower import Follower
+from vericlust_verifier.kmeans.pass_kernel import find_repeat
 from vericlust_verifier.kmeans.sampling import MOMENT_CELLS, Sampling
 
 
@@ -125,12 +126,10 @@ def _follow(
 
 def _require_one_move_each(path: Path, rows: int, passes_before: int) -> None:
     """Detours by way of far centers would crowd the wrong moves out of the costliest."""
-    passes = np.repeat(np.arange(len(path), dtype=np.int64), np.diff(path.ends, prepend=0))
-    keys = passes * rows + path.moves[:, 0]
-    keys.sort(kind="stable")  # They are nearly in order already.
-    if len(repeated := np.flatnonzero(keys[1:] == keys[:-1])):
-        index, row = divmod(int(keys[repeated[0]]), rows)
-        raise Rejection(f"In iteration {passes_before + index + 1:,}, row {row:,} was moved twice.")
+    seen = np.zeros(rows, np.bool_)
+    for iteration, moves in enumerate(path, passes_before + 1):
+        if (row := find_repeat(moves, seen)) >= 0:
+            raise Rejection(f"In iteration {iteration:,}, row {row:,} was moved twice.")
 
 
 def _require_same_ending(run: Run, follower: Follower, ending: PassCounter) -> None:

@@ -22,7 +22,7 @@ from .hamerly import (
     screen_rows,
 )
 from .products import PANEL
-from .screening import FLOOR, GAP, UPPER, relative_error
+from .screening import FLOOR, GAP, UPPER, prefetch_row, relative_error
 from .simd import SINGLES
 
 _STRIDE = 4 * SINGLES
@@ -93,12 +93,6 @@ def _measure(state: State, bounds: Bounds, row: Integer, center: Integer) -> flo
     error = distance * relative_error(width // _STRIDE) + bounds.slack
     bounds.lower[row, center] = distance - error + bounds.paths[center]
     return distance + error  # type: ignore[no-any-return]
-
-
-@inlined
-def _prefetch_row(matrix: Singles, row: Integer) -> None:
-    for column in range(0, matrix.shape[1], SINGLES):
-        simd.prefetch(matrix, (row, column))
 
 
 @inlined
@@ -173,8 +167,8 @@ def _sweep(state: State, workspace: Workspace, bounds: Bounds) -> int:
         for slot in range(len(queued)):
             row, upcoming = queued[slot], queued[min(slot + 2, len(queued) - 1)]
             if state.labels[upcoming] < len(state.targets.exact):
-                _prefetch_row(bounds.lower, upcoming)
-                _prefetch_row(state.narrow, upcoming)
+                prefetch_row(bounds.lower, upcoming)
+                prefetch_row(state.narrow, upcoming)
             nearest, gap = state.labels[row], 0.0
             if nearest < len(state.targets.exact):
                 upper = bounds.upper[row] + bounds.paths[nearest]

@@ -19,26 +19,41 @@ from .screening import (
 from .threads import map_rows
 
 
+class Labeller:
+    """One thread's scratch space, for labelling rows again and again while the centers move."""
+
+    def __init__(self, targets: Targets) -> None:
+        self._targets, self._panel = targets, make_panel(targets)
+        self._narrow = make_narrow(PANEL, targets.exact.shape[1])
+
+    def label(self, rows: Rows) -> tuple[Indices, Singles]:
+        """As `label_rows`."""
+        if byte_screening.pays_off(rows.shape, len(self._targets.exact)):
+            return self.label_in_bytes(rows)[0]
+        out = np.empty(len(rows), np.uint32), np.empty(len(rows), np.float32)
+        _in_float32(rows, self._targets, self._panel, self._narrow, out)
+        return out
+
+    def label_in_bytes(self, rows: Rows) -> tuple[tuple[Indices, Singles], bool]:
+        """Also returns whether the last of these rows could do without float32."""
+        targets, (k, width) = self._targets, self._targets.exact.shape
+        encode_centers(targets, targets.everyone, centers := make_codes(k, width))
+        scratch = byte_screening.make_screen(centers, width), make_codes(PANEL, width)
+        out = np.empty(len(rows), np.uint32), np.empty(len(rows), np.float32)
+        _in_bytes(rows, targets, self._panel, scratch, out)
+        return out, not scratch[0].record.any()
+
+
 def label_rows(rows: Rows, targets: Targets, threads: int) -> tuple[Indices, Singles]:
     """Each row's nearest center by `squared_distance`, the lowest of several that tie.
 
     Also returns each row's GAP, in the targets' scaled units.
     """
-    labels, gaps = np.empty(len(rows), np.uint32), np.empty(len(rows), np.float32)
-    k, width = targets.exact.shape
-
-    def in_float32(span: slice) -> None:
-        narrow = make_narrow(PANEL, width)
-        _in_float32(rows[span], targets, make_panel(targets), narrow, (labels[span], gaps[span]))
-
-    def in_bytes(span: slice) -> None:
-        scratch = byte_screening.make_screen(centers, width), make_codes(PANEL, width)
-        _in_bytes(rows[span], targets, make_panel(targets), scratch, (labels[span], gaps[span]))
-
-    if use_bytes := byte_screening.pays_off(rows.shape, k):
-        encode_centers(targets, targets.everyone, centers := make_codes(k, width))
-    map_rows(in_bytes if use_bytes else in_float32, rows.shape, threads)
-    return labels, gaps
+    parts = map_rows(lambda span: Labeller(targets).label(rows[span]), rows.shape, threads)
+    if len(parts) == 1:
+        return parts[0]
+    labels, gaps = zip(*parts, strict=True)
+    return np.concatenate(labels), np.concatenate(gaps)
 
 
 def nearest_centers(rows: Rows, centers: Doubles, threads: int) -> Indices:
@@ -48,13 +63,7 @@ def nearest_centers(rows: Rows, centers: Doubles, threads: int) -> Indices:
 
 def bytes_suffice(rows: Rows, targets: Targets) -> bool:
     """Whether the 8-bit screen settles enough of a few of these rows, to be worth using on all."""
-    k, width = targets.exact.shape
-    few = as_rows(rows[:: len(rows) // (2 * PANEL) + 1])
-    encode_centers(targets, targets.everyone, centers := make_codes(k, width))
-    scratch = byte_screening.make_screen(centers, width), make_codes(PANEL, width)
-    out = np.empty(len(few), np.uint32), np.empty(len(few), np.float32)
-    _in_bytes(few, targets, make_panel(targets), scratch, out)
-    return not scratch[0].record.any()
+    return Labeller(targets).label_in_bytes(as_rows(rows[:: len(rows) // (2 * PANEL) + 1]))[1]
 
 
 @kernel

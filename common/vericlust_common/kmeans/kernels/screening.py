@@ -112,6 +112,12 @@ def _aim_all(targets: Targets) -> None:
 
 
 @inlined
+def prefetch_row(rows: Rows, row: Integer) -> None:
+    for column in range(0, rows.shape[1], SINGLES):
+        simd.prefetch(rows, (row, column))
+
+
+@inlined
 def narrow_row(rows: Rows, row: Integer, targets: Targets, out: Singles, place: Integer) -> None:
     for column in range(0, rows.shape[1], DOUBLES):
         simd.prefetch(rows, (row, column + AHEAD))
