@@ -12,6 +12,7 @@ from vericlust_common.errors import InputError
 from vericlust_common.shards import Shards
 
 from . import grid
+from .kernels.arrays import as_rows
 
 MAX_ROWS = 1_000_000_000
 MAX_COLUMNS = 65_536
@@ -123,17 +124,13 @@ def _check_shape(rows: Table) -> None:
 
 
 def _column_ranges(rows: Table) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each column's least and greatest value, or NaN if it holds one."""
-    width = rows.shape[1]
-    fold = max(512 // width, 1)  # NumPy is slow down short rows, so lay several side by side.
-    low, high = np.full(width, np.inf), np.full(width, -np.inf)
+    """Each column's least and greatest value. The least is NaN if a value is not finite."""
+    from .kernels.sums import widen_box  # Importing numba takes a while, and few callers get here.
+
+    box = np.repeat([[np.inf], [-np.inf]], rows.shape[1], axis=1)
     for _, block in blocks(rows):
-        whole = len(block) // fold * fold
-        for part in block[:whole].reshape(-1, fold * width), block[whole:]:
-            if len(part):
-                low = np.minimum(low, part.min(axis=0).reshape(-1, width).min(axis=0))
-                high = np.maximum(high, part.max(axis=0).reshape(-1, width).max(axis=0))
-    return low, high
+        widen_box(as_rows(block), box)
+    return box[0], box[1]
 
 
 def _unusable(values: Matrix) -> NDArray[np.bool_]:

@@ -116,9 +116,8 @@ class Follower:
             row = int(np.argmax(self.labels == len(self.sums.centers)))
             raise self._wrong("has no label after the first iteration", row, iteration)
         rows = self._with_rows_that_matter(picks)
-        points = as_rows(self._whole[0].take(rows, axis=0)) if self._whole else self.rows[rows]
-        nearest, _ = self._labeller.label(points)
-        if (wrong := nearest != self.labels.take(rows)).any():
+        points, labels = self._pick(rows)
+        if (wrong := self._labeller.label(points)[0] != labels).any():
             raise self._wrong(_MISPLACED, int(rows[wrong.argmax()]), iteration)
 
     def check_every_label(self, iteration: int, threads: int) -> None:
@@ -170,6 +169,14 @@ class Follower:
         """Each shard with its first row, its points and its weights."""
         for shard, span in zip(self._shards, pairwise(self.rows.edges), strict=True):
             yield shard, span[0], *(self._whole or self._read(slice(*span)))
+
+    def _pick(self, rows: Array) -> tuple[Rows, Array]:
+        if not self._whole:
+            return self.rows[rows], self.labels[rows]
+        whole, labels = self._whole[0], np.empty(len(rows), np.uint32)
+        points = np.empty((len(rows), whole.shape[1]), whole.dtype)
+        pass_kernel.gather((whole, self._shards[0].labels), rows, (points, labels))
+        return as_rows(points), labels
 
     def _read(self, span: slice) -> tuple[Rows, Doubles]:
         points = self.rows[span]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vericlust_common.kmeans.kernels import simd
 from vericlust_common.kmeans.kernels.arrays import Doubles, Indices, Integer, Rows
 from vericlust_common.kmeans.kernels.compiling import helper, kernel
 from vericlust_common.kmeans.kernels.screening import is_nearer, prefetch_row, quick_square
@@ -73,6 +74,20 @@ def apply_moves(
             least, least_slot = _least(shard.costs[0])
         routes[slot, 0], routes[slot, 1], routes[slot, 2] = place, source, target
     return -1
+
+
+@kernel
+def gather(source: tuple[Rows, Indices], picks: Indices, out: tuple[Rows, Indices]) -> None:
+    """Copy the picked points and their labels. NumPy would wait for each in turn."""
+    (points, labels), (picked_points, picked_labels) = source, out
+    for slot in range(len(picks)):
+        upcoming = picks[min(slot + 4 * _LEAD, len(picks) - 1)]
+        simd.prefetch(points, (upcoming, 0))
+        simd.prefetch(labels, upcoming)
+        row = picks[slot]
+        picked_labels[slot] = labels[row]
+        for column in range(points.shape[1]):
+            picked_points[slot, column] = points[row, column]
 
 
 @kernel

@@ -221,6 +221,8 @@ def remeasure(
 @inlined
 def quick_square(rows: Rows, row: Integer, centers: Doubles, center: Integer) -> Any:
     """`squared_distance`, summed in another order: within a 2**-32th of it, and much faster."""
+    if rows.shape[1] <= 4:
+        return squared_distance(rows, row, centers, center)
     whole, total = rows.shape[1] // _SQUARE_STRIDE * _SQUARE_STRIDE, 0.0
     if whole:  # Several sums at once, so that none waits for the one before.
         wide = simd.splat(0.0, _SQUARE_STRIDE)

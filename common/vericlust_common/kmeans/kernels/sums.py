@@ -58,17 +58,19 @@ def make_sums(tops: Doubles, weights: Doubles, shape: tuple[int, int, int], metr
 
 @kernel
 def widen_box(rows: Rows, box: Doubles) -> None:
-    """Stretch `box` = (lowest, highest) over the rows."""
+    """Stretch `box` = (lowest, highest) over the rows. NaN or infinity leaves a lowest of NaN."""
     tile = 512 // rows.shape[1] + 4
     for first in range(0, len(rows), tile):
         for column in range(0, rows.shape[1], DOUBLES):
             low = simd.load_row(box, (0, column), DOUBLES, 0)
             high = simd.load_row(box, (1, column), DOUBLES, 0)
+            zeros = simd.splat(0.0, DOUBLES)
             for row in range(first, min(first + tile, len(rows))):
                 simd.prefetch(rows, (row + tile, column))
                 values = simd.as_double(simd.load_row(rows, (row, column), DOUBLES, 0))
                 low, high = simd.minimum(values, low), simd.maximum(values, high)
-            simd.store_row(box, (0, column), low)
+                zeros = simd.multiply_add(values, 0.0, zeros)
+            simd.store_row(box, (0, column), low + zeros)
             simd.store_row(box, (1, column), high)
 
 
