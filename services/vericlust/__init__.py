@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from vericlust.client import Client as Client
     from vericlust.deployment.backup import backup as backup
     from vericlust.deployment.restore import restore as restore
+    from vericlust.each import submit_each as submit_each
     from vericlust.estimators import EncryptedMeanShift as EncryptedMeanShift
     from vericlust.estimators import KMeans as KMeans
     from vericlust.jobs import Job as Job
@@ -38,6 +39,7 @@ _HOMES = {
     "Client": "vericlust.client",
     "backup": "vericlust.deployment.backup",
     "restore": "vericlust.deployment.restore",
+    "submit_each": "vericlust.each",
     "EncryptedMeanShift": "vericlust.estimators",
     "KMeans": "vericlust.estimators",
     "Job": "vericlust.jobs",

@@ -11,7 +11,7 @@ from typing import TypeVar
 import msgspec
 
 from vericlust.jobs import Job, Outcome, checked_options
-from vericlust_common.errors import InputError, UnfinishedError
+from vericlust_common.errors import Advice, InputError, UnfinishedError
 from vericlust_common.machine import usable_cores
 from vericlust_common.protocol import keyspace, signing
 from vericlust_common.protocol.events import Event
@@ -24,7 +24,7 @@ from vericlust_common.protocol.messages import (
 )
 from vericlust_common.protocol.payloads import Manifest, Payload, decode
 from vericlust_common.protocol.receipts import PublicKeys, Receipt
-from vericlust_common.protocol.records import JobOptions
+from vericlust_common.protocol.records import ANYWHERE, JobOptions
 from vericlust_common.runtime.handlers import Handler, run_task
 from vericlust_common.storage import MemoryStore
 from vericlust_owner.execution import Recorder, TaskExecutor, admit
@@ -64,6 +64,8 @@ class Embedded:
     ) -> Outcome:
         """Raises InputError, or UnfinishedError when the deadline passes between steps."""
         options, here = checked_options(options), _InProcess(self._threads)
+        if options.placement != ANYWHERE:
+            raise InputError("choosing pools needs a ", Advice("deployment"), ", which has them")
         attachment = here.store.save(job.attachment) if job.attachment else None
         submission, inputs = admit(
             self._new_job_id(), "embedded", job.request(), options, here.store, attachment

@@ -1,8 +1,8 @@
 """A job as the user describes it, and what the user gets back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -17,10 +17,13 @@ from vericlust_common.protocol.receipts import PublicKeys, Receipt
 from vericlust_common.protocol.records import DatasetStatus, JobOptions
 from vericlust_common.shards import MAX_SHARDS, rows_per_shard, shard_name
 
+T = TypeVar("T")
 MAX_WHOLE_BYTES = 128 * 2**20
 """Larger rows are cut into shards, and a larger upload is staged. Idempotency keys rest on it."""
 _SENT_IF_SET = ("shards", "metric", "init", "tol")
 """Release 0.1.0 lacked these, and its idempotency keys match only the same bytes."""
+_POOL_FIELDS = ("pools", "avoid_pools")
+_DEFAULT_OPTIONS = JobOptions()
 
 
 @dataclass(frozen=True)
@@ -97,11 +100,32 @@ def _plain_number(value: object) -> object:
 
 def checked_options(options: JobOptions | None) -> JobOptions:
     """Apply the limits that the owner would. Raises InputError."""
+    if options is None:
+        return _DEFAULT_OPTIONS
+    if isinstance(options.name, str) and not options.name.isprintable():
+        raise InputError(f"a job's name must be one line of text, not {options.name!r}")
+    return checked(msgspec.structs.asdict(options), JobOptions, "job option")
+
+
+def checked(fields: Mapping[str, Any], expected: type[T], what: str) -> T:
+    """Build options or terms from what a caller gave. Raises InputError."""
+    pools = {key: _pool_names(key, fields[key]) for key in _POOL_FIELDS if key in fields}
     try:
-        fields = msgspec.to_builtins(options or JobOptions(), enc_hook=_plain_number)
-        return msgspec.convert(fields, JobOptions)
+        plain = msgspec.to_builtins({**fields, **pools}, enc_hook=_plain_number)
+        return msgspec.convert(plain, expected)
     except msgspec.ValidationError as error:
-        raise InputError(f"bad job option: {error}") from error
+        raise InputError(f"bad {what}: {error}") from error
+
+
+def _pool_names(field: str, given: Any) -> list[str] | None:
+    if given is None:
+        return None if field == "pools" else []
+    if not isinstance(given, Iterable):
+        raise InputError(f"{field} must be the names of pools, not {given!r}")
+    names = sorted({checked_name(each) for each in ([given] if isinstance(given, str) else given)})
+    if field == "pools" and not names:
+        raise InputError("pools is empty, so no pool would be allowed; None allows any")
+    return names
 
 
 @dataclass(frozen=True)

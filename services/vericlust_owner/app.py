@@ -87,7 +87,7 @@ class Owner:
         self._responses = Responses(redis)
         self._executor = self._make_executor()
         self._requests = RequestHandler(loop)
-        self._watches = WatchApi(self._requests, ledger)
+        self._watches = WatchApi(self._requests, ledger, self._executor.why_waiting)
         self._admin = self._make_apis()
         self._router = MessageRouter(
             redis=redis,
@@ -246,6 +246,7 @@ class Owner:
         self.metrics.show_load(
             scheduler.waiting_jobs, scheduler.running_jobs, self._admin.pools(), verifiers
         )
+        self.metrics.show_oldest_waiting(scheduler.oldest_waiting_seconds)
         if self._redis_well and self._claim.valid:
             self._loop.after_commit(self._stream.publish)
             health.touch()

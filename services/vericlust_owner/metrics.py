@@ -1,5 +1,6 @@
 """The owner's Prometheus metrics."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -36,6 +37,13 @@ class Metrics:
         )
         self._jobs = Gauge("jobs", "Open jobs.", ["state"], **shared)
         self._pools = Gauge("pool", "A pool's size and load.", ["pool", "measure"], **shared)
+        self._wanted = Gauge(
+            "slots_wanted", "Busy slots, and waiting work that a pool may take.", ["pool"], **shared
+        )
+        self._oldest = Gauge(
+            "oldest_waiting_seconds", "The age of the oldest job that is not running.", **shared
+        )
+        self._usable = Gauge("usable", "Whether the owner can use it.", ["resource"], **shared)
         self._verifiers = Gauge("verifiers", "Verifiers that are present.", **shared)
         self._start_events_at_zero("", ("job", "client", "check"))
         for state in JobState:
@@ -60,6 +68,10 @@ class Metrics:
         except OSError as error:
             raise InputError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from error
 
+    def watch(self, resource: str, is_usable: Callable[[], bool]) -> None:
+        """Each scrape calls `is_usable`, on the server's thread."""
+        self._usable.labels(resource).set_function(is_usable)
+
     def count_event(self, event: Event) -> None:
         self._events_of(event.action, event.pool).inc()
 
@@ -78,3 +90,8 @@ class Metrics:
             self._pools.labels(pool.pool, "workers").set(len(pool.workers))
             self._pools.labels(pool.pool, "slots").set(pool.slots)
             self._pools.labels(pool.pool, "busy").set(pool.busy)
+            self._pools.labels(pool.pool, "too_old").set(len(pool.too_old))
+            self._wanted.labels(pool.pool).set(pool.slots_wanted)
+
+    def show_oldest_waiting(self, seconds: float) -> None:
+        self._oldest.set(seconds)

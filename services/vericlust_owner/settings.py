@@ -7,6 +7,7 @@ import msgspec
 
 from vericlust_common.kinds import all_kinds
 from vericlust_common.protocol.credentials import read_toml
+from vericlust_common.protocol.versions import OLDEST_WORKER
 from vericlust_common.storage.objects import parse_address
 from vericlust_owner.scheduling import Policy
 
@@ -51,4 +52,5 @@ class OwnerSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
             rest_seconds=self.rest_seconds,
             max_running=self.max_running,
             max_running_by_kind=dict.fromkeys(isolated, self.max_encrypted),
+            oldest_worker=OLDEST_WORKER,
         )

@@ -13,6 +13,7 @@ from vericlust_common.storage import CheckedFiles, DiskStore, TransitError
 
 EXPIRY_SECONDS = 180
 """How long an upload is kept without a word from its client."""
+_ID_CHARACTERS = 16
 
 
 class _PartialBlob:
@@ -37,6 +38,15 @@ class Staging:
     def store(self, client: str, upload: str) -> DiskStore:
         """The upload's finished blobs. The client's name keeps other logins out of it."""
         return DiskStore(self._path / f"{upload}-{client}", checked=self._checked)
+
+    def size(self, client: str) -> int:
+        """The bytes of the client's uploads that no job or dataset has taken yet."""
+        size = 0
+        for file in self._path.glob(f"{'?' * _ID_CHARACTERS}-{client}/*"):
+            with suppress(FileNotFoundError):
+                found = file.stat()
+                size += found.st_size * (found.st_nlink == 1)
+        return size
 
     def keep(self, client: str, upload: str) -> None:
         with suppress(FileNotFoundError):

@@ -1,6 +1,6 @@
 """The requests that a client sends to the owner, and the owner's responses."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -9,13 +9,18 @@ from vericlust_common.protocol.events import Event
 from vericlust_common.protocol.messages import Id, Message, Name, Party, Seconds
 from vericlust_common.protocol.payloads import CHUNK_BYTES, BlobRef, Sha256, WirePayload
 from vericlust_common.protocol.records import (
+    ANYWHERE,
+    ClientStatus,
     DatasetStatus,
     JobOptions,
     JobState,
     JobStatus,
+    Placement,
     PoolState,
     PoolStatus,
+    Usage,
 )
+from vericlust_common.protocol.versions import OLDEST_WORKER
 
 MAX_PIECE_CHUNKS = 16
 MAX_WAIT_SECONDS = 2
@@ -72,6 +77,7 @@ class AddDataset(Message, frozen=True, kw_only=True):
     name: Name
     rows: WirePayload
     attachment: WirePayload | None = None
+    placement: Placement = ANYWHERE
 
     @property
     def large_refs(self) -> list[BlobRef]:
@@ -138,6 +144,26 @@ class ListJobs(Message, frozen=True, kw_only=True):
     before: str = ""
 
 
+class FindJob(Message, frozen=True, kw_only=True):
+    """Ask for the caller's job with this idempotency key, if there is one."""
+
+    idempotency_key: Annotated[str, msgspec.Meta(max_length=200)]
+
+
+class ListUsage(Message, frozen=True, kw_only=True):
+    """Ask for one page of the work between two Unix times, in the order of pool and client."""
+
+    since: Seconds
+    until: Seconds
+    after: tuple[str, str] = ("", "")
+
+
+class ListClients(Message, frozen=True, kw_only=True):
+    """Ask for one page of clients, in the order of their names. A submitter gets only itself."""
+
+    after: str = ""
+
+
 class ListPools(Message, frozen=True, kw_only=True):
     """Ask for the pools and the verifiers."""
 
@@ -146,6 +172,15 @@ class Enroll(Message, frozen=True, kw_only=True):
     """Add a pool or a submitter."""
 
     party: Party
+    terms: dict[str, Any] = msgspec.field(default_factory=dict)
+    """Fields of `PoolTerms` or `ClientTerms`."""
+
+
+class SetTerms(Message, frozen=True, kw_only=True):
+    """Change some fields of a pool's `PoolTerms` or a client's `ClientTerms`."""
+
+    login: str
+    terms: dict[str, Any]
 
 
 class SetState(Message, frozen=True, kw_only=True):
@@ -161,9 +196,10 @@ class Prune(Message, frozen=True, kw_only=True):
     older_than: Seconds
 
 
-_AboutJobs = Submit | WatchJob | Fetch | Cancel | ListJobs
+_AboutJobs = Submit | WatchJob | Fetch | Cancel | ListJobs | FindJob
 _AboutData = Stage | FetchPiece | AddDataset | ListDatasets | FetchDataset | RemoveDataset
-RequestBody = _AboutJobs | _AboutData | ListPools | Enroll | SetState | Prune
+_AboutParties = ListPools | ListClients | ListUsage | Enroll | SetState | SetTerms
+RequestBody = _AboutJobs | _AboutData | _AboutParties | Prune
 
 
 class Request(Message, frozen=True, kw_only=True):
@@ -230,6 +266,20 @@ class Pools(Message, frozen=True, kw_only=True):
 
     pools: list[PoolStatus]
     verifiers: list[str]
+    verifier_versions: dict[str, str] = msgspec.field(default_factory=dict)
+    verifiers_too_old: list[str] = msgspec.field(default_factory=list)
+
+
+class Clients(Message, frozen=True, kw_only=True):
+    """One page of clients."""
+
+    clients: list[ClientStatus]
+
+
+class UsagePage(Message, frozen=True, kw_only=True):
+    """One page of usage."""
+
+    usage: list[Usage]
 
 
 class Changed(Message, frozen=True, kw_only=True):
@@ -252,7 +302,8 @@ class Refusal(Message, frozen=True, kw_only=True, omit_defaults=True):
 
 
 _DataReply = Staged | NotStaged | Datasets | FetchedDataset
-Reply = JobUpdate | FetchedResult | Jobs | Pools | Changed | Pending | Refusal | _DataReply
+_Listing = Jobs | Pools | Clients | UsagePage
+Reply = JobUpdate | FetchedResult | Changed | Pending | Refusal | _Listing | _DataReply
 
 
 class Response(Message, frozen=True, kw_only=True):
@@ -267,6 +318,8 @@ class OwnerState(msgspec.Struct, frozen=True):
 
     capacity: int
     room: int
+    oldest_worker: str = OLDEST_WORKER
+    """Workers and verifiers of an earlier version get no work."""
 
     @property
     def piece_chunks(self) -> int:

@@ -92,6 +92,7 @@ class Presence(Message, frozen=True, kw_only=True):
     slots: Annotated[int, msgspec.Meta(ge=0, le=1024)]
     """Zero while the worker drains."""
     kinds: Annotated[frozenset[Name], msgspec.Meta(max_length=64)]
+    version: Annotated[str, msgspec.Meta(pattern=r"^[0-9A-Za-z.+!-]{0,64}\Z")] = ""
 
 
 class WorkerLeaving(Message, frozen=True, kw_only=True, tag="farewell"):

@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import tenacity
 from redis import RedisError
 
 from vericlust_common.protocol import keyspace
+from vericlust_common.protocol.client_messages import OwnerState
 from vericlust_common.protocol.credentials import Credential
 from vericlust_common.protocol.messages import Message
+from vericlust_common.protocol.payloads import decode
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -50,6 +52,11 @@ class Outbox:
         """Push only while an owner runs. Unread, routine messages would look like a flood."""
         if self.redis.exists(keyspace.OWNER_ALIVE):
             self.push(message)
+
+    def oldest_version(self) -> str:
+        """The oldest version that the owner gives work to, or nothing if no owner runs."""
+        state: Any = self.redis.get(keyspace.OWNER_ALIVE)
+        return decode(state, OwnerState).oldest_worker if state else ""
 
     def holds(self, lease: str) -> bool:
         """Whether the owner still wants the result of this lease."""

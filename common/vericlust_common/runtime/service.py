@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from types import FrameType
 
@@ -20,6 +21,7 @@ from vericlust_common.protocol.messages import (
     TaskFailure,
     WorkerLeaving,
 )
+from vericlust_common.protocol.versions import is_older
 from vericlust_common.runtime.cache_folder import CacheFolder
 from vericlust_common.runtime.celery_adapter.consumer import Consumer
 from vericlust_common.runtime.outbox import Outbox
@@ -46,6 +48,7 @@ class Runtime:
         self._draining = threading.Event()
         self._out_of_time = threading.Event()
         self._problem = ""
+        self._version, self._needed_version = version("vericlust"), ""
         logs.configure(settings.name)
         announcer = threading.Thread(target=self._announce_until_draining, daemon=True)
         self._consumer = Consumer(settings, capacity, announcer.start, self._on_process_lost)
@@ -74,9 +77,18 @@ class Runtime:
     def _announce_until_draining(self) -> None:
         presence = self._presence(self._capacity.slots)
         while not self._draining.is_set():
-            if self._reach_redis(lambda: self._outbox.push_if_heard(presence)):
+            if self._reach_redis(lambda: self._announce(presence)):
                 self._health_file.touch()
             self._draining.wait(_PRESENCE_SECONDS)
+
+    def _announce(self, presence: Presence) -> None:
+        """One that is too old stays, so that `pool list` shows it and nothing restarts it."""
+        self._outbox.push_if_heard(presence)
+        needed = self._outbox.oldest_version()
+        if needed != self._needed_version and is_older(self._version, needed):
+            detail = f"it has version {self._version}, and gets no work until it has {needed}"
+            logs.warning(f"{self._role}.too_old", detail=detail)
+        self._needed_version = needed
 
     def _sweep_cache(self) -> None:
         self._cache.remove_abandoned()
@@ -121,7 +133,12 @@ class Runtime:
         os._exit(0)
 
     def _presence(self, slots: int) -> Presence:
-        return Presence(worker=self._settings.name, slots=slots, kinds=self._settings.kinds)
+        return Presence(
+            worker=self._settings.name,
+            slots=slots,
+            kinds=self._settings.kinds,
+            version=self._version,
+        )
 
     def _leave(self) -> None:
         """Tell the owner, which then takes back every unfinished task."""

@@ -7,7 +7,15 @@ from rich import filesize
 
 from vericlust.cli.data import DataOptions
 from vericlust.cli.listing import local_time, print_table
-from vericlust.cli.options import Deployment, Json, grouped, option, print_json
+from vericlust.cli.options import (
+    AvoidedPools,
+    Deployment,
+    Json,
+    OnlyPools,
+    grouped,
+    option,
+    print_json,
+)
 from vericlust.cli.progress import progress
 from vericlust.client import Client
 from vericlust.jobs import dataset_name
@@ -20,13 +28,22 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="Jobs name it as @NAME
 
 @dataset.command("add")
 @grouped
-def add(name: Name, source: DataOptions, deployment: Deployment, as_json: Json = False) -> None:
+def add(
+    name: Name,
+    source: DataOptions,
+    deployment: Deployment,
+    pool: OnlyPools = None,
+    avoid_pool: AvoidedPools = None,
+    as_json: Json = False,
+) -> None:
     """Read, upload and validate data once. A job then names it as @NAME."""
     with Client(deployment) as client:
         client.require_no_dataset(name)  # Reading may take a while.
         table = source.read()
         with progress() as on_event:
-            added = client.add_dataset(name, table, on_event=on_event)
+            added = client.add_dataset(
+                name, table, pools=pool or None, avoid_pools=avoid_pool or (), on_event=on_event
+            )
     if as_json:
         print_json(added)
     else:
@@ -43,11 +60,12 @@ def list_datasets(deployment: Deployment, as_json: Json = False) -> None:
         print_json({"datasets": datasets})
         return
     print_table(
-        ["dataset", "client", "rows", "columns", "shards", "size", "added"],
+        ["dataset", "client", "rows", "columns", "shards", "size", "added", "pools"],
         (
             [
                 *(f"@{each.name}", each.client, f"{each.rows:,}", f"{each.columns:,}"),
                 *(each.shards, filesize.decimal(each.size), local_time(each.added)),
+                each.placement,
             ]
             for each in datasets
         ),

@@ -1,5 +1,6 @@
 """`vericlust kmeans`."""
 
+import dataclasses
 import shlex
 from functools import partial
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from vericlust.cli.data import DataOptions
-from vericlust.cli.options import grouped, option, tell
+from vericlust.cli.options import RUNNING, grouped, option, tell
 from vericlust.cli.presenting import OutputOptions
 from vericlust.cli.submitting import RunOptions
 from vericlust.jobs import Job
@@ -28,6 +29,7 @@ _K = (
     "releases the best."
 )
 _INIT = "How to choose a start: auto, k-means++ or random. Or a file of starting centers."
+_EACH = "A job for each file of DATA. A rerun submits only those that are new, changed or failed."
 _N_INIT = "Run from so many starts, and keep the best. auto is up to 10, as many as are cheap."
 
 
@@ -41,6 +43,7 @@ def kmeans(
     n_init: Annotated[str, option(_N_INIT, metavar="N|auto")] = "auto",
     init: Annotated[str, option(_INIT, metavar="METHOD|FILE")] = "auto",
     weights: Annotated[str | None, option("A weight for each row.", metavar="FILE")] = None,
+    each: Annotated[bool, option(_EACH, "--each", panel=RUNNING)] = False,
 ) -> None:
     """Cluster a table with k-means on an untrusted pool, and have the result checked."""
     clusters, starts = parse_k(k), _parse_n_init(n_init)
@@ -50,6 +53,13 @@ def kmeans(
         running.require_fit_for_sweep()
         if start_file is not None:
             raise InputError("--init FILE has the centers for one k, so -k must be that number")
+    if each:
+        if weights is not None or not isinstance(clusters, int):
+            raise InputError("--each takes one number for -k, and no --weights")
+        if output.out is None:
+            output.require_writable()
+        _run_each(source, KMeansSpec(k=clusters, **parameters), starts, start_file, running, output)
+        return
     output.require_writable([*source.data, weights])
     if start_file is not None and parameters["max_iter"] == 1:
         _point_to_predict(Path(start_file).parent)
@@ -65,11 +75,7 @@ def kmeans(
         sweep = partial(choose_k, data.rows, k, n_init=starts, weights=data.weights, **parameters)
         running.carry_out_sweep(sweep, data.origin, output)
         return
-    spec = KMeansSpec(k=clusters, **parameters)
-    if starts == "auto":
-        starts = auto_n_init(spec, data.shape) if data.start is None else 1
-    job = Job(replace(spec, n_init=starts), data.rows, data.start, data.weights)
-    running.carry_out(job, data.origin, output)
+    running.carry_out(data.job(KMeansSpec(k=clusters, **parameters), starts), data.origin, output)
 
 
 class _Data(NamedTuple):
@@ -79,6 +85,30 @@ class _Data(NamedTuple):
     weights: Array | None = None
     origin: Origin | None = None
     """None for a dataset, whose own the owner attaches."""
+
+    def job(self, spec: KMeansSpec, starts: int | Literal["auto"]) -> Job:
+        if starts == "auto":
+            starts = auto_n_init(spec, self.shape) if self.start is None else 1
+        return Job(replace(spec, n_init=starts), self.rows, self.start, self.weights)
+
+
+def _run_each(
+    source: DataOptions,
+    spec: KMeansSpec,
+    starts: int | Literal["auto"],
+    start_file: str | None,
+    running: RunOptions,
+    output: OutputOptions,
+) -> None:
+    from vericlust.cli.each import run_each
+
+    def make_job(file: str) -> tuple[Job, Origin]:
+        data = _of_files(dataclasses.replace(source, data=[file]), start_file, None)
+        assert data.origin
+        return data.job(spec, starts), data.origin
+
+    source.reading()  # A bad option is one error, and not one for each file.
+    run_each(source.data, make_job, running, output)
 
 
 def _parse_init(text: str) -> tuple[str, str | None]:

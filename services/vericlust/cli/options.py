@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import sys
 from collections.abc import Callable, Container
 from dataclasses import is_dataclass
@@ -15,6 +16,7 @@ import typer
 from vericlust_common.parameters import SEED, Help
 
 RUNNING = "Running the job"
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 def option(help: str, *names: str, panel: str | None = None, **settings: Any) -> Any:
@@ -30,6 +32,12 @@ def _described(help: Help, *names: str) -> Any:
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
 Json = Annotated[bool, option("Print one JSON object on standard output.", "--json")]
 Seed = Annotated[int, _described(SEED)]
+OnlyPools = Annotated[
+    list[str] | None, option("Its jobs run only here. Repeat it for several.", metavar="NAME")
+]
+AvoidedPools = Annotated[
+    list[str] | None, option("Its jobs never run here. Repeat it for several.", metavar="NAME")
+]
 
 _deployment = {"envvar": "VERICLUST_DEPLOYMENT", "metavar": "DIR"}
 Deployment = Annotated[
@@ -89,6 +97,12 @@ def _as_option(field: inspect.Parameter) -> inspect.Parameter:
     # Naming a switch keeps typer from adding its --no- form.
     names = [f"--{field.name.replace('_', '-')}"] if field.default is False else []
     return field.replace(annotation=Annotated[kind, _described(help, *names)])
+
+
+def parse_age(text: str) -> float | None:
+    """The seconds in an age such as 30d or 12h, or None if it is no age."""
+    age = re.fullmatch(r"(\d{1,4}(?:\.\d+)?) ?([smhdw])", text.strip().lower())
+    return float(age[1]) * _UNIT_SECONDS[age[2]] if age else None
 
 
 def print_json(value: object) -> None:

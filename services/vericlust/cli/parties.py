@@ -1,10 +1,11 @@
-"""`vericlust pool` and `vericlust client`: who may take part in a deployment."""
+"""`vericlust pool`: who computes for a deployment."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from vericlust.cli.listing import print_table
 from vericlust.cli.options import Deployment, Json, OptionalDeployment, option, print_json
@@ -14,11 +15,13 @@ from vericlust_common.errors import InputError
 from vericlust_common.protocol.messages import checked_name
 from vericlust_common.protocol.records import PoolState
 
-pool = typer.Typer(add_completion=False, help="List, add, quarantine, readmit and eject pools.")
-client = typer.Typer(add_completion=False, help="Add and remove logins that only submit jobs.")
+pool = typer.Typer(
+    add_completion=False, help="List, add, price, quarantine, readmit and eject pools."
+)
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
 CredentialOut = Annotated[Path | None, option("Write the credential here.", metavar="FILE")]
+_PRICE = "What one slot costs for an hour, for `vericlust usage`."
 
 
 @pool.callback(invoke_without_command=True)
@@ -36,32 +39,60 @@ def _list_by_default(
 
 @pool.command("list")
 def list_pools(deployment: Deployment, as_json: Json = False) -> None:
-    """Show each pool's workers, load and record."""
+    """Show each pool's workers, versions, load and record."""
     with Client(deployment) as connected:
-        pools, verifiers = connected.pools(), connected.verifiers()
+        fleet = connected.fleet()
     if as_json:
-        print_json({"pools": pools, "verifiers": verifiers})
+        print_json(asdict(fleet))
         return
     print_table(
-        ["pool", "state", "load", "accepted", "rejected", "lost", "workers", "note"],
+        [
+            "pool",
+            "state",
+            "load",
+            "accepted",
+            "rejected",
+            "lost",
+            "price",
+            "versions",
+            "workers",
+            "note",
+        ],
         (
             [
                 each.pool,
                 "resting" if each.resting and each.state is PoolState.ACTIVE else each.state,
                 f"{each.busy}/{each.slots}",
                 *(each.accepted, each.rejected, each.lost),
+                "-" if each.price is None else f"{each.price:g}",
+                _versions(each.versions) or "-",
                 ", ".join(each.workers) or "-",
-                each.reason,
+                "; ".join(filter(None, [each.reason, _too_old(each.too_old)])),
             ]
-            for each in pools
+            for each in fleet.pools
         ),
     )
-    typer.echo(f"Verifiers: {', '.join(verifiers) or 'none, so every job waits for its check'}")
+    about = filter(None, [_versions(fleet.verifier_versions), _too_old(fleet.verifiers_too_old)])
+    verifiers = f"{', '.join(fleet.verifiers)} ({'; '.join(about)})"
+    none = "none, so every job waits for its check"
+    typer.echo(f"Verifiers: {verifiers if fleet.verifiers else none}")
+
+
+def _versions(by_worker: dict[str, str]) -> str:
+    return ", ".join(sorted({version or "unknown" for version in by_worker.values()}))
+
+
+def _too_old(workers: list[str]) -> str:
+    return f"too old to get work: {', '.join(workers)}" if workers else ""
 
 
 @pool.command("add")
 def add_pool(
-    name: Name, deployment: Deployment, out: CredentialOut = None, as_json: Json = False
+    name: Name,
+    deployment: Deployment,
+    out: CredentialOut = None,
+    price: Annotated[float | None, option(_PRICE, min=0)] = None,
+    as_json: Json = False,
 ) -> None:
     """Add a pool, and write the one file that its workers need."""
     checked_name(name)
@@ -72,16 +103,29 @@ def add_pool(
         ejected = [each.pool for each in connected.pools() if each.state is PoolState.EJECTED]
         if name in ejected and out is None and deployment.is_dir():
             path.unlink(missing_ok=True)  # Its login is gone, so the file opens nothing.
-        connected.add_pool(name, path)
+        connected.add_pool(name, path, price=price)
     advice = f"Copy {path} to each of its machines, and run there: vericlust worker {path.name}"
-    _confirm({"pool": name, "credential": str(path)}, f"Added the pool {name}. {advice}", as_json)
+    confirm({"pool": name, "credential": str(path)}, f"Added the pool {name}. {advice}", as_json)
+
+
+@pool.command("set")
+def set_price(
+    name: Name,
+    deployment: Deployment,
+    price: Annotated[float, option(_PRICE, min=0)],
+    as_json: Json = False,
+) -> None:
+    """Change a pool's price. Work that already has a price keeps it."""
+    with Client(deployment) as connected:
+        connected.set_pool_price(name, price)
+    confirm({"pool": name, "price": price}, f"A slot of {name} costs {price:g} an hour.", as_json)
 
 
 def _state_command(state: PoolState) -> Callable[..., None]:
     def change(name: Name, deployment: Deployment, as_json: Json = False) -> None:
         with Client(deployment) as connected:
             connected.set_pool_state(name, state)
-        _confirm({"pool": name, "state": state}, f"The pool {name} is {state}.", as_json)
+        confirm({"pool": name, "state": state}, f"The pool {name} is {state}.", as_json)
 
     return change
 
@@ -97,33 +141,7 @@ pool.command("eject", help="Delete a pool's login and close its connections, for
 )
 
 
-@client.command("add")
-def add_client(
-    name: Name,
-    deployment: Deployment,
-    out: CredentialOut = None,
-    all_events: Annotated[
-        bool, option("Let it read the events of all jobs and pools.", "--all-events")
-    ] = False,
-    as_json: Json = False,
-) -> None:
-    """Add a login that can submit jobs and follow its own."""
-    path = out or Path(f"{checked_name(name)}.toml")
-    with Client(deployment) as connected:
-        connected.add_submitter(name, path, all_events=all_events)
-    text = f"Added the client {name}. It connects with --deployment {path}"
-    _confirm({"client": name, "credential": str(path)}, text, as_json)
-
-
-@client.command("remove")
-def remove_client(name: Name, deployment: Deployment, as_json: Json = False) -> None:
-    """Delete a client's login. Its jobs stay."""
-    with Client(deployment) as connected:
-        connected.remove_submitter(name)
-    _confirm({"client": name, "state": "removed"}, f"Removed the client {name}.", as_json)
-
-
-def _confirm(fields: dict[str, str], text: str, as_json: bool) -> None:
+def confirm(fields: dict[str, object], text: str, as_json: bool) -> None:
     if as_json:
         print_json(fields)
     else:

@@ -16,7 +16,7 @@ from vericlust.results.result import NO_ISOLATION, Result
 from vericlust.results.sources import Source
 from vericlust.running import run
 from vericlust_common.errors import InputError
-from vericlust_common.protocol.records import DatasetStatus, JobOptions
+from vericlust_common.protocol.records import DatasetStatus, JobOptions, Priority
 
 if TYPE_CHECKING:
     from vericlust.client import Client
@@ -41,6 +41,20 @@ class RunOptions:
         str | None,
         option("Submitting again with this key gives the same job.", panel=RUNNING, metavar="KEY"),
     ] = None
+    pool: Annotated[
+        list[str] | None,
+        option("Run only on this pool. Repeat it for several.", panel=RUNNING, metavar="NAME"),
+    ] = None
+    avoid_pool: Annotated[
+        list[str] | None,
+        option("Never run on this pool. Repeat it for several.", panel=RUNNING, metavar="NAME"),
+    ] = None
+    priority: Annotated[Priority, option("Among this login's jobs.", panel=RUNNING)] = (
+        Priority.NORMAL
+    )
+    name: Annotated[
+        str, option("A label for `jobs` and `status`.", "--name", panel=RUNNING, metavar="TEXT")
+    ] = ""
     threads: Annotated[
         int | None, option("Without a deployment; all cores by default.", panel=RUNNING, min=1)
     ] = None
@@ -52,6 +66,10 @@ class RunOptions:
                 deadline=self.deadline,
                 max_attempts=self.max_attempts,
                 idempotency_key=self.idempotency_key,
+                pools=tuple(self.pool) if self.pool else None,
+                avoid_pools=tuple(self.avoid_pool or ()),
+                priority=self.priority,
+                name=self.name,
             )
         )
 
@@ -64,6 +82,8 @@ class RunOptions:
             )
         if self.idempotency_key is not None and self.deployment is None:
             raise InputError("--idempotency-key needs --deployment, whose owner remembers the key")
+        if (self.pool or self.avoid_pool) and self.deployment is None:
+            raise InputError("--pool and --avoid-pool need --deployment, which has the pools")
         if self.detach and output.out is not None:
             raise InputError("--detach writes nothing; pass --out to `vericlust result` instead")
 

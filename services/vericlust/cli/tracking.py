@@ -1,6 +1,5 @@
 """The commands that list, show, stop and delete jobs."""
 
-import re
 import time
 from itertools import islice
 from typing import Annotated
@@ -8,14 +7,12 @@ from typing import Annotated
 import typer
 
 from vericlust.cli.listing import local_time, print_table
-from vericlust.cli.options import Deployment, JobId, Json, option, print_json, printable
+from vericlust.cli.options import Deployment, JobId, Json, option, parse_age, print_json, printable
 from vericlust.client import Client
 from vericlust.wording import counted, duration, pace, sentence
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.events import Event
-from vericlust_common.protocol.records import JobState, JobStatus
-
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+from vericlust_common.protocol.records import ANYWHERE, JobState, JobStatus, Priority
 
 
 def jobs(
@@ -31,12 +28,13 @@ def jobs(
     if as_json:
         return print_json({"jobs": shown, "more": more})
     print_table(
-        ["job", "kind", "rows", "state", "attempts", "submitted", "time"],
+        ["job", "kind", "rows", "state", "attempts", "submitted", "time", "name"],
         (
             [
                 *(each.job, each.kind, f"{each.rows:,}", each.state),
                 each.attempts[-1].number if each.attempts else 0,
                 *(local_time(each.submitted), _elapsed(each.submitted, each.ended)),
+                each.name,
             ]
             for each in shown
         ),
@@ -47,7 +45,7 @@ def jobs(
 
 
 def status(job: JobId, deployment: Deployment, as_json: Json = False) -> None:
-    """Show one job and its attempts."""
+    """Show one job, its attempts, and why it waits."""
     with Client(deployment) as client:
         _show(client.status(job), as_json)
 
@@ -80,13 +78,12 @@ def prune(
     as_json: Json = False,
 ) -> None:
     """Delete jobs that ended long enough ago, with their results, receipts and events."""
-    age = re.fullmatch(r"(\d{1,4}(?:\.\d+)?) ?([smhdw])", older_than.strip().lower())
-    if age is None:
+    if (age := parse_age(older_than)) is None:
         raise InputError(
             f"--older-than {older_than}: write a number below 10,000 and s, m, h, d or w, as in 30d"
         )
     with Client(deployment) as client:
-        count = client.prune(float(age[1]) * _UNIT_SECONDS[age[2]])
+        count = client.prune(age)
     if as_json:
         print_json({"pruned": count})
     else:
@@ -99,6 +96,14 @@ def _show(job: JobStatus, as_json: bool) -> None:
         return
     reason = job.reason and f": {job.reason}"
     typer.echo(printable(f"{job.job}  {job.kind}, {counted(job.rows, 'row')}  {job.state}{reason}"))
+    about = [f"Name: {job.name}."] * bool(job.name)
+    about += [f"Priority: {job.priority}."] * (job.priority is not Priority.NORMAL)
+    about += [f"Pools: {job.placement}."] * (job.placement != ANYWHERE)
+    if about:
+        typer.echo(printable(" ".join(about)))
+    if waiting := job.waiting:
+        place = f" It is number {waiting.place:,} in the queue." if waiting.place else ""
+        typer.echo(printable(f"Waiting: {waiting.detail}.{place}"))
     if done := job.progress:
         typer.echo(sentence(pace(done.iteration, done.moving, done.seconds_left)))
     if job.attempts:

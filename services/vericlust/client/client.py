@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 from msgspec.structs import replace
 
 from vericlust.client.connection import Connection
 from vericlust.client.datasets import DatasetClient
+from vericlust.client.parties import PartyClient
 from vericlust.client.transfers import StagedUpload, Waiting, fetch_in_pieces
 from vericlust.deployment import layout
 from vericlust.jobs import MAX_WHOLE_BYTES, Job, Outcome, checked_options
@@ -25,14 +26,12 @@ from vericlust_common.protocol.records import (
     JobOptions,
     JobState,
     JobStatus,
-    PoolState,
-    PoolStatus,
 )
 
 _NO_EVENTS = 2**62
 
 
-class Client(DatasetClient):
+class Client(DatasetClient, PartyClient):
     """A connection to a deployment, given its folder or a client's credential file.
 
     Methods raise InputError for what the caller must change, and UnfinishedError when the
@@ -102,6 +101,12 @@ class Client(DatasetClient):
         return _status_in(
             self._connection.ask(wire.WatchJob(job=_id(job), after=_NO_EVENTS), wire.JobUpdate)
         )
+
+    def find_job(self, idempotency_key: str) -> JobStatus | None:
+        """This login's job with that key, if it has one."""
+        checked_options(JobOptions(idempotency_key=idempotency_key))
+        find = wire.FindJob(idempotency_key=idempotency_key)
+        return self._connection.ask(find, wire.JobUpdate).status
 
     def wait(
         self,
@@ -189,44 +194,6 @@ class Client(DatasetClient):
     def prune(self, older_than: float) -> int:
         """Delete the jobs that ended at least this many seconds ago, and return how many."""
         return self._connection.ask(wire.Prune(older_than=older_than), wire.Changed).count
-
-    # Pools and logins
-
-    def pools(self) -> list[PoolStatus]:
-        return self._connection.ask(wire.ListPools(), wire.Pools).pools
-
-    def verifiers(self) -> list[str]:
-        return self._connection.ask(wire.ListPools(), wire.Pools).verifiers
-
-    def add_pool(self, name: str, path: Path) -> None:
-        """Write the credential file that the pool's workers need."""
-        self._enroll("pool", name, path)
-
-    def add_submitter(self, name: str, path: Path, *, all_events: bool = False) -> None:
-        """Write a credential file that can submit jobs and follow its own, or all events."""
-        self._enroll("submitter", name, path, all_events)
-
-    def set_pool_state(self, name: str, state: PoolState) -> None:
-        change = wire.SetState(login=keyspace.login("pool", name), state=state)
-        self._connection.ask(change, wire.Changed)
-
-    def remove_submitter(self, name: str) -> None:
-        change = wire.SetState(login=keyspace.login("submitter", name), state=PoolState.EJECTED)
-        self._connection.ask(change, wire.Changed)
-
-    def _enroll(
-        self, role: Literal["pool", "submitter"], name: str, path: Path, all_events: bool = False
-    ) -> None:
-        # The secrets are made here, so the owner never holds the new party's signing key.
-        credential = Credential.issue(role, name, self._credential.redis, self._credential.keys)
-        credential.save(path)
-        try:
-            self._connection.ask(
-                wire.Enroll(party=replace(credential.party(), all_events=all_events)), wire.Changed
-            )
-        except BaseException:
-            path.unlink()
-            raise
 
 
 def _id(job: str) -> str:

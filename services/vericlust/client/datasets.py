@@ -1,17 +1,18 @@
 """Add, list and remove a deployment's datasets."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from vericlust.arrays import as_rows
 from vericlust.client.connection import Connection
 from vericlust.client.transfers import OnEvent, StagedUpload, fetch_in_pieces
-from vericlust.jobs import cut_into_shards, dataset_name
+from vericlust.jobs import checked, cut_into_shards, dataset_name
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
 from vericlust_common.protocol import client_messages as wire
 from vericlust_common.protocol.credentials import Credential
 from vericlust_common.protocol.messages import checked_name
 from vericlust_common.protocol.payloads import Payload
-from vericlust_common.protocol.records import DatasetStatus
+from vericlust_common.protocol.records import DatasetStatus, Placement
 
 
 class DatasetClient:
@@ -21,18 +22,27 @@ class DatasetClient:
     _connection: Connection
 
     def add_dataset(
-        self, name: str, data: Any, *, on_event: OnEvent | None = None, **reading: Any
+        self,
+        name: str,
+        data: Any,
+        *,
+        pools: Iterable[str] | None = None,
+        avoid_pools: Iterable[str] = (),
+        on_event: OnEvent | None = None,
+        **reading: Any,
     ) -> DatasetStatus:
         """Upload and validate rows once, for any number of jobs on "@NAME".
 
         `data` is an array or a frame, or what DATA is on the command line: a path or a list of
         them. For paths, `reading` takes `columns`, `id_column`, `missing`, `scale`, `header`,
-        `separator`, `decimal` ("." or ",") and `encoding`.
+        `separator`, `decimal` ("." or ",") and `encoding`. No job on the dataset can go beyond
+        `pools`, or to one of `avoid_pools`.
         """
         from vericlust.reading import is_paths
         from vericlust.results.origins import Origin
         from vericlust.results.sources import ReadTable, read_data
 
+        placement = checked({"pools": pools, "avoid_pools": avoid_pools}, Placement, "pools")
         name = self.require_no_dataset(name)
         if is_paths(data):
             data = read_data(data, **reading)
@@ -46,7 +56,9 @@ class DatasetClient:
 
         def message() -> wire.AddDataset:
             attached = attachment.wire if attachment else None
-            return wire.AddDataset(name=name, rows=rows.wire, attachment=attached)
+            return wire.AddDataset(
+                name=name, rows=rows.wire, attachment=attached, placement=placement
+            )
 
         upload = StagedUpload(self._connection, on_event)
         return upload.send([rows, attachment], message, wire.Datasets).datasets[0]

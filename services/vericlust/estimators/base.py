@@ -21,6 +21,7 @@ from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.protocol.payloads import Array
 from vericlust_common.protocol.receipts import Receipt
+from vericlust_common.protocol.records import JobOptions
 
 RandomState = int | np.random.RandomState | None
 Spec = TypeVar("Spec", KMeansSpec, MeanShiftSpec)
@@ -31,6 +32,8 @@ class CheckedClusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     deployment: str | Path | None
     threads: int | None
+    options: JobOptions | None = None
+    """The default serves a model that an earlier release pickled."""
     random_state: RandomState
 
     labels_: Array

@@ -31,6 +31,7 @@ from vericlust_common.kmeans.validation import check_directions
 from vericlust_common.machine import usable_cores
 from vericlust_common.protocol.events import Action, Event
 from vericlust_common.protocol.payloads import Array
+from vericlust_common.protocol.records import JobOptions
 
 _RANDOM_STARTS = 10
 """What n_init="auto" means in scikit-learn, if the start is random or a callable's."""
@@ -61,6 +62,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckedClusterer
     shards : into how many tasks to divide each iteration. None chooses by the job's size.
     deployment : the folder that `vericlust init` made. None runs embedded, unisolated.
     threads : how many to use without a deployment. None is all cores.
+    options : a `JobOptions`, for the job's pools, priority, name, deadline and attempts.
 
     Attributes
     ----------
@@ -90,6 +92,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckedClusterer
         shards: int | None = None,
         deployment: str | Path | None = None,
         threads: int | None = None,
+        options: JobOptions | None = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -109,6 +112,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckedClusterer
         self.shards = shards
         self.deployment = deployment
         self.threads = threads
+        self.options = options
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         rows = self._rows(X, fitting=True)
@@ -194,7 +198,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckedClusterer
         parameters = asdict(spec)
         parameters.update(k=k, n_init=self.n_init, on_trial=on_trial)
         sweep = choose_k(
-            rows, weights=weights, deployment=self.deployment, threads=self.threads, **parameters
+            rows,
+            weights=weights,
+            deployment=self.deployment,
+            options=self.options,
+            threads=self.threads,
+            **parameters,
         )
         if sweep.choice:
             self.choice_: Choice = sweep.choice
@@ -233,7 +242,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckedClusterer
         best = None
         for job in jobs:
             on_event = self._say_event if self.verbose else None
-            outcome = run(job, self.deployment, threads=self.threads, on_event=on_event)
+            outcome = run(
+                job, self.deployment, options=self.options, threads=self.threads, on_event=on_event
+            )
             if not outcome.accepted:
                 return outcome
             if best is None or outcome.summary["inertia"] < best.summary["inertia"]:

@@ -11,6 +11,7 @@ from vericlust.running import run
 from vericlust_common.meanshift.geometry import nearest_center
 from vericlust_common.meanshift.spec import KernelName, Labelling, MeanShiftSpec
 from vericlust_common.protocol.payloads import Array
+from vericlust_common.protocol.records import JobOptions
 
 
 class EncryptedMeanShift(CheckedClusterer):
@@ -26,7 +27,7 @@ class EncryptedMeanShift(CheckedClusterer):
     labelling : "owner", or "worker" to label under encryption.
     components : project onto so many principal components first.
     clusters : a hint; look for a bandwidth that gives so many clusters.
-    random_state, deployment, threads : as for `KMeans`.
+    random_state, deployment, threads, options : as for `KMeans`.
 
     Attributes
     ----------
@@ -48,6 +49,7 @@ class EncryptedMeanShift(CheckedClusterer):
         random_state: RandomState = 0,
         deployment: str | Path | None = None,
         threads: int | None = None,
+        options: JobOptions | None = None,
     ) -> None:
         self.bandwidth = bandwidth
         self.assisted = assisted
@@ -58,10 +60,16 @@ class EncryptedMeanShift(CheckedClusterer):
         self.random_state = random_state
         self.deployment = deployment
         self.threads = threads
+        self.options = options
 
     def fit(self, X: Any, y: Any = None) -> Self:
         rows = self._rows(X, fitting=True)
-        outcome = run(Job(self._spec(MeanShiftSpec), rows), self.deployment, threads=self.threads)
+        outcome = run(
+            Job(self._spec(MeanShiftSpec), rows),
+            self.deployment,
+            options=self.options,
+            threads=self.threads,
+        )
         self._keep(outcome)
         assert outcome.result is not None
         self.bandwidth_: float = outcome.summary["bandwidth"]

@@ -1,4 +1,4 @@
-"""What only an operator may ask: changes to pools and logins, and pruning."""
+"""Requests about pools, logins and their usage, and pruning. Only an operator changes these."""
 
 import time
 from collections.abc import Callable
@@ -6,27 +6,43 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import msgspec
+from msgspec.structs import asdict
+
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.client_messages import (
     Changed,
+    Clients,
     Enroll,
+    ListClients,
     ListPools,
+    ListUsage,
     Pools,
     Prune,
     Reply,
     SetState,
+    SetTerms,
+    UsagePage,
 )
 from vericlust_common.protocol.events import Action, Event
 from vericlust_common.protocol.messages import Party
-from vericlust_common.protocol.records import PoolState, PoolStatus
-from vericlust_owner.api.requests import REQUEST_SECONDS, Caller, RequestHandler, Route
+from vericlust_common.protocol.records import (
+    ClientStatus,
+    ClientTerms,
+    PoolState,
+    PoolStatus,
+    PoolTerms,
+)
+from vericlust_owner.api.requests import REQUEST_SECONDS, Caller, RequestHandler, Route, fitting
+from vericlust_owner.api.terms import usable_pools
 from vericlust_owner.execution import TaskExecutor
 from vericlust_owner.files import JobFiles
 from vericlust_owner.ledger import Ledger
-from vericlust_owner.scheduling.stimuli import PoolChanged
+from vericlust_owner.scheduling.stimuli import ClientChanged, PoolChanged
 from vericlust_owner.state import StateFolder
 
 MAX_PARTIES = 1000
+_USAGE_A_PAGE = 2000
 
 
 @dataclass(kw_only=True)
@@ -46,9 +62,11 @@ class AdminApi:
             ListPools: self._list_pools,
             Enroll: self._enroll,
             SetState: self._set_state,
+            SetTerms: self._set_terms,
             Prune: self._prune,
         }
-        return {request: self.for_operator(route) for request, route in routes.items()}
+        guarded = {request: self.for_operator(route) for request, route in routes.items()}
+        return guarded | {ListClients: self._list_clients, ListUsage: self._list_usage}
 
     def for_operator(self, route: Route) -> Route:
         """Refuse anyone else, and answer a repeated change from memory."""
@@ -63,6 +81,7 @@ class AdminApi:
         return guarded
 
     def pools(self) -> list[PoolStatus]:
+        wanted = self.executor.scheduler.slots_wanted()
         return [
             PoolStatus(
                 pool=entry.party.name,
@@ -71,6 +90,8 @@ class AdminApi:
                 accepted=entry.accepted,
                 rejected=entry.rejected,
                 lost=entry.lost,
+                slots_wanted=wanted.get(entry.party.name, 0),
+                price=self.ledger.pool_terms(entry.party.name).price,
                 **self.executor.scheduler.pool_load(entry.party.name)._asdict(),
             )
             for entry in self.ledger.parties().values()
@@ -82,7 +103,32 @@ class AdminApi:
         self._announce(party, "readmitted" if state is PoolState.ACTIVE else state, state, reason)
 
     def _list_pools(self, caller: Caller, _: ListPools) -> Pools:
-        return Pools(pools=self.pools(), verifiers=self.executor.scheduler.verifier_load().workers)
+        verifiers = self.executor.scheduler.verifier_load()
+        return Pools(
+            pools=self.pools(),
+            verifiers=verifiers.workers,
+            verifier_versions=verifiers.versions,
+            verifiers_too_old=verifiers.too_old,
+        )
+
+    def _list_clients(self, caller: Caller, listing: ListClients) -> Clients:
+        names = sorted(
+            entry.party.name
+            for entry in self.ledger.parties().values()
+            if not entry.party.runs_tasks and entry.state is not PoolState.EJECTED
+        )
+        seen = (name for name in names if caller.is_operator or name == caller.name)
+        return Clients(clients=fitting(self._client(each) for each in seen if each > listing.after))
+
+    def _client(self, name: str) -> ClientStatus:
+        running, queued = self.executor.scheduler.client_load(name)
+        terms, stored = self.ledger.client_terms(name), self.ledger.stored_bytes(name)
+        return ClientStatus(client=name, terms=terms, running=running, queued=queued, stored=stored)
+
+    def _list_usage(self, caller: Caller, asked: ListUsage) -> UsagePage:
+        client = None if caller.is_operator else caller.name
+        page = self.ledger.usage_page(asked.since, asked.until, client, asked.after, _USAGE_A_PAGE)
+        return UsagePage(usage=page)
 
     def _enroll(self, caller: Caller, enroll: Enroll) -> Changed:
         party, parties = enroll.party, self.ledger.parties()
@@ -97,6 +143,7 @@ class AdminApi:
             )
         if sum(entry.state is not PoolState.EJECTED for entry in parties.values()) >= MAX_PARTIES:
             raise InputError(f"a deployment can have at most {MAX_PARTIES:,} logins")
+        self._put_terms(party, PoolTerms() if is_pool else ClientTerms(), enroll.terms)
         self.ledger.put_party(party)
         self._announce(party, "added", PoolState.ACTIVE)
         return self._changed(caller, 1)
@@ -114,6 +161,28 @@ class AdminApi:
             raise InputError("a client can be removed, but not quarantined")
         self.change_state(entry.party, change.state, f"by {caller.name}")
         return self._changed(caller, 1)
+
+    def _set_terms(self, caller: Caller, change: SetTerms) -> Changed:
+        entry = self.ledger.parties().get(change.login)
+        if entry is None or entry.party.role == "verifier" or entry.state is PoolState.EJECTED:
+            group, _, name = change.login[:100].partition(":")
+            raise InputError(f"there is no {group} named {name!r}")
+        party = entry.party
+        read = self.ledger.pool_terms if party.role == "pool" else self.ledger.client_terms
+        self._put_terms(party, read(party.name), change.terms)
+        return self._changed(caller, 1)
+
+    def _put_terms(self, party: Party, old: PoolTerms | ClientTerms, new: dict[str, Any]) -> None:
+        """Raises InputError, and then changes nothing."""
+        try:
+            terms = msgspec.convert(asdict(old) | new, type(old))
+        except msgspec.ValidationError as error:
+            raise InputError(f"bad terms for {party.name}: {error}") from error
+        if isinstance(terms, ClientTerms) and new.keys() & {"pools", "avoid_pools"}:
+            usable_pools(self.ledger, terms.placement, {})
+        self.ledger.put_terms(party.login, terms)
+        if isinstance(terms, ClientTerms):
+            self.executor.handle(ClientChanged(party.name, terms))
 
     def _announce(self, party: Party, what: str, state: PoolState, reason: str = "") -> None:
         record = self.executor.recorder.record

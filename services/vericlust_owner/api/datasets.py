@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from functools import partial
 
-from vericlust_common.errors import InputError
+from vericlust_common.errors import InputError, VericlustError
 from vericlust_common.kmeans.validation import check_rows
 from vericlust_common.protocol.client_messages import (
     AddDataset,
@@ -19,7 +19,8 @@ from vericlust_common.protocol.client_messages import (
 )
 from vericlust_common.protocol.records import DatasetStatus
 from vericlust_common.shards import Shards, shard_name
-from vericlust_owner.api.requests import REQUEST_SECONDS, Caller, RequestHandler, Route
+from vericlust_owner.api import terms
+from vericlust_owner.api.requests import REQUEST_SECONDS, Caller, RequestHandler, Route, fitting
 from vericlust_owner.files import JobFiles
 from vericlust_owner.ledger import DatasetContents, DatasetEntry, Ledger
 from vericlust_owner.staging import Staging
@@ -56,22 +57,29 @@ class DatasetApi:
             dataset_id in self.ledger.dataset_ids()
         ):
             raise InputError("this request has added a dataset before")
-        self._require_free(caller, add.name)
+        self._require_allowed(caller, add)
         if lacking := self.staging.store(caller.name, caller.request).lacking(add.large_refs):
             return NotStaged(hashes=[ref.sha256 for ref in lacking])
         take_in = partial(self._take_in, caller, add, dataset_id)
-        self.requests.respond_after(caller, take_in, partial(self._enter, caller), slow=True)
+        self.requests.respond_after(caller, take_in, partial(self._enter, caller, add), slow=True)
         return None
 
-    def _require_free(self, caller: Caller, name: str) -> None:
-        if self.ledger.dataset(caller.name, name):
-            problem = f"there already is a dataset @{name}; remove it, or choose another name"
-        elif self.ledger.count_datasets(caller.name) >= MAX_DATASETS:
-            problem = f"a login can have at most {MAX_DATASETS:,} datasets"
-        else:
-            return
-        self.files.delete_after_commit(partial(self.staging.discard, caller.name, caller.request))
-        raise InputError(problem)
+    def _require_allowed(self, caller: Caller, add: AddDataset) -> None:
+        """Raises InputError or UnfinishedError, and then discards the upload."""
+        ledger, client = self.ledger, caller.name
+        try:
+            if ledger.dataset(client, add.name):
+                raise InputError(
+                    f"there already is a dataset @{add.name}; remove it, or choose another name"
+                )
+            if ledger.count_datasets(client) >= MAX_DATASETS:
+                raise InputError(f"a login can have at most {MAX_DATASETS:,} datasets")
+            terms.usable_pools(ledger, add.placement, terms.of_login(ledger, client))
+            size = add.rows.size + (add.attachment.size if add.attachment else 0)
+            terms.require_storage(ledger, client, size)
+        except VericlustError:
+            self.files.delete_after_commit(partial(self.staging.discard, client, caller.request))
+            raise
 
     def _take_in(self, caller: Caller, add: AddDataset, dataset_id: str) -> DatasetEntry:
         """Move the arrays to the dataset's folder and validate them, or leave nothing of them."""
@@ -103,13 +111,14 @@ class DatasetApi:
             shards=count,
             size=shards.nbytes,
             added=time.time(),
+            placement=add.placement,
         )
         return DatasetEntry(status, contents)
 
-    def _enter(self, caller: Caller, entry: DatasetEntry) -> Datasets:
+    def _enter(self, caller: Caller, add: AddDataset, entry: DatasetEntry) -> Datasets:
         try:
-            self._require_free(caller, entry.status.name)  # Another upload may have been quicker.
-        except InputError:
+            self._require_allowed(caller, add)  # Another upload may have been quicker.
+        except VericlustError:
             self.files.delete_dataset(entry.status.id)
             raise
         self.ledger.add_dataset(entry)
@@ -119,7 +128,8 @@ class DatasetApi:
 
     def _list(self, caller: Caller, listing: ListDatasets) -> Datasets:
         client = None if caller.is_operator else caller.name
-        return Datasets(datasets=self.ledger.dataset_page(client, listing.after, _DATASETS_A_PAGE))
+        page = self.ledger.dataset_page(client, listing.after, _DATASETS_A_PAGE)
+        return Datasets(datasets=fitting(page))
 
     def _fetch(self, caller: Caller, fetch: FetchDataset) -> FetchedDataset:
         entry = find_dataset(self.ledger, caller.name, fetch.name)

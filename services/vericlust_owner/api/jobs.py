@@ -11,6 +11,7 @@ from vericlust_common.protocol.client_messages import (
     Cancel,
     Fetch,
     FetchedResult,
+    FindJob,
     Jobs,
     JobUpdate,
     ListJobs,
@@ -18,11 +19,12 @@ from vericlust_common.protocol.client_messages import (
     Submit,
 )
 from vericlust_common.protocol.payloads import CHUNK_BYTES, Manifest, Payload, WirePayload
-from vericlust_common.protocol.records import JobState, JobStatus
+from vericlust_common.protocol.records import ANYWHERE, JobState, JobStatus
 from vericlust_common.shards import named_shards
 from vericlust_common.storage import DamagedFileError, DiskStore
+from vericlust_owner.api import terms
 from vericlust_owner.api.datasets import find_dataset
-from vericlust_owner.api.requests import Caller, RequestHandler, Route
+from vericlust_owner.api.requests import Caller, RequestHandler, Route, fitting
 from vericlust_owner.execution import TaskExecutor, admit
 from vericlust_owner.files import JobFiles
 from vericlust_owner.ledger import DatasetEntry, Inputs, JobEntry, Ledger, Submission
@@ -51,6 +53,7 @@ class JobApi:
             Fetch: self._fetch,
             Cancel: self._cancel,
             ListJobs: self._list,
+            FindJob: self._find,
         }
 
     def _submit(self, caller: Caller, submit: Submit) -> JobUpdate | NotStaged | None:
@@ -59,7 +62,8 @@ class JobApi:
                 self._discard_upload(caller, submit)
                 return update
             dataset = self._find_dataset(caller, submit)
-            self._require_open()
+            self._require_pool(caller, submit, dataset)
+            self._require_below_limits(caller, submit.size)
             self.require_room(0 if submit.staged else submit.size)
         except VericlustError:
             self._discard_upload(caller, submit)
@@ -74,14 +78,28 @@ class JobApi:
         self.requests.respond_after(caller, take_in, enter, slow=bool(submit.large_refs or dataset))
         return None
 
-    def _require_open(self) -> None:
-        if not self.ledger.active_pools():
+    def _require_pool(self, caller: Caller, submit: Submit, dataset: DatasetEntry | None) -> None:
+        others = terms.of_login(self.ledger, caller.name)
+        if dataset:
+            others[f"the dataset @{submit.dataset}"] = dataset.status.placement
+        usable = terms.usable_pools(self.ledger, submit.options.placement, others)
+        if (active := set(self.ledger.active_pools())).isdisjoint(usable):
             raise UnfinishedError(
-                "every pool is quarantined or ejected; "
+                f"every pool{' that this job may use' * bool(active)} is quarantined or ejected; "
                 "see `vericlust pool list`, then readmit or add one"
             )
-        if self.executor.scheduler.waiting_jobs >= self.max_queued:
+
+    def _require_below_limits(self, caller: Caller, size: int) -> None:
+        """Raises UnfinishedError if the queue or the client's storage is full."""
+        scheduler, limit = self.executor.scheduler, self.ledger.client_terms(caller.name).max_queued
+        if scheduler.waiting_jobs >= self.max_queued:
             raise UnfinishedError(f"{self.max_queued:,} jobs are queued (the setting max_queued)")
+        if limit is not None and scheduler.client_load(caller.name)[1] >= limit:
+            raise UnfinishedError(
+                f"the login {caller.name} is at its limit on queued jobs, {limit:,}; "
+                "submit again when some have started"
+            )
+        terms.require_storage(self.ledger, caller.name, size)
 
     def _find_dataset(self, caller: Caller, submit: Submit) -> DatasetEntry | None:
         if not submit.dataset:
@@ -112,6 +130,12 @@ class JobApi:
         request = Manifest(submit.request.params, blobs)
         if (earlier.client, earlier.request.sha256) != (caller.name, request.sha256):
             raise InputError("this idempotency key was used before, with other data or parameters")
+        # The earlier job may have gone to a pool that this request rules out.
+        if earlier.options.placement & ANYWHERE != submit.options.placement & ANYWHERE:
+            raise InputError(
+                "this idempotency key was used before, with other pools "
+                f"({earlier.options.placement})"
+            )
         return JobUpdate(status=self.ledger.status(entry))
 
     def _take_in(
@@ -164,8 +188,16 @@ class JobApi:
             self.files.tidy(submission.job)
             raise InputError(f"the dataset @{submit.dataset} was removed in the meantime")
         else:
+            try:
+                self._require_below_limits(
+                    caller, inputs.size
+                )  # Other uploads may have been quicker.
+            except UnfinishedError:
+                self.files.tidy(submission.job)
+                raise
+            inherited = submission.inherited & self.ledger.client_terms(caller.name).placement
             self.files.open_job(submission.job, inputs)
-            self.executor.submit(submission, inputs)
+            self.executor.submit(replace(submission, inherited=inherited), inputs)
             return JobUpdate(
                 status=self.ledger.status(find_job(self.ledger, caller, submission.job))
             )
@@ -214,7 +246,11 @@ class JobApi:
     def _list(self, caller: Caller, listing: ListJobs) -> Jobs:
         client = None if caller.is_operator else caller.name
         page = self.ledger.page(client, listing.state, listing.before, _JOBS_A_PAGE)
-        return Jobs(jobs=[_brief(self.ledger.status(entry)) for entry in page])
+        return Jobs(jobs=fitting(_brief(self.ledger.status(entry)) for entry in page))
+
+    def _find(self, caller: Caller, find: FindJob) -> JobUpdate:
+        entry = self.ledger.job_by_key(caller.name, find.idempotency_key)
+        return JobUpdate(status=self.ledger.status(entry) if entry else None)
 
 
 def find_job(ledger: Ledger, caller: Caller, job: str) -> JobEntry:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
+import msgspec
 from redis import RedisError
 
 from vericlust_common import logs
 from vericlust_common.errors import InputError, UnfinishedError, VericlustError
+from vericlust_common.protocol.channels import MAX_MESSAGE_BYTES
 from vericlust_common.protocol.client_messages import Pending, Refusal, Reply, Request
 from vericlust_common.protocol.messages import Party
 from vericlust_common.storage import TransitError
@@ -104,6 +106,16 @@ class RequestHandler:
                 f"the request is dated {abs(skew):.0f} s from the owner's clock; check both clocks"
             )
         return self._routes[type(request.body)](caller, request.body)
+
+
+def fitting(items: Iterable[T]) -> list[T]:
+    """As many of a page's items as fit in a reply. Each may name a thousand pools."""
+    page, room = [], MAX_MESSAGE_BYTES // 2
+    for item in items:
+        page.append(item)
+        if (room := room - len(msgspec.msgpack.encode(item))) < 0:
+            break
+    return page
 
 
 def _refusal(error: Exception) -> Refusal:

@@ -8,6 +8,7 @@ from vericlust_common.errors import InputError, UnfinishedError
 from vericlust_common.protocol.client_messages import Changed, FetchPiece, Stage, Staged
 from vericlust_common.protocol.payloads import CHUNK_BYTES, Blob, BlobRef
 from vericlust_common.storage import DiskStore
+from vericlust_owner.api import terms
 from vericlust_owner.api.datasets import find_dataset
 from vericlust_owner.api.jobs import find_job
 from vericlust_owner.api.requests import Caller, RequestHandler, Route
@@ -32,18 +33,27 @@ class TransferApi:
 
     def _stage(self, caller: Caller, stage: Stage) -> Staged | None:
         piece = min(stage.blob.size, stage.chunks * CHUNK_BYTES) if stage.blob else 0
-        if not self.has_room(needed := max(stage.remaining, piece)):
+        try:
+            self._require_room(caller.name, max(stage.remaining, piece))
+        except UnfinishedError:
             self.staging.discard(caller.name, stage.upload)
-            raise UnfinishedError(
-                f"the owner's disk is too full for {needed / 1e6:,.0f} MB more; free space, "
-                "run `vericlust prune`, or remove a dataset"
-            )
+            raise
         self.staging.keep(caller.name, stage.upload)
         if stage.blob is None:
             return Staged(chunks=0)
         take_in = partial(self._take_in, caller, stage, stage.blob)
         self.requests.respond_after(caller, take_in, lambda reply: reply, slow=True)
         return None
+
+    def _require_room(self, client: str, needed: int) -> None:
+        if not self.has_room(needed):
+            raise UnfinishedError(
+                f"the owner's disk is too full for {needed / 1e6:,.0f} MB more; free space, "
+                "run `vericlust prune`, or remove a dataset"
+            )
+        if self.ledger.client_terms(client).max_stored is not None:
+            # Pieces on their way count both as staged and as remaining, so these are not added.
+            terms.require_storage(self.ledger, client, max(needed, self.staging.size(client)))
 
     def _take_in(self, caller: Caller, stage: Stage, ref: BlobRef) -> Staged:
         piece = caller.uploads().piece(stage.first_chunk, stage.chunks)

@@ -5,8 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from vericlust_common.protocol.client_messages import EVENTS_A_PAGE, JobUpdate, WatchJob
 from vericlust_common.protocol.events import Event
+from vericlust_common.protocol.records import Waiting
 from vericlust_owner.api.jobs import find_job
 from vericlust_owner.api.requests import Caller, RequestHandler, Route
 from vericlust_owner.ledger import Ledger
@@ -21,7 +24,13 @@ class _Watcher(NamedTuple):
 class WatchApi:
     """Long polling on one job's events, or on all that the caller may see."""
 
-    def __init__(self, requests: RequestHandler, ledger: Ledger) -> None:
+    def __init__(
+        self,
+        requests: RequestHandler,
+        ledger: Ledger,
+        why_waiting: Callable[[str], Waiting | None],
+    ) -> None:
+        self._why_waiting = why_waiting
         self._requests = requests
         self._ledger = ledger
         self._watchers: dict[str, list[_Watcher]] = {}
@@ -60,6 +69,8 @@ class WatchApi:
     def _update(self, caller: Caller, watch: WatchJob) -> JobUpdate:
         ledger, job = self._ledger, watch.job
         status = ledger.status(find_job(ledger, caller, job)) if job else None
+        if status and (waiting := self._why_waiting(job)):
+            status = replace(status, waiting=waiting)
         client = None if caller.is_operator or caller.party.all_events else caller.name
         return JobUpdate(
             status=status, events=ledger.events(watch.after, EVENTS_A_PAGE, job, client)

@@ -7,7 +7,7 @@ import numpy as np
 
 from vericlust_common.kinds import find_kind
 from vericlust_common.protocol.payloads import Payload, WirePayload
-from vericlust_common.protocol.records import JobOptions
+from vericlust_common.protocol.records import ANYWHERE, JobOptions
 from vericlust_common.storage import BlobStore
 from vericlust_owner.ledger import DatasetEntry, Inputs, Submission
 
@@ -46,6 +46,7 @@ def admit(
         request=request.manifest,
         rows=admitted.rows,
         dataset=dataset.status.name if dataset else "",
+        inherited=dataset.status.placement if dataset else ANYWHERE,
     )
     inputs = Inputs(
         store.save(payload),

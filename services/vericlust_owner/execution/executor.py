@@ -21,7 +21,7 @@ from vericlust_common.protocol.events import Action, Event
 from vericlust_common.protocol.findings import Finding
 from vericlust_common.protocol.messages import TaskResult
 from vericlust_common.protocol.payloads import Payload, WirePayload
-from vericlust_common.protocol.records import Attempt, AttemptState, JobState, Progress
+from vericlust_common.protocol.records import Attempt, AttemptState, JobState, Progress, Waiting
 from vericlust_common.protocol.verdicts import Verdict
 from vericlust_common.storage import DamagedFileError
 from vericlust_owner.execution.planners import LocalPlanner, Planner
@@ -75,10 +75,14 @@ class TaskExecutor:
         self._unsaved_seconds: defaultdict[str, float] = defaultdict(float)
 
     def load(self) -> None:
-        """Tell the scheduler of the ledger's pools and open jobs."""
+        """Tell the scheduler of the ledger's parties and open jobs."""
+        self._ledger.waste_undecided_work()
         for entry in self._ledger.parties().values():
             if entry.party.role == "pool":
                 self.handle(stimuli.PoolChanged(entry.party.name, entry.state))
+            elif not entry.party.runs_tasks:
+                name = entry.party.name
+                self.handle(stimuli.ClientChanged(name, self._ledger.client_terms(name)))
         for job in list(self._ledger.open_jobs()):
             name = job.submission.job
             self._add(job.submission, self._ledger.inputs(name), self._ledger.attempts(name))
@@ -110,6 +114,10 @@ class TaskExecutor:
         finally:
             self._handling = False
 
+    def why_waiting(self, job: str) -> Waiting | None:
+        """Ask the present scheduler, which `reset` replaces."""
+        return self.scheduler.why_waiting(job)
+
     def reset(self, scheduler: Scheduler) -> None:
         """Drop all running work as a crash would, and go on with a new scheduler."""
         self.close()
@@ -129,6 +137,8 @@ class TaskExecutor:
                 kind=new.kind,
                 submitted=new.time,
                 options=new.options,
+                client=new.client,
+                inherited=new.inherited,
                 prepared=inputs.prepared,
                 attempts=attempts,
             )
@@ -225,7 +235,7 @@ class TaskExecutor:
 
     def _take_step(self, work: _Work, step_of_plan: Callable[[], Step | Done]) -> None:
         job, context = work.job, work.context
-        context.worker_slots, context.verifier_slots = self.scheduler.slots_for(work.kind)
+        context.worker_slots, context.verifier_slots = self.scheduler.slots_for(job)
 
         def take() -> Stimulus:
             try:

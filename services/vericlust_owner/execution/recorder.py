@@ -32,6 +32,9 @@ class Recorder:
                 ledger.set_job_state(decision.job, decision.state)
             case decisions.CountAttempt():
                 ledger.count_attempt(keyspace.login("pool", decision.pool), decision.state)
+            case decisions.CountWork(job, client, pool, accepted, wasted, undecided):
+                ledger.count_work(pool, client, accepted, wasted)
+                ledger.set_undecided_work(job, pool, client, undecided)
             case decisions.QuarantinePool():
                 login = keyspace.login("pool", decision.pool)
                 ledger.set_party_state(login, PoolState.QUARANTINED, decision.reason)

@@ -16,9 +16,11 @@ class DatasetQueries:
     """The part of the `Ledger` that knows the datasets."""
 
     _db: Database
+    _stored: dict[str, int]
 
     def add_dataset(self, entry: DatasetEntry) -> None:
         status = entry.status
+        self._stored.pop(status.client, None)
         self._db.write(
             "INSERT INTO datasets VALUES (?, ?, ?, ?, ?)",
             *(status.id, status.client, status.name),
@@ -27,6 +29,7 @@ class DatasetQueries:
 
     def remove_dataset(self, dataset_id: str) -> None:
         self._db.write("DELETE FROM datasets WHERE id = ?", dataset_id)
+        self._stored.clear()
 
     def dataset(self, client: str, name: str) -> DatasetEntry | None:
         query = "SELECT status, contents FROM datasets WHERE client = ? AND name = ?"
@@ -41,6 +44,10 @@ class DatasetQueries:
 
     def count_datasets(self, client: str) -> int:
         return int(self._db.read_one("SELECT count(*) FROM datasets WHERE client = ?", client))
+
+    def dataset_bytes(self, client: str) -> int:
+        rows = self._db.read_lazily("SELECT contents FROM datasets WHERE client = ?", client)
+        return sum(decode_private(contents, DatasetContents).size for (contents,) in rows)
 
     def dataset_page(self, client: str | None, after: str, size: int) -> list[DatasetStatus]:
         rows = self._db.read(

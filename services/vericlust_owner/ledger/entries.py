@@ -8,7 +8,15 @@ import msgspec
 from vericlust_common.errors import Parts
 from vericlust_common.protocol.messages import Party
 from vericlust_common.protocol.payloads import Manifest, WirePayload, decode
-from vericlust_common.protocol.records import DatasetStatus, JobOptions, JobState, PoolState
+from vericlust_common.protocol.records import (
+    ANYWHERE,
+    DatasetStatus,
+    JobOptions,
+    JobState,
+    Placement,
+    PoolState,
+)
+from vericlust_common.shards import named_shards
 from vericlust_owner.ledger.database import PAGE_BYTES
 
 T = TypeVar("T")
@@ -27,6 +35,8 @@ class Submission(msgspec.Struct, frozen=True, kw_only=True):
     """None in format 1, where every request has an array named `rows`."""
     dataset: str = ""
     """The name of the dataset whose shards the owner put into the request."""
+    inherited: Placement = ANYWHERE
+    """What its dataset and its login allowed when it was submitted."""
 
     @property
     def row_count(self) -> int:
@@ -47,6 +57,12 @@ class Inputs(msgspec.Struct, frozen=True):
     owner_seconds: float = 0.0
     """The owner's own work on the job, up to its last checkpoint."""
 
+    @property
+    def size(self) -> int:
+        """The bytes of its arrays, without those that its dataset holds."""
+        shared = named_shards(self.admitted.blobs).values() if self.dataset else ()
+        return _size(self.admitted, self.attachment) - sum(ref.size for ref in shared)
+
 
 class DatasetContents(msgspec.Struct, frozen=True, kw_only=True):
     """What a job takes from a dataset."""
@@ -55,6 +71,10 @@ class DatasetContents(msgspec.Struct, frozen=True, kw_only=True):
     attachment: WirePayload | None
     tops: list[float]
     """Each column's largest magnitude."""
+
+    @property
+    def size(self) -> int:
+        return _size(self.rows, self.attachment)
 
 
 @dataclass(frozen=True)
@@ -75,6 +95,10 @@ class Ending(msgspec.Struct, frozen=True, kw_only=True):
     result: WirePayload | None = None
     attachment: WirePayload | None = None
     receipt: bytes | None = None
+
+    @property
+    def size(self) -> int:
+        return _size(self.result, self.attachment)
 
 
 @dataclass(frozen=True)
@@ -97,6 +121,10 @@ class PartyEntry:
     accepted: int
     rejected: int
     lost: int
+
+
+def _size(*payloads: WirePayload | None) -> int:
+    return sum(each.size for each in payloads if each)
 
 
 def encode_private(value: Inputs | Ending | WirePayload | DatasetContents) -> bytes:

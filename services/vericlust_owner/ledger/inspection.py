@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.protocol.messages import Party
 from vericlust_common.protocol.payloads import WirePayload, decode
-from vericlust_common.protocol.records import DatasetStatus
+from vericlust_common.protocol.records import ClientTerms, DatasetStatus, PoolTerms
 from vericlust_common.shards import named_shards
 from vericlust_owner.ledger.database import migrate, naming_full_disk, read_format
 from vericlust_owner.ledger.entries import (
@@ -109,6 +109,9 @@ class Snapshot:
             raise _damaged(self._path, "a row belongs to a job that is not there")
         for (party,) in read("SELECT party FROM parties"):
             decode(party, Party)
+        if self.format >= 5:
+            for login, terms in read("SELECT login, terms FROM terms"):
+                decode(terms, PoolTerms if login.startswith("pool:") else ClientTerms)
         for job, submission in read("SELECT id, submission FROM jobs"):
             # The owner makes and deletes a folder by this name.
             if not re.fullmatch(r"[\w-]+", job) or decode(submission, Submission).job != job:

@@ -32,11 +32,12 @@ from vericlust_owner.ledger.entries import (
     encode_private,
 )
 from vericlust_owner.ledger.pruning import prune_batch
+from vericlust_owner.ledger.usage import UsageQueries
 
 _JOB = "SELECT submission, state, ended, ending FROM jobs"
 
 
-class Ledger(DatasetQueries):
+class Ledger(DatasetQueries, UsageQueries):
     """Parties, jobs, attempts and events. One thread uses it, and changes last once committed.
 
     A write or a commit raises DiskFullError on a full disk, and then again until `rollback`.
@@ -49,13 +50,19 @@ class Ledger(DatasetQueries):
         """
         self._db = Database(path)
         self._parties: dict[str, PartyEntry] | None = None
+        self._stored: dict[str, int] = {}
+        """The bytes of each client that `stored_bytes` was asked about."""
+        self._forget_usage_caches()
 
     def commit(self) -> None:
+        self._write_usage()
         self._db.commit()
 
     def rollback(self) -> None:
         """Drop every change since the last commit."""
         self._db.rollback()
+        self._stored.clear()
+        self._forget_usage_caches()
         self._parties = None
 
     def scrub(self) -> bool:
@@ -112,12 +119,16 @@ class Ledger(DatasetQueries):
     # Jobs
 
     def add_job(self, new: Submission, inputs: Inputs) -> None:
+        size = inputs.size
         deadline = new.options.deadline and new.time + new.options.deadline
         self._db.write(
-            "INSERT INTO jobs (id, client, kind, idempotency_key, deadline, submission)"
-            " VALUES (?, ?, ?, ?, ?, ?)",
+            "INSERT INTO jobs (id, client, kind, idempotency_key, deadline, submission, stored)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
             *(new.job, new.client, new.kind, new.options.idempotency_key, deadline, encode(new)),
+            size,
         )
+        if new.client in self._stored:
+            self._stored[new.client] += size
         self._db.write(
             "INSERT INTO inputs VALUES (?, ?, ?)",
             new.job,
@@ -150,9 +161,13 @@ class Ledger(DatasetQueries):
         self._db.write("UPDATE jobs SET state = ? WHERE id = ?", state, job)
 
     def end_job(self, job: str, state: JobState, ending: Ending) -> None:
+        if self._stored:
+            for client, size in self._db.read("SELECT client, stored FROM jobs WHERE id = ?", job):
+                if client in self._stored:
+                    self._stored[client] += ending.size - size
         self._db.write(
-            "UPDATE jobs SET state = ?, ended = ?, ending = ? WHERE id = ?",
-            *(state, time.time(), encode_private(ending), job),
+            "UPDATE jobs SET state = ?, ended = ?, ending = ?, stored = ? WHERE id = ?",
+            *(state, time.time(), encode_private(ending), ending.size, job),
         )
         self._db.write("DELETE FROM inputs WHERE job = ?", job)
         self._db.write("DELETE FROM checkpoints WHERE job = ?", job)
@@ -188,6 +203,18 @@ class Ledger(DatasetQueries):
             )
         )
 
+    def stored_bytes(self, client: str) -> int:
+        """The bytes of a client's datasets, of its open jobs' inputs, and of its results."""
+        if client not in self._stored:
+            older = "SELECT id FROM jobs WHERE client = ? AND stored IS NULL"
+            for (job,) in self._db.read(older, client):
+                entry = self.job(job)
+                size = entry.ending.size if entry and entry.ended else self.inputs(job).size
+                self._db.write("UPDATE jobs SET stored = ? WHERE id = ?", size, job)
+            jobs = self._db.read_one("SELECT total(stored) FROM jobs WHERE client = ?", client)
+            self._stored[client] = int(jobs) + self.dataset_bytes(client)
+        return self._stored[client]
+
     def prune(self, ended_before: float) -> list[str]:
         """Forget old jobs with their attempts and events, and return their ids. This commits."""
         jobs: list[str] = []
@@ -201,6 +228,7 @@ class Ledger(DatasetQueries):
         After a DiskFullError no job is gone whose id was not returned.
         """
         self.commit()
+        self._stored.clear()
         return prune_batch(self._db, ended_before)
 
     def _jobs(self, condition: str, *values: object) -> Iterator[JobEntry]:
@@ -227,6 +255,9 @@ class Ledger(DatasetQueries):
             ended=entry.ended,
             attempts=self.attempts(submission.job),
             progress=None if entry.ended else self._progress(submission.job),
+            name=submission.options.name,
+            priority=submission.options.priority,
+            placement=submission.options.placement & submission.inherited,
         )
 
     def _progress(self, job: str) -> Progress | None:

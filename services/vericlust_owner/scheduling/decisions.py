@@ -90,6 +90,19 @@ class CountAttempt:
 
 
 @dataclass(frozen=True)
+class CountWork:
+    """Add to the seconds for which a client's tasks held a pool's slots."""
+
+    job: str
+    client: str
+    pool: str
+    accepted: float
+    wasted: float
+    undecided: float
+    """All of the attempt's other time so far. It is wasted if the owner stops now."""
+
+
+@dataclass(frozen=True)
 class QuarantinePool:
     """Write to the ledger that the pool is quarantined."""
 
@@ -120,6 +133,6 @@ class EndJob:
     """Those for the receipt that were not saved with an attempt."""
 
 
-LedgerDecision = Event | SaveAttempt | CountAttempt | QuarantinePool | SaveJobState
+LedgerDecision = Event | SaveAttempt | CountAttempt | CountWork | QuarantinePool | SaveJobState
 _PlanDecision = PrepareJob | StartPlan | AdvancePlan | ClosePlan
 Decision = _PlanDecision | SendTask | CloseLease | LedgerDecision | EndJob

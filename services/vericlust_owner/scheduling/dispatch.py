@@ -1,32 +1,34 @@
 """Hands out free slots: to jobs that wait, and to the tasks of those that run."""
 
 import math
+from collections import Counter
 
 from vericlust_owner.scheduling import decisions, lifecycle, placement
 from vericlust_owner.scheduling.fleet import Pool
-from vericlust_owner.scheduling.jobs import Job, Run, Task
+from vericlust_owner.scheduling.jobs import Run, Task
 from vericlust_owner.scheduling.leases import Lease
-from vericlust_owner.scheduling.state import State
+from vericlust_owner.scheduling.queue import Lane, Needs
+from vericlust_owner.scheduling.state import InvalidTransitionError, State
 
 
 def dispatch(state: State) -> None:
     """Give each running job one slot, then start waiting jobs, then share out the rest.
 
-    So a job of many tasks neither keeps small jobs waiting, nor starves behind them.
+    So a job of many tasks neither keeps small jobs waiting, nor starves behind them. Clients
+    that hold fewer slots come first.
     """
     while state.unprepared and len(state.preparing) < state.policy.max_preparing:
-        job = state.unprepared.pop(next(iter(state.unprepared)))
-        state.preparing.add(job.id)
-        state.decisions.append(decisions.PrepareJob(job.id, job.kind))
+        _prepare_next_job(state)
     if state.paused:
         return
     for run in list(state.runs_with_unsent):
         if not state.leases.of(run):
             _send_next_task(state, run)
-    while state.queue and (placed := _next_job(state)):
-        lifecycle.start_run(state, *placed)
+    while state.queue and _start_next_job(state):
+        pass
     runs = list(state.runs_with_unsent)
-    while runs:
+    while runs and state.fleet.may_have_free_slot:
+        runs.sort(key=lambda run: run.job.client.slots.total())
         runs = [run for run in runs if _send_next_task(state, run)]
 
 
@@ -35,27 +37,43 @@ def send_check(state: State, task: Task) -> None:
     _send(state, task, state.fleet.verifiers, placement.choose_verifier(state, task))
 
 
-def _next_job(state: State) -> tuple[Job, Pool] | None:
-    """The oldest job that a pool can take now."""
-    if len(state.runs) >= state.policy.max_running:
-        return None
-    found = []
-    for kind in state.queue.kinds():
-        pools = state.fleet.offering(kind)
-        if state.runs_by_kind[kind] < placement.run_limit(state, kind) and any(
-            pool.has_free_slot(kind) for pool in pools
-        ):
-            for job in state.queue.candidates(kind):
-                if pool := placement.choose_pool(state, job, pools):
-                    found.append((job, pool))
-                    break
-    return min(found, key=lambda each: each[0].position, default=None)
+def _prepare_next_job(state: State) -> None:
+    preparing = Counter(state.jobs[job].client for job in state.preparing)
+    job = state.unprepared.take(
+        lambda lane: True, lambda lane: (preparing[lane.client], lane.client.last_prepared)
+    )
+    assert job
+    job.client.last_prepared = next(state.turns)
+    state.preparing.add(job.id)
+    state.decisions.append(decisions.PrepareJob(job.id, job.kind))
+
+
+def _start_next_job(state: State) -> bool:
+    """Return whether there was one that a pool could take."""
+    if len(state.runs) >= state.policy.max_running or not state.fleet.may_have_free_slot:
+        return False
+    wanted: dict[Needs, list[str]] = {}
+    chosen: dict[Needs, Pool | None] = {}
+
+    def can_start(lane: Lane) -> bool:
+        if lane.needs not in chosen:
+            pools = placement.wanted_pools(state, lane.jobs[0])
+            wanted[lane.needs] = [pool.name for pool in pools]
+            chosen[lane.needs] = placement.choose_pool(state, lane.needs.kind, pools)
+        return chosen[lane.needs] is not None and not lane.client.at_limit
+
+    job = state.queue.take(can_start, lambda lane: lane.client.turn(wanted[lane.needs]))
+    if job and (pool := chosen[Needs.of(job)]):
+        lifecycle.start_run(state, job, pool)
+    return job is not None
 
 
 def _send_next_task(state: State, run: Run) -> bool:
     """Return whether a task was sent and more are waiting."""
     kind = run.job.kind
-    pools = state.fleet.offering(kind) if run.spread else [state.fleet.pool(run.attempt.pool)]
+    pools = (
+        placement.offering(state, run.job) if run.spread else [state.fleet.pool(run.attempt.pool)]
+    )
     if not any(pool.has_free_slot(kind) for pool in pools):
         return False
     task, pool, addressee = run.unsent[0], pools[0], ""
@@ -75,11 +93,14 @@ def _send_next_task(state: State, run: Run) -> bool:
 
 def _send(state: State, task: Task, pool: Pool, addressee: str) -> None:
     run, job = task.run, task.run.job
+    if not (task.is_check or job.placement.allows(pool.name)):
+        raise InvalidTransitionError(f"job {job.id} may not go to the pool {pool.name}")
     lease = Lease(
         id=state.new_id(),
         task=task,
         pool=pool,
         addressee=addressee,
+        measured=state.now,
         seconds_allowed=math.inf if task.is_check else state.policy.task_seconds * 2**job.losses,
     )
     state.leases.open(lease)

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from vericlust_common.errors import MalformedError
 from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.messages import Presence
+from vericlust_common.protocol.records import Placement
+from vericlust_common.protocol.versions import is_older
 from vericlust_owner.scheduling.backoff import PoolBackoff
 
 MAX_WORKERS = 500
@@ -22,6 +24,9 @@ class Worker:
     pool: Pool
     slots: int = 0
     kinds: frozenset[str] = frozenset()
+    version: str = ""
+    too_old: bool = False
+    """If so, it counts as having no slot and no kind."""
     heard: float = 0.0
     avoided_until: float = 0.0
     """It held up a task, so until then it gets work only if no other worker is present."""
@@ -47,6 +52,7 @@ class Pool:
     backoff: PoolBackoff
     active: bool = True
     workers: dict[str, Worker] = field(default_factory=dict)
+    slots: int = 0
     slots_by_kind: Counter[str] = field(default_factory=Counter)
     busy: int = 0
     """Open leases, and slots that are held for a first task."""
@@ -55,21 +61,22 @@ class Pool:
     last_busy: float = 0.0
     """When any of its workers last said something about a task."""
 
-    @property
-    def slots(self) -> int:
-        return sum(worker.slots for worker in self.workers.values())
-
     def has_free_slot(self, kind: str) -> bool:
         return self.busy < self.slots_by_kind[kind]
 
-    def see(self, presence: Presence, now: float) -> None:
+    def see(self, presence: Presence, now: float, oldest_version: str) -> None:
         """Raises MalformedError past the limit on workers."""
         worker = self.workers.get(presence.worker)
         if worker is None:
             if len(self.workers) >= MAX_WORKERS:
                 raise MalformedError(f"a pool can have at most {MAX_WORKERS} workers")
             worker = self.workers[presence.worker] = Worker(presence.worker, self)
-        self._resize(worker, presence.slots, presence.kinds)
+        worker.version = presence.version
+        worker.too_old = is_older(presence.version, oldest_version)
+        if worker.too_old:
+            self._resize(worker, 0, frozenset())
+        else:
+            self._resize(worker, presence.slots, presence.kinds)
         worker.heard = now
 
     def forget(self, name: str) -> None:
@@ -84,6 +91,7 @@ class Pool:
             for kind in worker.kinds | kinds:
                 if not self.slots_by_kind[kind]:
                     del self.slots_by_kind[kind]
+            self.slots += slots - worker.slots
             worker.slots, worker.kinds = slots, kinds
 
 
@@ -106,8 +114,12 @@ class Fleet:
         return self.verifiers if login == keyspace.VERIFIER else self.pool(login.partition(":")[2])
 
     @property
-    def any_active(self) -> bool:
-        return any(pool.active for pool in self.pools.values())
+    def may_have_free_slot(self) -> bool:
+        return any(pool.active and pool.busy < pool.slots for pool in self.pools.values())
+
+    def in_service(self, placement: Placement) -> list[Pool]:
+        """The active pools that this placement allows, with workers or without."""
+        return [pool for pool in self.pools.values() if pool.active and placement.allows(pool.name)]
 
     def offering(self, kind: str) -> list[Pool]:
         """The active pools that have workers for this kind, busy or not."""

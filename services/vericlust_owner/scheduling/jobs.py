@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Collection
+from collections import Counter, deque
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from vericlust_common.plans import CheckOutput, Send, TaskOutput
 from vericlust_common.protocol.payloads import Payload
-from vericlust_common.protocol.records import Attempt, AttemptState
+from vericlust_common.protocol.records import (
+    Attempt,
+    AttemptState,
+    ClientTerms,
+    Placement,
+    Priority,
+)
 from vericlust_common.protocol.verdicts import Verdict
 
 
@@ -34,6 +40,36 @@ class TaskLoss:
 
 
 @dataclass(slots=True, eq=False)
+class Client:
+    """A login that submits jobs, and how much of the pools it has."""
+
+    name: str
+    terms: ClientTerms = field(default_factory=ClientTerms)
+    open_jobs: int = 0
+    running: int = 0
+    slots: Counter[str] = field(default_factory=Counter)
+    """By pool, those that its tasks hold, or that are held for them."""
+    last_start: Counter[str] = field(default_factory=Counter)
+    """By pool, the number of the latest turn that it had there."""
+    last_prepared: int = 0
+
+    @property
+    def at_limit(self) -> bool:
+        return self.terms.max_running is not None and self.running >= self.terms.max_running
+
+    def turn(self, pools: Iterable[str]) -> tuple[int, int]:
+        """Least for the client with the fewest slots of these pools, then the longest wait.
+
+        Other pools do not count, or a client's work there could starve its jobs that need these.
+        """
+        slots = latest = 0
+        for pool in pools:
+            slots += self.slots[pool]
+            latest = max(latest, self.last_start[pool])
+        return slots, latest
+
+
+@dataclass(slots=True, eq=False)
 class Job:
     """An open job. A million may wait, so what only a running one needs is in `Run`."""
 
@@ -42,6 +78,12 @@ class Job:
     position: int
     """Its place in the order of submission."""
     max_attempts: int
+    client: Client
+    submitted: float
+    priority: Priority
+    admitted_placement: Placement
+    placement: Placement
+    """The former, narrowed by its client's present terms."""
     phase: Phase = Phase.PREPARING
     run: Run | None = None
     attempts: int = 0
@@ -63,6 +105,10 @@ class OpenAttempt:
     started: float
     compute_seconds: float = 0.0
     check_seconds: float = 0.0
+    unchecked_seconds: float = 0.0
+    """Slot time for results that came since the last checkpoint."""
+    wasted_seconds: float = 0.0
+    """Slot time of leases that ended without a result, and that is not yet in the ledger."""
     verdicts: list[Verdict] = field(default_factory=list)
 
     def as_record(

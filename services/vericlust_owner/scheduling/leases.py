@@ -34,6 +34,10 @@ class Lease:
     """When it was sent, or its run last had a checkpoint. Unchecked parts buy no time."""
     heard: float = 0.0
     """When it was last seen in its queue, or its worker last gave a sign of life."""
+    measured: float = 0.0
+    """When its time was last measured, on the scheduler's clock, which is finer than ticks."""
+    seconds: float = 0.0
+    """For how long it has held a slot since its last result, up to its last sign of life."""
     excused: bool = False
     """Redis failed while it was out, so a loss is not held against the pool."""
     overdue: bool = False
@@ -64,6 +68,7 @@ class LeaseTable:
         self._by_id[lease.id] = lease
         self._by_run.setdefault(lease.task.run, []).append(lease)
         lease.task.leases += 1
+        lease.task.run.job.client.slots[lease.pool.name] += not lease.task.is_check
         lease.pool.busy += 1
         lease.pool.busy_by_worker[lease.addressee] += 1
 
@@ -74,6 +79,7 @@ class LeaseTable:
         if not siblings:
             del self._by_run[lease.task.run]
         lease.task.leases -= 1
+        lease.task.run.job.client.slots[lease.pool.name] -= not lease.task.is_check
         lease.pool.busy -= 1
         _release(lease.pool, lease.worker or lease.addressee)
 

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from vericlust_common.errors import Parts
 from vericlust_common.protocol.events import Action
 from vericlust_common.protocol.payloads import WirePayload
-from vericlust_common.protocol.records import AttemptState, JobState
+from vericlust_common.protocol.records import AttemptState, ClientTerms, JobState
 from vericlust_common.protocol.verdicts import Verdict
-from vericlust_owner.scheduling import decisions
+from vericlust_owner.scheduling import decisions, metering, placement
 from vericlust_owner.scheduling.fleet import Pool
-from vericlust_owner.scheduling.jobs import Job, OpenAttempt, Phase, Run, Task
+from vericlust_owner.scheduling.jobs import Client, Job, OpenAttempt, Phase, Run, Task
 from vericlust_owner.scheduling.leases import Lease
 from vericlust_owner.scheduling.state import State, printable
 
 # Handing a job back is free, so something must stop a pool from doing it for ever.
 MAX_RETURNED_ATTEMPTS = 50
 _OUT_OF_SERVICE = "its pool was taken out of service"
+_NO_LONGER_ALLOWED = "its client may no longer use the pool"
 
 
 def queue_job(state: State, job: Job) -> None:
@@ -24,11 +25,13 @@ def queue_job(state: State, job: Job) -> None:
 
 
 def start_run(state: State, job: Job, pool: Pool) -> None:
-    """Take a job from the queue, and plan it for a pool that has a free slot."""
-    state.queue.remove(job)
+    """Plan a job that has left the queue, for a pool that has a free slot."""
+    job.client.running += 1
+    job.client.last_start[pool.name] = next(state.turns)
     run = job.run = state.runs[job.id] = Run(job, reserved_pool=pool.name)
     state.runs_by_kind[job.kind] += 1
     pool.busy += 1
+    job.client.slots[pool.name] += 1
     state.decisions.append(decisions.SaveJobState(job.id, JobState.RUNNING))
     _start_plan(state, run, open_attempt(state, run, pool))
 
@@ -36,6 +39,7 @@ def start_run(state: State, job: Job, pool: Pool) -> None:
 def resume_run(state: State, run: Run) -> None:
     """Plan the job again from its checkpoint, within the same attempt."""
     _discard_plan(state, run)
+    metering.discard_results(run.attempt)
     resumed = run.job.run = state.runs[run.job.id] = Run(run.job, run.attempts)
     _start_plan(state, resumed, resumed.attempt)
 
@@ -57,8 +61,8 @@ def end_run(
     if outcome is AttemptState.REJECTED:
         for pool in pools:
             _quarantine(state, state.fleet.pool(pool), job)
-    elif not state.fleet.any_active:
-        state.record(Action.JOB_WAITING, job.id, detail="every pool is out of service")
+    elif not state.fleet.in_service(job.placement):
+        state.record(Action.JOB_WAITING, job.id, detail=placement.why_no_pool(state, job))
     reject_stranded_jobs(state)
 
 
@@ -82,7 +86,8 @@ def end_job(
         _close_run(state, job.run, AttemptState.INTERRUPTED, reason, pool_at_fault=False)
     elif job.phase is Phase.QUEUED:
         state.queue.remove(job)
-    state.unprepared.pop(job.id, None)
+    elif job.id not in state.preparing:
+        state.unprepared.remove(job)
     state.preparing.discard(job.id)
     # An error about the input is the owner's own words, and may have several lines.
     reason = reason if bad_input else printable(reason)
@@ -118,19 +123,35 @@ def deactivate_pool(state: State, pool: Pool) -> None:
     """Send a pool nothing more, and take its work away."""
     pool.active = False
     for run in [run for run in state.runs.values() if pool.name in run.attempts]:
-        if run.job.run is not run:
-            continue  # Ending an earlier run left it stranded.
-        if run.spread:
-            _leave_spread_run(state, run, pool, AttemptState.INTERRUPTED, _OUT_OF_SERVICE)
-        else:
-            end_run(state, run, AttemptState.INTERRUPTED, _OUT_OF_SERVICE)
+        _take_from_pool(state, run, pool, _OUT_OF_SERVICE)
+
+
+def change_terms(state: State, client: Client, terms: ClientTerms) -> None:
+    """Apply new terms, to open jobs too. Those get no pool that they lacked at submission."""
+    moved, client.terms = terms.placement != client.terms.placement, terms
+    if not (moved and client.open_jobs):
+        return
+    jobs = [job for job in state.jobs.values() if job.client is client]
+    queues = {Phase.PREPARING: state.unprepared, Phase.QUEUED: state.queue}
+    waiting = [job for job in jobs if job.phase in queues and job.id not in state.preparing]
+    for job in waiting:
+        queues[job.phase].remove(job)
+    for job in jobs:
+        job.placement = job.admitted_placement & terms.placement
+    for job in waiting:
+        queues[job.phase].add(job)
+    for run in [job.run for job in jobs if job.run]:
+        for pool in [name for name in run.attempts if not run.job.placement.allows(name)]:
+            _take_from_pool(state, run, state.fleet.pool(pool), _NO_LONGER_ALLOWED)
+    reject_stranded_jobs(state)
 
 
 def reject_stranded_jobs(state: State) -> None:
-    """With no pool left, a job that has had a rejection ends. The others wait for a pool."""
-    if not state.fleet.any_active:
-        for job in [*state.queue.retries(), *(run.job for run in state.runs.values())]:
-            if job.rejected:
+    """With no pool left for it, a job that has had a rejection ends. The others wait for one."""
+    groups: list[Sequence[Job]] = [lane.jobs for lane in state.queue if lane.needs.failed_on]
+    for jobs in [*groups, *([run.job] for run in state.runs.values() if run.job.rejected)]:
+        if not state.fleet.in_service(jobs[0].placement):
+            for job in [each for each in jobs if each.rejected]:
                 end_job(state, job, JobState.REJECTED, "no pool is left to try")
 
 
@@ -142,6 +163,7 @@ def note_in_pools_record(state: State, pool: Pool, outcome: AttemptState) -> Non
 
 
 def close_lease(state: State, lease: Lease) -> None:
+    metering.waste(lease)
     state.leases.close(lease)
     state.decisions.append(decisions.CloseLease(lease.id, unclaimed=not lease.worker))
 
@@ -156,7 +178,17 @@ def send_again(state: State, task: Task) -> None:
 def release_reserved_slot(state: State, run: Run) -> None:
     if run.reserved_pool:
         state.fleet.pool(run.reserved_pool).busy -= 1
+        run.job.client.slots[run.reserved_pool] -= 1
         run.reserved_pool = ""
+
+
+def _take_from_pool(state: State, run: Run, pool: Pool, reason: str) -> None:
+    if run.job.run is not run:
+        return  # Ending an earlier run left it stranded.
+    if run.spread:
+        _leave_spread_run(state, run, pool, AttemptState.INTERRUPTED, reason)
+    else:
+        end_run(state, run, AttemptState.INTERRUPTED, reason)
 
 
 def _start_plan(state: State, run: Run, attempt: OpenAttempt) -> None:
@@ -181,6 +213,7 @@ def _close_run(
         _close_attempt(state, run, attempt, outcome, reason, pool_at_fault)
     del state.runs[job.id]
     state.runs_by_kind[job.kind] -= 1
+    job.client.running -= 1
     job.run = None
 
 
@@ -205,6 +238,7 @@ def _close_attempt(
     job, pool = run.job, state.fleet.pool(attempt.pool)
     del run.attempts[pool.name]
     pool.attempts_by_kind[job.kind] -= 1
+    metering.close(state, job, attempt, accepted=outcome is AttemptState.ACCEPTED)
     if outcome is not AttemptState.INTERRUPTED:
         job.failed_on += (pool.name,)
     job.rejected |= outcome is AttemptState.REJECTED
@@ -225,5 +259,6 @@ def _quarantine(state: State, pool: Pool, job: Job) -> None:
 
 def _forget(state: State, job: Job, end: decisions.EndJob) -> None:
     del state.jobs[job.id]
+    job.client.open_jobs -= 1
     state.decisions.append(end)
     state.record(Action.of("job", end.state), job.id, detail=end.reason)

@@ -2,25 +2,47 @@
 
 from collections.abc import Iterable, Sequence
 
+from vericlust_common.protocol.records import ANYWHERE
 from vericlust_owner.scheduling.fleet import Pool, Worker
 from vericlust_owner.scheduling.jobs import Job, Task
 from vericlust_owner.scheduling.state import State
 
 
-def choose_pool(state: State, job: Job, pools: Sequence[Pool]) -> Pool | None:
-    """The pool to start this job on now, or None if it should wait.
+def offering(state: State, job: Job) -> list[Pool]:
+    """The pools that may get this job and have workers for it. No work goes to any other."""
+    return [pool for pool in state.fleet.offering(job.kind) if job.placement.allows(pool.name)]
 
-    A job goes only where a slot is free, so it never queues behind a long one. It would rather
-    wait for a busy pool than go back to one that has failed it, or to one that is resting.
+
+def wanted_pools(state: State, job: Job) -> list[Pool]:
+    """A job would rather wait for a busy pool than go to one that failed it, or is resting."""
+    return _most_wanted(state, offering(state, job), job.failed_on)
+
+
+def choose_pool(state: State, kind: str, pools: Sequence[Pool]) -> Pool | None:
+    """Which of these pools is to start a job now, or None if it should wait.
+
+    A job goes only where a slot is free, so it never queues behind a long one.
     """
+    limit = run_limit(state, kind)
+    free = [pool for pool in pools if pool.has_free_slot(kind)]
+    if not free or state.runs_by_kind[kind] >= limit:
+        return None
     # A pool that claims endless slots must not get to hold every attempt.
-    share = max(1, run_limit(state, job.kind) // len(pools))
-    free = [
-        pool
-        for pool in _most_wanted(state, pools, job.failed_on)
-        if pool.has_free_slot(job.kind) and pool.attempts_by_kind[job.kind] < share
-    ]
-    return min(free, key=lambda pool: pool.busy / pool.slots_by_kind[job.kind], default=None)
+    share = max(1, limit // len(state.fleet.offering(kind)))
+    free = [pool for pool in free if pool.attempts_by_kind[kind] < share]
+    return min(free, key=lambda pool: pool.busy / pool.slots_by_kind[kind], default=None)
+
+
+def why_no_pool(state: State, job: Job) -> str:
+    """Say why no pool could take the job even if it were idle, or nothing if one could."""
+    if offering(state, job):
+        return ""
+    which = "" if job.placement == ANYWHERE else f" that it may use ({job.placement})"
+    if not (pools := state.fleet.in_service(job.placement)):
+        return f"every pool{which} is out of service"
+    if any(worker.too_old for pool in pools for worker in pool.workers.values()):
+        return f"no pool{which} has a worker of version {state.policy.oldest_worker} or later"
+    return f"no pool{which} has a worker for {job.kind} yet"
 
 
 def run_limit(state: State, kind: str) -> int:
@@ -83,9 +105,11 @@ def match(state: State, tasks: Sequence[Task], pools: Sequence[Pool]) -> tuple[T
 
 def choose_verifier(state: State, task: Task) -> str:
     """The verifier that should get this check, or nothing if any will do."""
-    present = [each for each in state.fleet.verifiers.workers.values() if each.slots]
+    everyone = state.fleet.verifiers.workers.values()
+    present = [each for each in everyone if each.slots]
     verifiers = [each for each in present if task.run.job.kind in each.kinds] or present
-    if len(present) < 2 or (verifiers == present and not task.cache_key):
+    any_will_do = len(present) < 2 or (verifiers == present and not task.cache_key)
+    if not present or (any_will_do and not any(each.too_old for each in everyone)):
         return ""
 
     def preference(verifier: Worker) -> tuple[bool, bool, int]:

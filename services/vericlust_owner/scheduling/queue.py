@@ -1,46 +1,115 @@
-"""The jobs that wait for a pool."""
+"""The jobs that wait, and whose turn it is.
 
-from collections import OrderedDict, defaultdict
-from collections.abc import Iterator
+Clients take turns, and a job's priority counts only among those of its own client. Jobs that
+differ in nothing but their age share a lane, and only the first of each lane is ever looked at.
+"""
 
-from vericlust_owner.scheduling.jobs import Job
+from bisect import bisect_left, insort
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import NamedTuple
+
+from vericlust_common.protocol.records import Placement, Priority
+from vericlust_owner.scheduling.jobs import Client, Job
+
+MAX_OVERTAKES = 9
+"""After so many of its client's jobs of higher priority have gone ahead, a lane goes next."""
+_RANKS = {Priority.HIGH: 0, Priority.NORMAL: 1, Priority.LOW: 2}
+_position = attrgetter("position")
+
+
+class Needs(NamedTuple):
+    """All that decides where a job can start."""
+
+    kind: str
+    placement: Placement
+    failed_on: tuple[str, ...]
+
+    @classmethod
+    def of(cls, job: Job) -> "Needs":
+        return cls(job.kind, job.placement, tuple(sorted(job.failed_on)))
+
+
+@dataclass(slots=True, eq=False)
+class Lane:
+    """One client's jobs with the same needs and priority, oldest first. It is never empty."""
+
+    client: Client
+    needs: Needs
+    rank: int
+    jobs: deque[Job] = field(default_factory=deque)
+    overtaken: int = 0
+
+    def order(self) -> tuple[int, int]:
+        """Sorts a client's lanes."""
+        return -1 if self.overtaken >= MAX_OVERTAKES else self.rank, self.jobs[0].position
 
 
 class JobQueue:
-    """Queued jobs by kind. Those that a pool has failed come first, then the oldest."""
+    """Waiting jobs in their lanes. A job's needs must not change while it is here."""
 
     def __init__(self) -> None:
-        self._retries: defaultdict[str, OrderedDict[str, Job]] = defaultdict(OrderedDict)
-        self._untried: defaultdict[str, OrderedDict[str, Job]] = defaultdict(OrderedDict)
-        self._length = 0
+        self._lanes: dict[Client, dict[tuple[Needs, int], Lane]] = {}
 
-    def __len__(self) -> int:
-        return self._length
+    def __bool__(self) -> bool:
+        return bool(self._lanes)
+
+    def __iter__(self) -> Iterator[Lane]:
+        return (lane for lanes in self._lanes.values() for lane in lanes.values())
 
     def add(self, job: Job) -> None:
-        jobs = self._untried[job.kind]
-        if job.failed_on:
-            self._retries[job.kind][job.id] = job
-        elif jobs and job.position < next(iter(jobs.values())).position:
-            jobs[job.id] = job
-            jobs.move_to_end(job.id, last=False)
+        lanes, key = self._lanes.setdefault(job.client, {}), _lane_key(job)
+        if key not in lanes:
+            lanes[key] = Lane(job.client, *key)
+        jobs = lanes[key].jobs
+        if not jobs or jobs[-1].position < job.position:
+            jobs.append(job)
         else:
-            jobs[job.id] = job
-        self._length += 1
+            insort(jobs, job, key=_position)
 
     def remove(self, job: Job) -> None:
-        del (self._retries if job.failed_on else self._untried)[job.kind][job.id]
-        self._length -= 1
+        lanes, key = self._lanes[job.client], _lane_key(job)
+        jobs = lanes[key].jobs
+        del jobs[0 if jobs[0] is job else bisect_left(jobs, job.position, key=_position)]
+        if not jobs:
+            del lanes[key]
+        if not lanes:
+            del self._lanes[job.client]
 
-    def kinds(self) -> list[str]:
-        return [kind for kind, jobs in self._untried.items() if jobs or self._retries[kind]]
+    def take(
+        self, can_start: Callable[[Lane], bool], turn: Callable[[Lane], tuple[int, int]]
+    ) -> Job | None:
+        """Remove and return the next job. Among clients, the one with the least `turn` goes."""
+        offers = []
+        for lanes in self._lanes.values():
+            if ready := [lane for lane in lanes.values() if can_start(lane)]:
+                first = min(ready, key=Lane.order)
+                offers.append((turn(first), first.client.name, first, ready))
+        if not offers:
+            return None
+        _, _, chosen, ready = min(offers)
+        for lane in ready:
+            lane.overtaken += lane.rank > chosen.rank
+        chosen.overtaken = 0
+        self.remove(job := chosen.jobs[0])
+        return job
 
-    def candidates(self, kind: str) -> Iterator[Job]:
-        """Every retry and one untried job. The other untried ones could go nowhere else."""
-        yield from self._retries[kind].values()
-        for job in self._untried[kind].values():
-            yield job
-            return
 
-    def retries(self) -> list[Job]:
-        return [job for jobs in self._retries.values() for job in jobs.values()]
+def jobs_ahead(job: Job, lanes: Iterable[Lane], earlier_clients: Collection[Client]) -> int:
+    """How many jobs of these lanes would go first, if clients took strict turns."""
+    rank, own = _RANKS[job.priority], 0
+    others: dict[Client, int] = {}
+    for lane in lanes:
+        if lane.client is not job.client:
+            others[lane.client] = others.get(lane.client, 0) + len(lane.jobs)
+        elif lane.rank < rank:
+            own += len(lane.jobs)
+        elif lane.rank == rank:
+            own += bisect_left(lane.jobs, job.position, key=_position)
+    return own + sum(min(count, own + (each in earlier_clients)) for each, count in others.items())
+
+
+def _lane_key(job: Job) -> tuple[Needs, int]:
+    return Needs.of(job), _RANKS[job.priority]

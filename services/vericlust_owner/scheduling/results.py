@@ -5,7 +5,7 @@ from vericlust_common.plans import TaskOutput
 from vericlust_common.protocol.events import Action
 from vericlust_common.protocol.messages import Heartbeat, TaskFailure, TaskResult
 from vericlust_common.protocol.records import AttemptState, JobState
-from vericlust_owner.scheduling import dispatch, lifecycle, steps
+from vericlust_owner.scheduling import dispatch, lifecycle, metering, steps
 from vericlust_owner.scheduling.jobs import Run, TaskLoss
 from vericlust_owner.scheduling.leases import Lease
 from vericlust_owner.scheduling.state import State
@@ -18,6 +18,7 @@ _LONGEST_UNREPORTED_SECONDS = 0.1
 _DESCRIPTION_BYTES, _REFERENCE_BYTES = 640 * 2**10, 200
 _MAX_WAITING_PARTS = 64
 _CHECKS_FELL_BEHIND = TaskLoss(AttemptState.INTERRUPTED, "the checks fell behind the pool")
+_TOO_OLD = TaskLoss(AttemptState.RETURNED, "the worker that took it is too old")
 
 
 def on_heartbeat(state: State, login: str, heartbeat: Heartbeat) -> None:
@@ -26,12 +27,15 @@ def on_heartbeat(state: State, login: str, heartbeat: Heartbeat) -> None:
         raise MalformedError("the heartbeat is stale")
     lease.heartbeats = heartbeat.count
     _hear_from(state, lease, heartbeat.worker)
+    if _is_too_old(lease):
+        on_loss(state, lease, _TOO_OLD)
 
 
 def on_failure(state: State, login: str, failure: TaskFailure) -> None:
     lease = state.leases.find(login, failure)
     _hear_from(state, lease, failure.worker)
-    on_loss(state, lease, lease.loss(f"its worker failed: {failure.error}"))
+    loss = _TOO_OLD if _is_too_old(lease) else lease.loss(f"its worker failed: {failure.error}")
+    on_loss(state, lease, loss)
 
 
 def on_result(state: State, received: ResultReceived) -> None:
@@ -41,7 +45,9 @@ def on_result(state: State, received: ResultReceived) -> None:
     if result.part < task.parts:
         raise MalformedError("this part of the result has come before")
     _hear_from(state, lease, result.worker, min(result.seconds, _LONGEST_UNREPORTED_SECONDS))
-    if not task.is_check and (flaw := _flaw_in_form(run, result)):
+    if _is_too_old(lease):
+        on_loss(state, lease, _TOO_OLD)
+    elif not task.is_check and (flaw := _flaw_in_form(run, result)):
         lifecycle.reject_attempt(state, run, run.attempts[lease.pool.name], flaw)
     elif received.payload is None or result.part > task.parts:
         on_loss(state, lease, lease.loss("its result did not arrive whole"))
@@ -55,6 +61,7 @@ def on_result(state: State, received: ResultReceived) -> None:
     else:
         attempt = run.attempts[lease.pool.name]
         attempt.compute_seconds += result.seconds
+        metering.deliver(lease, attempt)
         run.outputs.append(TaskOutput(task.index, received.payload, result.final, attempt.number))
         if result.final:
             _finish(state, lease)
@@ -108,8 +115,15 @@ def _hear_from(state: State, lease: Lease, worker: str, seconds_ago: float = 0.0
     """Note a sign of life. The first is the task's start, which a brief task's result backdates."""
     started = not lease.worker
     state.leases.renew(lease, worker)
+    metering.measure(state, lease)
     if started:
         _record(state, lease, "started", seconds_ago=seconds_ago)
+
+
+def _is_too_old(lease: Lease) -> bool:
+    """Such a worker can take a task that was put on the shared queue before it was known."""
+    worker = lease.pool.workers.get(lease.worker)
+    return worker is not None and worker.too_old
 
 
 def _finish(state: State, lease: Lease) -> None:

@@ -10,8 +10,18 @@ from msgspec.structs import replace
 from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.events import Action
 from vericlust_common.protocol.messages import Heartbeat, Presence, TaskFailure, WorkerLeaving
-from vericlust_common.protocol.records import AttemptState, JobState, PoolState
-from vericlust_owner.scheduling import decisions, lifecycle, results, stalls, steps, stimuli
+from vericlust_common.protocol.records import AttemptState, JobState, PoolState, Waiting
+from vericlust_owner.scheduling import (
+    decisions,
+    demand,
+    lifecycle,
+    metering,
+    placement,
+    results,
+    stalls,
+    steps,
+    stimuli,
+)
 from vericlust_owner.scheduling.dispatch import dispatch
 from vericlust_owner.scheduling.fleet import Pool
 from vericlust_owner.scheduling.jobs import Job, Phase, Run, TaskLoss
@@ -30,6 +40,8 @@ class PoolLoad(NamedTuple):
     slots: int
     busy: int
     resting: bool
+    versions: dict[str, str]
+    too_old: list[str]
 
 
 class Scheduler:
@@ -44,7 +56,7 @@ class Scheduler:
         """`clock` gives Unix seconds, and `new_id` a name for each lease."""
         self._state = State(policy, new_id)
         self._clock = clock
-        self._last_tick = clock()
+        self._last_tick = self._last_saved = clock()
         self._positions = count()
         self._deadlines: list[tuple[float, str]] = []
 
@@ -79,6 +91,8 @@ class Scheduler:
                 state.fleet.pool(pool).active = True
             case stimuli.PoolChanged():
                 self._take_out_of_service(stimulus)
+            case stimuli.ClientChanged(client, terms):
+                lifecycle.change_terms(state, state.client(client), terms)
             case stimuli.Paused():
                 state.paused = True
                 for lease in state.leases:
@@ -98,17 +112,37 @@ class Scheduler:
     def running_jobs(self) -> int:
         return len(self._state.runs)
 
+    @property
+    def oldest_waiting_seconds(self) -> float:
+        """The age of the oldest job that is not running, or 0."""
+        return max(0.0, self._clock() - demand.oldest_submission(self._state))
+
+    def client_load(self, name: str) -> tuple[int, int]:
+        """How many of the client's jobs are running, and how many are queued."""
+        client = self._state.client(name)
+        return client.running, client.open_jobs - client.running
+
+    def why_waiting(self, job: str) -> Waiting | None:
+        found = self._state.jobs.get(job)
+        return demand.explain(self._state, found) if found else None
+
+    def slots_wanted(self) -> dict[str, int]:
+        """For each pool, its busy slots and the waiting work that it may take."""
+        return demand.slots_wanted(self._state)
+
     def pool_load(self, pool: str) -> PoolLoad:
         return self._load(self._state.fleet.pool(pool))
 
     def verifier_load(self) -> PoolLoad:
         return self._load(self._state.fleet.verifiers)
 
-    def slots_for(self, kind: str) -> tuple[int, int]:
-        """The slots for this kind of job: those of all active pools, and the verifiers'."""
-        fleet = self._state.fleet
-        workers = sum(pool.slots_by_kind[kind] for pool in fleet.offering(kind))
-        return workers, fleet.verifiers.slots_by_kind[kind]
+    def slots_for(self, job: str) -> tuple[int, int]:
+        """The slots for this job: those of the active pools that it may use, and the verifiers'."""
+        if (found := self._state.jobs.get(job)) is None:
+            return 0, 0
+        pools = placement.offering(self._state, found)
+        workers = sum(pool.slots_by_kind[found.kind] for pool in pools)
+        return workers, self._state.fleet.verifiers.slots_by_kind[found.kind]
 
     def unclaimed_leases(self) -> list[str]:
         """The leases that no worker has claimed for a while, which the next `Tick` reports on."""
@@ -118,7 +152,9 @@ class Scheduler:
 
     def _load(self, pool: Pool) -> PoolLoad:
         resting = pool.backoff.resting(self._clock())
-        return PoolLoad(sorted(pool.workers), pool.slots, pool.busy, resting)
+        versions = {name: pool.workers[name].version for name in sorted(pool.workers)}
+        too_old = [name for name in versions if pool.workers[name].too_old]
+        return PoolLoad(list(versions), pool.slots, pool.busy, resting, versions, too_old)
 
     def _planning(self, job: str) -> Run:
         run = self._state.job_in(job, Phase.PLANNING).run
@@ -127,7 +163,19 @@ class Scheduler:
 
     def _add_job(self, added: stimuli.JobAdded) -> None:
         state, options = self._state, added.options
-        job = Job(added.job, added.kind, next(self._positions), options.max_attempts)
+        client, admitted = state.client(added.client), options.placement & added.inherited
+        job = Job(
+            id=added.job,
+            kind=added.kind,
+            position=next(self._positions),
+            max_attempts=options.max_attempts,
+            client=client,
+            submitted=added.submitted,
+            priority=options.priority,
+            admitted_placement=admitted,
+            placement=admitted & client.terms.placement,
+        )
+        client.open_jobs += 1
         state.jobs[job.id] = job
         if options.deadline:
             heapq.heappush(self._deadlines, (added.submitted + options.deadline, job.id))
@@ -136,7 +184,7 @@ class Scheduler:
         if added.prepared:
             self._queue_new_job(job)
         else:
-            state.unprepared[job.id] = job
+            state.unprepared.add(job)
 
     def _recall_attempts(self, job: Job, added: stimuli.JobAdded) -> None:
         """Take up a job's history, and close the attempts that a stopped owner left running."""
@@ -163,10 +211,8 @@ class Scheduler:
     def _queue_new_job(self, job: Job) -> None:
         state = self._state
         lifecycle.queue_job(state, job)
-        if not state.paused and not state.fleet.offering(job.kind):
-            state.record(
-                Action.JOB_WAITING, job.id, detail=f"no pool has a worker for {job.kind} yet"
-            )
+        if not state.paused and (reason := placement.why_no_pool(state, job)):
+            state.record(Action.JOB_WAITING, job.id, detail=reason)
 
     def _take_out_of_service(self, change: stimuli.PoolChanged) -> None:
         pool = self._state.fleet.pool(change.pool)
@@ -191,7 +237,9 @@ class Scheduler:
             case TaskFailure():
                 results.on_failure(state, login, message)
             case Presence():
-                state.fleet.by_login(login).see(message, state.leases.now)
+                state.fleet.by_login(login).see(
+                    message, state.leases.now, state.policy.oldest_worker
+                )
             case WorkerLeaving():
                 state.fleet.by_login(login).forget(message.worker)
                 loss = TaskLoss(AttemptState.RETURNED, "its worker handed it back")
@@ -214,3 +262,7 @@ class Scheduler:
         for run in list(state.runs.values()):
             if run.job.run is run:
                 stalls.relieve(state, run)
+        if abs(state.now - self._last_saved) >= metering.SAVE_SECONDS:
+            self._last_saved = state.now
+            for run in state.runs.values():
+                metering.save(state, run, accepted=False)

@@ -3,7 +3,7 @@
 from statistics import median
 
 from vericlust_common.protocol.records import AttemptState
-from vericlust_owner.scheduling import placement, results, steps
+from vericlust_owner.scheduling import lifecycle, placement, results, steps
 from vericlust_owner.scheduling.jobs import Run, TaskLoss
 from vericlust_owner.scheduling.leases import Lease
 from vericlust_owner.scheduling.state import State
@@ -13,6 +13,7 @@ _STRAGGLER_FACTOR, _STRAGGLER_SECONDS = 3, 3.0
 _AVOIDANCE_FACTOR = 10
 """A worker is avoided for this many times the delay that it caused, which bounds its cost."""
 _NO_WORKERS = TaskLoss(AttemptState.RETURNED, "its pool has no workers left", retry=False)
+_IN_THE_WAY = "no pool that it may use has workers, and other jobs need its place"
 
 
 def relieve(state: State, run: Run) -> None:
@@ -22,6 +23,8 @@ def relieve(state: State, run: Run) -> None:
         _take_from_stalled_workers(state, run)
     if run.job.run is run and not run.spread:
         _leave_deserted_pool(state, run)
+    if run.job.run is run and _is_in_the_way(state, run):
+        lifecycle.end_run(state, run, AttemptState.INTERRUPTED, _IN_THE_WAY)
 
 
 def _copy_stragglers_tasks(state: State, run: Run) -> None:
@@ -54,11 +57,26 @@ def _take_from_stalled_workers(state: State, run: Run) -> None:
 def _leave_deserted_pool(state: State, run: Run) -> None:
     """Tasks wait for their own pool to get workers again only while no other pool has any."""
     if run.unsent and not state.leases.of(run):
-        offering = [pool.name for pool in state.fleet.offering(run.job.kind)]
+        offering = [pool.name for pool in placement.offering(state, run.job)]
         if offering and run.attempt.pool not in offering:
             run.loss = _NO_WORKERS
     # Finished tasks of a stream are checked and kept now, in case the others never finish.
     steps.deliver_outputs(state, run, early=True)
+
+
+def _is_in_the_way(state: State, run: Run) -> bool:
+    """Whether a run that no pool can serve counts toward a limit that keeps another job waiting."""
+    job = run.job
+    if not run.unsent or state.leases.of(run) or placement.offering(state, job):
+        return False
+    full = len(state.runs) >= state.policy.max_running
+    kind_full = state.runs_by_kind[job.kind] >= placement.run_limit(state, job.kind)
+    return any(
+        placement.offering(state, lane.jobs[0])
+        for lane in state.queue
+        if (lane.client is job.client and job.client.at_limit)
+        or (not lane.client.at_limit and (full or (kind_full and lane.needs.kind == job.kind)))
+    )
 
 
 def _silent_for(state: State, run: Run, seconds: float) -> list[Lease]:
@@ -70,8 +88,8 @@ def _silent_for(state: State, run: Run, seconds: float) -> list[Lease]:
 
 
 def _another_is_idle(state: State, lease: Lease) -> bool:
-    kind, holder = lease.task.run.job.kind, (lease.pool, lease.worker or lease.addressee)
-    idle = placement.free_workers(state, state.fleet.offering(kind), kind)
+    job, holder = lease.task.run.job, (lease.pool, lease.worker or lease.addressee)
+    idle = placement.free_workers(state, placement.offering(state, job), job.kind)
     return any((worker.pool, worker.name) != holder for worker in idle)
 
 

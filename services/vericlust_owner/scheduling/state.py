@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from itertools import count
 
 from vericlust_common.protocol.events import Action, Event
 from vericlust_common.protocol.findings import MAX_STATEMENT_CHARACTERS
 from vericlust_owner.scheduling.decisions import Decision
 from vericlust_owner.scheduling.fleet import Fleet
-from vericlust_owner.scheduling.jobs import Job, Phase, Run
+from vericlust_owner.scheduling.jobs import Client, Job, Phase, Run
 from vericlust_owner.scheduling.leases import LeaseTable
 from vericlust_owner.scheduling.queue import JobQueue
 
@@ -28,6 +29,7 @@ class Policy:
     max_running: int = 256
     max_running_by_kind: Mapping[str, int] = field(default_factory=dict)
     max_preparing: int = 32
+    oldest_worker: str = ""
 
 
 class State:
@@ -41,7 +43,9 @@ class State:
         self.decisions: list[Decision] = []
 
         self.jobs: dict[str, Job] = {}
-        self.unprepared: dict[str, Job] = {}
+        self.clients: dict[str, Client] = {}
+        self.turns = count(1)
+        self.unprepared = JobQueue()
         self.preparing: set[str] = set()
         self.queue = JobQueue()
         self.runs: dict[str, Run] = {}
@@ -51,6 +55,12 @@ class State:
 
         self.fleet = Fleet(policy.rest_seconds)
         self.leases = LeaseTable(policy.lease_seconds)
+
+    def client(self, name: str) -> Client:
+        """The client of this name, which is added if it is new."""
+        if name not in self.clients:
+            self.clients[name] = Client(name)
+        return self.clients[name]
 
     def job_in(self, job: str, phase: Phase) -> Job:
         """Raises InvalidTransitionError unless the job is open and in this phase."""

@@ -6,7 +6,7 @@ from vericlust_common.plans import Check, Checkpoint, Receive, Reject, Send, Ste
 from vericlust_common.protocol.payloads import Payload, WirePayload
 from vericlust_common.protocol.records import AttemptState
 from vericlust_common.protocol.verdicts import Verdict
-from vericlust_owner.scheduling import decisions, dispatch, lifecycle
+from vericlust_owner.scheduling import decisions, dispatch, lifecycle, metering
 from vericlust_owner.scheduling.jobs import Phase, Run, Task
 from vericlust_owner.scheduling.state import State
 
@@ -49,6 +49,7 @@ def take_step(state: State, run: Run, step: Step) -> None:
             run.progressed, job.losses, job.returns = True, 0, 0
             for lease in state.leases.of(run):
                 lease.checkpointed = state.leases.now
+            metering.save(state, run, accepted=True)
             for attempt in run.attempts.values():  # Its seconds must outlast a restart too.
                 lifecycle.save_open_attempt(state, job, attempt)
             _advance(state, run, None)

@@ -13,7 +13,15 @@ from vericlust_common.protocol.messages import (
     WorkerLeaving,
 )
 from vericlust_common.protocol.payloads import Payload, WirePayload
-from vericlust_common.protocol.records import Attempt, JobOptions, JobState, PoolState
+from vericlust_common.protocol.records import (
+    ANYWHERE,
+    Attempt,
+    ClientTerms,
+    JobOptions,
+    JobState,
+    Placement,
+    PoolState,
+)
 from vericlust_common.protocol.verdicts import Verdict
 
 
@@ -25,6 +33,9 @@ class JobAdded:
     kind: str
     submitted: float
     options: JobOptions
+    client: str = ""
+    inherited: Placement = ANYWHERE
+    """What its dataset and its login allowed when it was submitted."""
     prepared: bool = True
     attempts: Sequence[Attempt] = ()
 
@@ -103,6 +114,14 @@ class PoolChanged:
 
 
 @dataclass(frozen=True)
+class ClientChanged:
+    """The ledger has these terms for a client."""
+
+    client: str
+    terms: ClientTerms
+
+
+@dataclass(frozen=True)
 class Paused:
     """Redis has failed. Leases stand still, and nothing is sent, until `Resumed`."""
 
@@ -130,6 +149,7 @@ Stimulus = (
     | MessageReceived
     | ResultReceived
     | PoolChanged
+    | ClientChanged
     | Paused
     | Resumed
     | Tick

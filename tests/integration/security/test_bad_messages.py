@@ -17,6 +17,7 @@ from vericlust_common.protocol.messages import Presence, TaskMessage
 from vericlust_common.protocol.payloads import CHUNK_BYTES
 from vericlust_common.protocol.records import PoolState
 from vericlust_common.protocol.result_chunks import ChunkAddress, pack_chunk
+from vericlust_common.protocol.versions import OLDEST_WORKER
 from vericlust_common.runtime.handlers import run_task
 from vericlust_common.runtime.lease_store import LeaseStore
 from vericlust_common.runtime.outbox import Outbox
@@ -37,7 +38,11 @@ class PlayedPool:
         self.redis.lpush(keyspace.outbox(self.channel.login), *messages)
 
     def take_task(self):
-        self.push(self.channel.pack(Presence(worker="w", slots=1, kinds=["kmeans"])))
+        self.push(
+            self.channel.pack(
+                Presence(worker="w", slots=1, kinds=["kmeans"], version=OLDEST_WORKER)
+            )
+        )
         queues = [keyspace.queue(self.channel.login, worker) for worker in ("", "w")]
         _, raw = eventually(lambda: self.redis.brpop(queues, 1))
         (packed,), _, _ = msgpack.unpackb(base64.b64decode(json.loads(raw)["body"]))

@@ -36,7 +36,7 @@ class Api:
             "files": owner.files,
             "executor": owner.executor,
         }
-        self.watches = WatchApi(self.requests, owner.ledger)
+        self.watches = WatchApi(self.requests, owner.ledger, owner.executor.why_waiting)
         owner.listeners.append(self.watches.on_event)
         staging = Staging(owner.state.path / "staging", owner.files.checked)
         jobs = JobApi(**shared, staging=staging, require_room=lambda size: None, max_queued=2)

@@ -16,7 +16,7 @@ from vericlust_common.protocol.messages import (
     WorkerLeaving,
 )
 from vericlust_common.protocol.payloads import Payload
-from vericlust_common.protocol.records import JobOptions, PoolState
+from vericlust_common.protocol.records import ClientTerms, JobOptions, PoolState
 from vericlust_common.protocol.verdicts import Verdict
 from vericlust_owner.scheduling import Policy, Scheduler, decisions, stimuli
 
@@ -93,7 +93,7 @@ class World:
 
     # The operator and the client
 
-    def submit(self, plan=None, prepared=True, attempts=(), **options):
+    def submit(self, plan=None, prepared=True, attempts=(), client="", **options):
         job = f"job{len(self._plans)}"
         self._plans[job] = plan or batch()
         added = stimuli.JobAdded(
@@ -101,19 +101,25 @@ class World:
             kind="toy",
             submitted=self.now,
             options=JobOptions(**options),
+            client=client,
             prepared=prepared,
             attempts=attempts,
         )
         self.handle(added)
         return job
 
+    def set_terms(self, client, **terms):
+        self.handle(stimuli.ClientChanged(client, ClientTerms(**terms)))
+
     def set_pool(self, pool, state):
         self.handle(stimuli.PoolChanged(pool, PoolState(state)))
 
     # Workers and verifiers. The first letter of a name is its pool, and `v` is for verifiers.
 
-    def join(self, worker, slots=1, kinds=("toy",)):
-        self.present[worker] = Presence(worker=worker, slots=slots, kinds=frozenset(kinds))
+    def join(self, worker, slots=1, kinds=("toy",), version="1.0"):
+        self.present[worker] = Presence(
+            worker=worker, slots=slots, kinds=frozenset(kinds), version=version
+        )
         self.say(self.present[worker])
 
     def leave(self, worker):
@@ -188,6 +194,16 @@ class World:
     def attempts(self, job):
         saved = [each.attempt for each in self.decided(decisions.SaveAttempt) if each.job == job]
         return list({attempt.number: attempt for attempt in saved}.values())
+
+    @property
+    def started(self):
+        """The jobs in the order of their starts."""
+        return [each.job for each in self.decided(decisions.StartPlan)]
+
+    def work(self, pool):
+        """The pool's accepted and wasted seconds."""
+        counts = [each for each in self.decided(decisions.CountWork) if each.pool == pool]
+        return sum(each.accepted for each in counts), sum(each.wasted for each in counts)
 
     def history(self, job):
         return [f"{attempt.pool} {attempt.state}" for attempt in self.attempts(job)]

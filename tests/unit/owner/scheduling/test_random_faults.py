@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from msgspec.structs import asdict
 
 from tests.unit.owner.scheduling.support import (
     RIGHT,
@@ -19,7 +20,7 @@ from tests.unit.owner.scheduling.support import (
 from vericlust_common.errors import MalformedError
 from vericlust_common.protocol.keyspace import VERIFIER
 from vericlust_common.protocol.payloads import Payload
-from vericlust_common.protocol.records import JobState
+from vericlust_common.protocol.records import ANYWHERE, JobState, Placement, Priority
 from vericlust_owner.scheduling import decisions, stimuli
 
 POOLS, HONEST = "abc", "a"
@@ -42,6 +43,11 @@ DEEDS = [
     "fail",
     "freeze",
 ]
+# Each allows the honest pool, so that every job can end.
+PLACEMENTS = st.sampled_from(
+    [ANYWHERE, ANYWHERE, Placement(("a",)), Placement(("a", "b")), Placement(None, ("b",))]
+)
+CLIENTS = st.sampled_from("xy")
 INDEX = st.integers(0, 30)
 
 
@@ -50,7 +56,7 @@ class WatchedWorld(World):
 
     def __init__(self):
         self.inactive, self.ended, self.sent, self.planning = set(), set(), {}, {}
-        self.accepted_last = {}
+        self.accepted_last, self.limits, self.terms, self.undecided = {}, {}, {}, {}
         super().__init__(POOLS, 2, stall_seconds=2, task_seconds=40, max_running=4)
 
     def planned(self, stimulus):
@@ -63,7 +69,11 @@ class WatchedWorld(World):
                 assert decision.lease not in self.sent
                 assert decision.job not in self.ended
                 assert decision.login == VERIFIER or decision.pool not in self.inactive
+                assert decision.login == VERIFIER or self.allows(decision.job, decision.pool)
                 self.sent[decision.lease] = decision
+            case decisions.CountWork(job, _, pool, accepted, wasted, undecided):
+                assert min(accepted, wasted, undecided) >= 0
+                self.undecided[job, pool] = undecided
             case decisions.QuarantinePool(pool):
                 assert pool != HONEST
                 self.inactive.add(pool)
@@ -85,6 +95,10 @@ class WatchedWorld(World):
                 assert "the owner failed" not in decision.reason
         super().carry_out(decision)  # It raises for a lease that is closed twice.
 
+    def allows(self, job, pool):
+        client, *placements = self.limits[job]
+        return all(each.allows(pool) for each in (*placements, self.terms.get(client, ANYWHERE)))
+
     def finish_planning(self):
         while self.planning:
             self.handle(self.planning.pop(next(iter(self.planning))))
@@ -98,16 +112,27 @@ class Faults(RuleBasedStateMachine):
     @initialize(plans=st.lists(st.sampled_from(list(PLANS)), min_size=1, max_size=4))
     def start(self, plans):
         for plan in plans:
-            self.submit(plan, 3, None)
+            self.submit(plan, 3, None, "x", ANYWHERE, Priority.NORMAL)
         self.world.finish_planning()
 
     @rule(
         plan=st.sampled_from(list(PLANS)),
         attempts=st.integers(1, 3),
         deadline=st.sampled_from([None, None, 20]),
+        client=CLIENTS,
+        placement=PLACEMENTS,
+        priority=st.sampled_from(Priority),
     )
-    def submit(self, plan, attempts, deadline):
-        self.jobs[self.world.submit(PLANS[plan], max_attempts=attempts, deadline=deadline)] = plan
+    def submit(self, plan, attempts, deadline, client, placement, priority):
+        self.world.limits[f"job{len(self.jobs)}"] = client, placement
+        options = {"max_attempts": attempts, "deadline": deadline, "priority": priority}
+        job = self.world.submit(PLANS[plan], client=client, **options, **asdict(placement))
+        self.jobs[job] = plan
+
+    @rule(client=CLIENTS, placement=PLACEMENTS, max_running=st.sampled_from([None, 1, 2]))
+    def set_terms(self, client, placement, max_running):
+        self.world.terms[client] = placement
+        self.world.set_terms(client, max_running=max_running, **asdict(placement))
 
     @rule(index=INDEX)
     def cancel(self, index):
@@ -192,6 +217,19 @@ class Faults(RuleBasedStateMachine):
     def a_task_is_addressed_only_to_a_worker_of_its_own_login(self):
         assert all(login_of(t.worker) == t.login for t in self.world.open.values() if t.worker)
 
+    @invariant()
+    def a_pool_holds_only_tasks_that_it_may_have(self):
+        assert all(self.world.allows(task.job, task.pool) for task in self.world.tasks)
+
+    @invariant()
+    def every_queued_job_can_say_why_and_no_pool_wants_fewer_slots_than_it_uses(self):
+        scheduler = self.world.scheduler
+        answers = filter(None, map(scheduler.why_waiting, self.jobs))
+        places = [each.place for each in answers if each.place]
+        assert len(places) == scheduler.waiting_jobs >= max(places, default=0)
+        for pool, wanted in scheduler.slots_wanted().items():
+            assert wanted >= scheduler.pool_load(pool).busy
+
     def teardown(self):
         """Once the faults stop, every job ends and every slot is free."""
         world = self.world
@@ -210,6 +248,9 @@ class Faults(RuleBasedStateMachine):
         assert all(each.state != "running" for job in self.jobs for each in world.attempts(job))
         scheduler = world.scheduler
         assert (scheduler.waiting_jobs, scheduler.running_jobs) == (0, 0)
+        assert {scheduler.client_load(client) for client in "xy"} == {(0, 0)}
+        assert not any(scheduler.slots_wanted().values())
+        assert not any(world.undecided.values())
         loads = [scheduler.verifier_load(), *map(scheduler.pool_load, POOLS)]
         assert [load.busy for load in loads] == [0] * len(loads)
 
