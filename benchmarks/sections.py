@@ -14,6 +14,7 @@ NAMES = (
     "startup",
     "reading",
     "choosing",
+    "prediction",
     "queue",
     "encrypted",
 )
