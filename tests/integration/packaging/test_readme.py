@@ -10,6 +10,7 @@ from tests.paths import ROOT
 from vericlust.cli import main
 
 README = (ROOT / "README.md").read_text()
+SKIPPED = "make ", "source ", "xdg-open "
 
 
 def blocks(language):
@@ -27,7 +28,10 @@ def test_its_commands_run(tmp_path):
     lines = [
         line.partition("  #")[0].strip() for block in blocks("sh") for line in block.splitlines()
     ]
-    commands = [line for line in lines if line and not line.startswith(("make ", "source "))]
+    commands = [line for line in lines if line and not line.startswith(SKIPPED)]
+    customers = "".join(f"C{n},{n % 3 * 100 + n % 7},{n % 11 or ''}\n" for n in range(90))
+    for name in "customers.csv", "next-week.csv":
+        (tmp_path / name).write_text(f"customer,balance,visits\n{customers}")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     options = {"cwd": tmp_path, "env": environment, "text": True}
     background, output = [], ""
@@ -49,6 +53,7 @@ def test_its_commands_run(tmp_path):
     assert "'lazy' is quarantined" in output
     assert "150 labels" in output
     assert (tmp_path / "result/report.html").exists()
+    assert (tmp_path / "next-week/annotated.csv").exists()
 
 
 def test_its_python_runs(capsys):
