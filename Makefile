@@ -20,7 +20,8 @@ lint: .venv/.dev
 
 test: install lint
 	@infra/install-chromium.sh
-	@infra/install-minio.sh .venv
+	@infra/install-server.sh .venv minio minio
+	@infra/install-server.sh .venv valkey valkey-server
 	$(BIN)/pytest $(ARGS)
 
 FUZZ_TARGETS ?= wire receipts settings text
