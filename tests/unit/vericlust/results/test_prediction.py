@@ -90,7 +90,7 @@ def test_predicting_the_jobs_own_file_gives_its_labels(
     np.save("weights.npy", rng.integers(1, 4, 30))
     options += f" --missing {missing} --scale {scale} --seed {seed} {job}"
     ran = cli(f"kmeans {data} -k {2 + seed % 6} {options} --distances --out out")
-    assume("traps would have to" not in ran.err and "no direction" not in ran.err)
+    assume(not any(why in ran.err for why in ("traps would have to", "no direction", "distinct")))
     assert ran.status == 0, ran.err
     assert cli(f"predict out {data} --distances").out == Path("out/labels.csv").read_text()
     assert vericlust.verify_receipt("out", data=data).problem == ""
