@@ -18,11 +18,11 @@ from vericlust_drills.drills.proxy import Proxy
 
 QUICK = (
     *("lost-store", "redis-restarted", "redis-wiped", "redis-full"),
-    *("owner-killed", "stop-early", "duplicated-messages"),
+    *("owner-killed", "placement", "stop-early", "duplicated-messages"),
 )
 MISSED = """
 pools = [{ name = "a" }, { name = "idle", workers = 0 }]
-jobs = [{ count = 1 }]
+jobs = [{ count = 1, forbidden = ["a"] }]
 faults = [{ do = "kill", target = "idle" }, { do = "wipe", target = "redis", on = "job.failed" }]
 """
 
@@ -55,11 +55,13 @@ def test_the_quick_drills_pass_whatever_the_users_environment_says(tmp_path):
     assert "message.dropped" in (tmp_path / "duplicated-messages-logs" / "owner.log").read_text()
 
 
-def test_the_judge_fails_outwitted_traps_and_faults_that_missed(tmp_path):
+def test_the_judge_fails_outwitted_traps_strayed_rows_and_faults_that_missed(tmp_path):
     (tmp_path / "missed.toml").write_text(MISSED)
     status, failures = drill(tmp_path, "traps-outwitted", str(tmp_path / "missed.toml"))
     assert status == 1
     assert list(failures["traps-outwitted"]) == ["no wrong result"]
+    strayed = failures["missed"].pop("no rows reached a forbidden pool")
+    assert strayed == "a received 6,000 values of job 1"
     assert list(failures["missed"]) == ["“kill idle” really struck", "“wipe redis” really struck"]
 
 

@@ -24,6 +24,7 @@ from vericlust_drills.drills.scenario import STORE, LinkAction, Scenario
 from vericlust_drills.drills.store import ADDRESS, LocalStore, environment_without_stores
 
 _LOGIN = "drill"
+_TAPS = "taps"
 # They would send a drill's faults to the user's own Redis, and make its honest pools cheat.
 _FOREIGN_VARIABLES = (ADDRESS_VARIABLE, "VERICLUST_CHEAT")
 
@@ -42,9 +43,13 @@ def open_deployment(scenario: Scenario, folder: Path) -> Iterator["DrillDeployme
     )
     create_deployment(folder, blueprint)
     harmed = {each.target for each in scenario.faults if each.do in typing.get_args(LinkAction)}
+    taps = {pool: folder / _TAPS / pool for pool in scenario.tapped}
+    for tap in taps.values():
+        tap.mkdir(parents=True)
     with ExitStack() as cleanup:
         proxies = {
-            party: cleanup.enter_context(closing(Proxy(port, scenario.seed))) for party in harmed
+            party: cleanup.enter_context(closing(Proxy(port, scenario.seed, taps.get(party))))
+            for party in harmed | taps.keys()
         }
         stack = cleanup.enter_context(Stack(folder, environment_without_stores()))
         deployment = DrillDeployment(scenario, stack, proxies)
@@ -147,6 +152,10 @@ class DrillDeployment:
                 with suppress(msgspec.DecodeError, UnicodeDecodeError):  # Not every line is ours.
                     if (line := msgspec.json.decode(text, type=_LogLine)).level == "warning":
                         yield LoggedWarning(line.time.timestamp(), name, line.action)
+
+    def received_by(self, pool: str) -> Iterator[bytes]:
+        """All that Redis has sent to a tapped pool, one connection at a time."""
+        return map(Path.read_bytes, (self.stack.layout.root / _TAPS / pool).iterdir())
 
     def litter(self) -> list[str]:
         """Keys that would stay for ever, beside the stream, the owner's own and the outboxes."""

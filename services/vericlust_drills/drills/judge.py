@@ -108,6 +108,9 @@ def _none_died(record: Record) -> Expectation:
 
 def _scenario_expectations(record: Record) -> Iterator[Expectation]:
     expect = record.scenario.expect
+    if record.scenario.tapped:
+        yield _none_strayed(record)
+        yield _tap_worked(record)
     for expected in expect.events:
         yield _events(record, expected)
     if expect.rerun_within is not None:
@@ -121,6 +124,33 @@ def _scenario_expectations(record: Record) -> Iterator[Expectation]:
         )
     if expect.memory_growth is not None:
         yield _flat_memory(record, expect.memory_growth)
+
+
+def _none_strayed(record: Record) -> Expectation:
+    failures = [
+        f"{pool} received {counted(count, 'value')} of job {each.number}"
+        for each in record.jobs
+        for pool, count in each.reached.items()
+        if pool in each.forbidden
+    ]
+    watched = counted(sum(bool(each.forbidden) for each in record.jobs), "job")
+    evidence = f"all that the pools received was searched for each value of {watched}"
+    return _unless("no rows reached a forbidden pool", failures, evidence)
+
+
+def _tap_worked(record: Record) -> Expectation:
+    """A search that misses the rows where they did go would prove nothing about the others."""
+    watched = [each for each in record.jobs if each.forbidden]
+    failures = [
+        f"job {each.number} was accepted from {each.accepted.pool}, unseen"
+        for each in watched
+        if each.accepted and each.accepted.pool not in each.reached
+    ]
+    seen = sum(count for each in watched for count in each.reached.values())
+    evidence = f"{counted(seen, 'value')} were seen arriving"
+    return _unless(
+        "rows were seen where they did go", failures or ["none was"] * (not seen), evidence
+    )
 
 
 def _events(record: Record, expected: ExpectedEvents) -> Expectation:

@@ -2,11 +2,13 @@
 
 import random
 import socket
+import tempfile
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO
 
 from vericlust.deployment.creation import LOOPBACK
@@ -30,7 +32,9 @@ class _Connection:
 class Proxy:
     """A TCP proxy in front of Redis that can cut, delay, duplicate or corrupt traffic."""
 
-    def __init__(self, redis_port: int, seed: int) -> None:
+    def __init__(self, redis_port: int, seed: int, tap: Path | None = None) -> None:
+        """The folder `tap` gets a file for each connection, with all that Redis sent on it."""
+        self._tap = tap
         self.affected: Counter[LinkAction] = Counter()
         """Connections or messages, since the proxy started."""
         self._harms: dict[LinkAction, float] = {}
@@ -75,7 +79,9 @@ class Proxy:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             connection = _Connection(client, server)
             self._connections.add(connection)
-            replies = threading.Thread(target=_pass_replies, args=[connection], daemon=True)
+            replies = threading.Thread(
+                target=_pass_replies, args=[connection, self._tap], daemon=True
+            )
             replies.start()
             try:
                 if not {"cut", "blackhole"} & set(self._harms):
@@ -117,9 +123,16 @@ class Proxy:
         return bool(due)
 
 
-def _pass_replies(connection: _Connection) -> None:
-    with suppress(OSError):
+def _pass_replies(connection: _Connection, tap: Path | None) -> None:
+    """What cannot be copied to the tap is not passed on, so the copy is never short."""
+    with (
+        suppress(OSError),
+        tempfile.NamedTemporaryFile(dir=tap, delete=False) if tap else nullcontext() as copy,
+    ):
         while data := connection.server.recv(2**16):
+            if copy:
+                copy.write(data)
+                copy.flush()
             connection.client.sendall(data)
     connection.close()
 

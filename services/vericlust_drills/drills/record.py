@@ -30,6 +30,9 @@ class JobRecord:
     accepted: Attempt | None = None
     trouble: str = ""
     """The last error that the client got."""
+    forbidden: list[str] = field(default_factory=list)
+    reached: dict[str, int] = field(default_factory=dict)
+    """If any pool is forbidden, how many of the job's values each pool was seen to receive."""
 
 
 @dataclass(kw_only=True)

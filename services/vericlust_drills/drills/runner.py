@@ -25,6 +25,7 @@ from vericlust_drills.drills.requirements import lacking_for
 from vericlust_drills.drills.scenario import Scenario
 from vericlust_drills.drills.scheduler import FaultScheduler
 from vericlust_drills.drills.traffic import Traffic
+from vericlust_drills.drills.wiretap import values_seen
 from vericlust_drills.drills.workload import make_exercise
 
 _MAX_THREADS = 2000  # More than the clients and faults that a scenario may have.
@@ -167,3 +168,7 @@ class _Drill:
         record.deaths.update(self._deployment.deaths())
         record.warnings = list(self._deployment.warnings())
         record.ended = time.time()
+        for pool in self._scenario.tapped:
+            seen = values_seen(self._deployment.received_by(pool), self._traffic.watched)
+            for number, count in seen.items():
+                record.jobs[number - 1].reached[pool] = count

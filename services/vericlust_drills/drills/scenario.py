@@ -100,12 +100,16 @@ class Batch(_Table, frozen=True, kw_only=True):
     """How many clusters the rows of a mean-shift job have. Those of k-means are uniform."""
     spec: KMeansSpec | MeanShiftSpec = KMeansSpec(k=8)
     options: JobOptions = JobOptions()
+    forbidden: list[str] = []
+    """Pools that must receive none of the rows. The drill watches; the owner is not told."""
     ends: Literal["accepted", "rejected", "failed"] = "accepted"
 
     def __post_init__(self) -> None:
         if self.rows * self.columns > MAX_CELLS:
             raise ValueError(f"a drill's job can have at most {MAX_CELLS:,} values")
         if isinstance(self.spec, MeanShiftSpec):
+            if self.forbidden:
+                raise ValueError("encrypted rows cannot be told apart, so none can be `forbidden`")
             self.spec.validate()
             return
         with_defaults(self.spec)
@@ -219,6 +223,12 @@ class Scenario(_Table, frozen=True, kw_only=True):
                 )
         if self.faults and self.faults[0].after_previous:
             raise ValueError("the first fault has no previous one to come after")
+        if self.store and self.tapped:
+            raise ValueError("the drill cannot watch the store, so no pool can be `forbidden`")
+        for batch in self.jobs:
+            named = (*batch.forbidden, *(batch.options.pools or ()), *batch.options.avoid_pools)
+            if unknown := set(named) - set(pools):
+                raise ValueError(f"a batch of jobs names {min(unknown)!r}, which is not a pool")
         for expected in self.expect.events:
             if expected.pool and expected.pool not in pools:
                 raise ValueError(f"an expectation names {expected.pool!r}, which is not a pool")
@@ -246,6 +256,12 @@ class Scenario(_Table, frozen=True, kw_only=True):
     def servers(self) -> list[str]:
         """The services that run no tasks."""
         return [REDIS, OWNER, *[STORE] * self.store]
+
+    @property
+    def tapped(self) -> list[str]:
+        """The pools whose traffic is kept and searched: all of them, if any is forbidden."""
+        watching = any(batch.forbidden for batch in self.jobs)
+        return [pool.name for pool in self.pools] if watching else []
 
     @property
     def flooders(self) -> set[str]:

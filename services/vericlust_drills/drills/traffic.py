@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from vericlust.client import Client
 from vericlust_common.errors import InputError, UnfinishedError
 from vericlust_common.protocol.events import Action
+from vericlust_common.protocol.payloads import Array
 from vericlust_common.protocol.records import PoolState
 from vericlust_drills.drills.history import POLL_SECONDS, History, wait_for
 from vericlust_drills.drills.record import JobRecord, Record
@@ -40,6 +41,8 @@ class Traffic:
     record: Record
     faults_over: Callable[[], bool]
     stop: threading.Event
+    watched: dict[int, Array] = field(default_factory=dict)
+    """The rows of each job that has forbidden pools, by its number."""
     _tallies: dict[int, _Tally] = field(default_factory=dict)
     _open_since: dict[int, float] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
@@ -79,13 +82,17 @@ class Traffic:
                 return None
             tally.counted += not batch.outlast_faults or self.faults_over()
             tally.begun += 1
-            entry = JobRecord(number=len(self.record.jobs) + 1, expected=batch.ends)
+            entry = JobRecord(
+                number=len(self.record.jobs) + 1, expected=batch.ends, forbidden=batch.forbidden
+            )
             self.record.jobs.append(entry)
             self._open_since[entry.number] = time.time()
             return tally.begun - 1, entry
 
     def _see_through(self, batch: Batch, entry: JobRecord, rng: np.random.Generator) -> None:
         exercise = make_exercise(batch, rng)
+        if batch.forbidden:
+            self.watched[entry.number] = np.asarray(exercise.job.rows)
         options = replace(batch.options, idempotency_key=str(entry.number))
         entry.job = self._persist(lambda: self.client.submit(exercise.job, options), entry) or ""
         if not entry.job or not wait_for(lambda: entry.job in self.history.endings, self.stop):
