@@ -23,6 +23,7 @@ from vericlust.client import Client
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.messages import checked_name
 from vericlust_common.protocol.records import ClientStatus
+from vericlust_common.runtime.cache_folder import parse_size
 
 client = typer.Typer(add_completion=False, help="List, add, limit and remove clients' logins.")
 
@@ -141,8 +142,7 @@ def _count(flag: str, text: str) -> int:
 
 
 def _size(flag: str, text: str) -> int:
-    found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([kmgtp])(i?))?b?", text)
-    if found is None:
-        raise InputError(f"{flag} {text}: write a size such as 500MB or 2GiB, or {_NONE}")
-    power = " kmgtp".index(found[2] or " ")
-    return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
+    try:
+        return parse_size(text)
+    except InputError:
+        raise InputError(f"{flag} {text}: write a size such as 500MB or 2GiB, or {_NONE}") from None
