@@ -76,6 +76,8 @@ services:
   # Compiled kernels are code, so no pool shares their cache with anyone else.
   worker-a:
     <<: *service
+    image: vericlust-worker
+    build: {context: ., dockerfile: infra/Dockerfile, target: worker}
     command: [vericlust, worker, /run/secrets/a.toml, --slots, "1",
               --cache, /var/cache/shards, --health-file, /tmp/healthy]
     secrets: [a.toml]
@@ -84,6 +86,7 @@ services:
 
   worker-b:
     <<: *service
+    image: vericlust-worker
     command: [vericlust, worker, /run/secrets/b.toml, --slots, "1",
               --cache, /var/cache/shards, --health-file, /tmp/healthy]
     secrets: [b.toml]
