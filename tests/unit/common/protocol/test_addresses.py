@@ -68,6 +68,7 @@ def test_what_would_be_ignored_is_refused_by_name(address, cause, monkeypatch):
         f"redis://[{SECRET}]",
         f":{SECRET}@127.0.0.1",
     ],
+    ids=["login", "query", "no host", "brackets", "no scheme"],
 )
 def test_no_command_prints_a_password_in_an_address(layout, address, monkeypatch, capsys):
     monkeypatch.setenv("VERICLUST_REDIS", address)

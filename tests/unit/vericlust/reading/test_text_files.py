@@ -175,7 +175,7 @@ LONG = "a,b\n" + "1.5,2\n" * 300
         ("a,b\n$5,1\n$7,2\n", r"column 'a' holds values such as '\$5'"),
         ("a,b\n5 kg,1\n7 kg,2\n", "remove the units"),
         ("[[1, 2], [3, 4]]", "JSON without objects"),
-        (gzip.compress(LONG.encode())[:-9], "ended before"),
+        (gzip.compress(LONG.encode(), mtime=0)[:-9], "ended before"),
         ("1," * 60_000 + "1\n", "save it as NPY"),
     ],
     ids=lambda value: repr(value[:20]),
