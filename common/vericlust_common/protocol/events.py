@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import StrEnum
+from functools import cache
 
 import msgspec
 
@@ -57,6 +58,7 @@ class Action(StrEnum):
         return cls.UNKNOWN
 
     @classmethod
+    @cache
     def of(cls, subject: str, what: str) -> Action:
         """The action in which `what`, often a state, happens to a subject such as "attempt"."""
         return cls[f"{subject}_{what}".upper()]

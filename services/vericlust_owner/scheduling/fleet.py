@@ -62,7 +62,13 @@ class Pool:
     """When any of its workers last said something about a task."""
 
     def has_free_slot(self, kind: str) -> bool:
-        return self.busy < self.slots_by_kind[kind]
+        """If only some workers offer the kind, the free slot may be another's."""
+        return self.busy < self.slots and kind in self.slots_by_kind
+
+    def can_start(self, kind: str) -> bool:
+        """A job may start and wait for one of its kind's few workers, or others would starve it."""
+        taken = min(self.busy, self.attempts_by_kind[kind])
+        return self.busy < self.slots and taken < self.slots_by_kind[kind]
 
     def see(self, presence: Presence, now: float, oldest_version: str) -> None:
         """Raises MalformedError past the limit on workers."""
@@ -115,7 +121,7 @@ class Fleet:
 
     @property
     def may_have_free_slot(self) -> bool:
-        return any(pool.active and pool.busy < pool.slots for pool in self.pools.values())
+        return any(pool.busy < pool.slots and pool.active for pool in self.pools.values())
 
     def in_service(self, placement: Placement) -> list[Pool]:
         """The active pools that this placement allows, with workers or without."""

@@ -24,7 +24,7 @@ def choose_pool(state: State, kind: str, pools: Sequence[Pool]) -> Pool | None:
     A job goes only where a slot is free, so it never queues behind a long one.
     """
     limit = run_limit(state, kind)
-    free = [pool for pool in pools if pool.has_free_slot(kind)]
+    free = [pool for pool in pools if pool.can_start(kind)]
     if not free or state.runs_by_kind[kind] >= limit:
         return None
     # A pool that claims endless slots must not get to hold every attempt.

@@ -93,12 +93,12 @@ class World:
 
     # The operator and the client
 
-    def submit(self, plan=None, prepared=True, attempts=(), client="", **options):
+    def submit(self, plan=None, prepared=True, attempts=(), client="", kind="toy", **options):
         job = f"job{len(self._plans)}"
         self._plans[job] = plan or batch()
         added = stimuli.JobAdded(
             job=job,
-            kind="toy",
+            kind=kind,
             submitted=self.now,
             options=JobOptions(**options),
             client=client,

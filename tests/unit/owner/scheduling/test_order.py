@@ -207,3 +207,18 @@ def test_a_running_jobs_unsent_tasks_count_for_the_pools_that_may_take_them(plan
         world.set_pool(pool, "active")
     world.submit(plan, avoid_pools=("c",))
     assert world.scheduler.slots_wanted() == {"a": 6, "b": elsewhere, "c": 0}
+
+
+def test_a_kind_that_few_of_a_pools_workers_offer_is_not_starved_by_the_others():
+    world = World(pools="")
+    world.join("a1", 3, kinds=["toy"])
+    world.join("a2", 1, kinds=["toy", "rare"])
+    for _ in range(50):
+        world.submit(client="x")
+    for task, worker in zip(world.tasks, ["a1", "a1", "a1", "a2"], strict=True):
+        world.take(task, worker)
+    rare, later = (world.submit(client="y", kind="rare") for _ in range(2))
+    for task in world.tasks:
+        world.answer(task)
+    assert [task.worker for task in world.tasks if task.job == rare] == ["a2"]
+    assert later not in world.started
