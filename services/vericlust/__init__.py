@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from vericlust.auditing import audit as audit
     from vericlust.client import Client as Client
+    from vericlust.deployment.access_rules import acl as acl
     from vericlust.deployment.backup import backup as backup
     from vericlust.deployment.restore import restore as restore
+    from vericlust.deployment.rotation import rotate as rotate
     from vericlust.each import submit_each as submit_each
     from vericlust.estimators import EncryptedMeanShift as EncryptedMeanShift
     from vericlust.estimators import KMeans as KMeans
@@ -40,6 +42,8 @@ _HOMES = {
     "backup": "vericlust.deployment.backup",
     "restore": "vericlust.deployment.restore",
     "submit_each": "vericlust.each",
+    "rotate": "vericlust.deployment.rotation",
+    "acl": "vericlust.deployment.access_rules",
     "EncryptedMeanShift": "vericlust.estimators",
     "KMeans": "vericlust.estimators",
     "Job": "vericlust.jobs",

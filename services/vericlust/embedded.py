@@ -53,7 +53,7 @@ class Embedded:
         self._owner_key = signing.new_key()
         self.verifier = Verifier(signing_key=signing.new_key(), seal_key=signing.new_key())
         self.keys = PublicKeys(
-            *map(signing.public_key, (self._owner_key, self.verifier.signing_key))
+            signing.public_key(self._owner_key), signing.public_key(self.verifier.signing_key)
         )
 
     def run(

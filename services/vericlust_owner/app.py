@@ -19,8 +19,9 @@ from vericlust_common.kinds import all_kinds
 from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.channels import SignedChannel
 from vericlust_common.protocol.client_messages import Request
-from vericlust_common.protocol.credentials import OwnerCredential, owner_channel
+from vericlust_common.protocol.credentials import OwnerCredential
 from vericlust_common.protocol.events import JOB_ENDINGS, Event
+from vericlust_common.protocol.messages import WorkerLeaving
 from vericlust_common.protocol.records import JobState, PoolState
 from vericlust_common.storage import DamagedFileError
 from vericlust_common.storage.objects import Bucket
@@ -57,8 +58,10 @@ class Owner:
 
     def __init__(self, credential: OwnerCredential, settings: OwnerSettings, state: Path) -> None:
         """Raises InputError if the state folder or the object store cannot be used."""
-        deployment = keyspace.deployment_id(credential.keys.owner)
-        bucket = Bucket(settings.store, deployment) if settings.store else None
+        self._prefix = prefix = credential.redis.prefix
+        self.must_restart = False
+        """Whether it stopped because its own or the verifier's keys were rotated."""
+        bucket = Bucket(settings.store, credential.deployment_id) if settings.store else None
         self.metrics = Metrics()
         self._credential, self._settings = credential, settings
         self._state = StateFolder(state)
@@ -74,12 +77,12 @@ class Owner:
 
         lock = (state / "lock").stat()
         place = f"{socket.gethostname()} {lock.st_dev} {lock.st_ino}"
-        self._claim = OwnerClaim(redis, credential.keys.owner, place)
+        self._claim = OwnerClaim(redis, credential.keyring.identity, place, prefix)
         self._supervisor = RedisSupervisor(
-            redis, self._claim, lambda well: loop.call(self._on_redis_health, well)
+            redis, credential, self._claim, lambda well: loop.call(self._on_redis_health, well)
         )
-        self._stream = EventStream(redis, ledger, settings.stream_length)
-        self._scopes = CacheScopes(ledger)
+        self._stream = EventStream(redis, ledger, settings.stream_length, prefix)
+        self._scopes = CacheScopes(ledger, prefix)
         self._mirror = StoreMirror(bucket, lambda: self._scopes.live) if bucket else None
         self._tasks = TaskQueues(
             redis, self._channels, settings.lease_seconds, self._scopes, has_store=bool(bucket)
@@ -102,12 +105,15 @@ class Owner:
             on_dropped=self.metrics.count_dropped,
             on_flood=self._on_flood,
             on_outage=self._on_redis_error,
+            prefix=prefix,
         )
+        self.metrics.watch("redis", lambda: self._redis_well)
+        self.metrics.watch("disk", lambda: self._state.has_room(0))
 
     def serve(self, health_file: Path | None = None) -> None:
         """Run until SIGTERM or SIGINT. Running jobs then resume at the next start."""
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: self._stopping.set())
+            signal.signal(number, self._on_signal)
         health = HealthFile(health_file)
         with ExitStack() as cleanup:
             for close in (self._ledger.close, self._files.close, self._loop.close):
@@ -124,14 +130,45 @@ class Owner:
                     self._turn(health)
         logs.info("owner.stopped")
 
+    def renew(self, credential: OwnerCredential) -> None:
+        """Take up the credential that a rotation has written. Safe from any thread."""
+        if credential.keys == self._credential.keys:
+            self._loop.call(self._renew_parties, credential)
+        elif not self._stopping.is_set():
+            self.must_restart = True
+            self._stopping.set()
+
+    def _on_signal(self, *_: object) -> None:
+        self.must_restart = False
+        self._stopping.set()
+
+    def _renew_parties(self, credential: OwnerCredential) -> None:
+        """A rotated pool's workers are cut off, so their tasks go back as after a drain."""
+        before, self._credential = self._credential.reissued, credential
+        self._apply_parties()
+        for login, entry in self._ledger.parties().items():
+            if credential.reissued.get(login) != before.get(login):
+                logs.info("login.rotated", login=login)
+                if entry.party.role == "pool":
+                    self._on_redis_error()  # It excuses the leases that no worker has claimed.
+                    for worker in self._executor.scheduler.pool_load(entry.party.name).workers:
+                        leaving = WorkerLeaving(worker=worker)
+                        self._executor.handle(stimuli.MessageReceived(login, leaving))
+
     def _make_executor(self) -> TaskExecutor:
         credential = self._credential
-        (seal_key,) = (each.seal_key for each in credential.parties if each.role == "verifier")
+        (verifier,) = (each for each in credential.parties if each.role == "verifier")
+        seal_key = credential.current(verifier)[0].seal_key
         assert seal_key
         return TaskExecutor(
             scheduler=Scheduler(self._settings.policy(), time.time),
             recorder=Recorder(
-                self._ledger, credential.signing_key, credential.keys, True, self._on_event
+                self._ledger,
+                credential.signing_key,
+                credential.keys,
+                True,
+                self._on_event,
+                retired_verifiers=[each.verifier for each in credential.retired],
             ),
             transport=self._tasks,
             files=self._files,
@@ -161,7 +198,9 @@ class Owner:
             state=self._state,
             files=self._files,
             executor=self._executor,
-            require_free_names=lambda party: require_free(self._redis, logins.lasting_keys(party)),
+            require_free_names=lambda party: require_free(
+                self._redis, logins.lasting_keys(party, self._prefix)
+            ),
             on_parties_changed=self._apply_parties,
         )
         self._requests.add_routes(jobs.routes() | self._watches.routes() | admin.routes())
@@ -324,8 +363,11 @@ class Owner:
         for login, entry in parties.items():
             self.metrics.add_login(login)
             if entry.state is not PoolState.EJECTED:
-                self._channels[login] = owner_channel(self._credential.signing_key, entry.party)
-        self._loop.after_commit(self._supervisor.set_parties, list(parties.values()))
+                self._channels[login] = self._credential.channel_to(entry.party)
+        self._loop.after_commit(
+            self._supervisor.set_parties, self._credential, list(parties.values())
+        )
+        self._next_commit = 0.0  # Redis must know of the change before its outboxes are read.
 
     def _require_room(self, size: int) -> None:
         self._supervisor.memory.require_capacity(size)
@@ -340,4 +382,4 @@ class Owner:
 
     def _wake(self) -> None:
         with suppress(RedisError):  # The loop wakes by itself at its next tick.
-            self._redis.lpush(keyspace.OWNER_WAKE, b"")
+            self._redis.lpush(self._prefix + keyspace.OWNER_WAKE, b"")

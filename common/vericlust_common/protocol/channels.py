@@ -32,6 +32,12 @@ class SignedChannel:
     peer_key: bytes
     seal_key: bytes | None
     """Trusted parties share one with the owner. A pool has none."""
+    prefix: str = ""
+
+    @property
+    def namespace(self) -> str:
+        """What the login's Redis keys begin with."""
+        return self.prefix + self.login
 
     def pack(self, message: Message) -> bytes:
         """Encode and sign a message. Raises InputError if the other end would refuse its size."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import urlsplit
 
 import msgspec
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from redis import Redis
 
 ADDRESS_VARIABLE = "VERICLUST_REDIS"
+# With one colon, at its end, no prefix can begin with another.
+Prefix = Annotated[str, msgspec.Meta(pattern=r"^([A-Za-z0-9][A-Za-z0-9_.-]{0,39}:)?\Z")]
 
 
 class Endpoint(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -26,10 +28,12 @@ class Endpoint(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     address: str
     certificate: str | None = None
+    prefix: Prefix = ""
+    """On a shared Redis, what the names of the deployment's keys and users begin with."""
 
     def __repr__(self) -> str:
         try:
-            return f"<Endpoint {_checked(self.address, 'address')}>"
+            return f"<Endpoint {checked_address(self.address, 'address')}>"
         except InputError:
             return "<Endpoint>"
 
@@ -40,8 +44,8 @@ class Endpoint(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         Containers and tunnels know the same Redis under another name.
         """
         if override := os.environ.get(ADDRESS_VARIABLE):
-            return _checked(override, ADDRESS_VARIABLE)
-        return _checked(self.address, "the credential's address")
+            return checked_address(override, ADDRESS_VARIABLE)
+        return checked_address(self.address, "the credential's address")
 
     def host_and_port(self) -> tuple[str, int]:
         parts = urlsplit(self.url)
@@ -53,7 +57,7 @@ class Endpoint(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             return {}
         return {"certificate": self.certificate}
 
-    def connect(self, login: str, password: str, *, evictable: bool = True) -> Redis:
+    def connect(self, user: str, password: str, *, evictable: bool = True) -> Redis:
         """A client that connects on first use, and leaves retries to its caller."""
         from redis import ConnectionPool, Redis
         from redis.backoff import NoBackoff
@@ -68,8 +72,8 @@ class Endpoint(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             max_connections=2**12,
             host=host,
             port=port,
-            username=login,
-            password=password,
+            username=user or None,
+            password=password or None,
             protocol=2,
             socket_timeout=redis_connection.SOCKET_TIMEOUT,
             socket_connect_timeout=redis_connection.SOCKET_TIMEOUT,
@@ -87,7 +91,7 @@ def refuse_address(path: str | Path) -> None:
         raise InputError("name a deployment's folder or a credential file, not a Redis address")
 
 
-def _checked(address: str, source: str) -> str:
+def checked_address(address: str, source: str) -> str:
     """Validate an address. An error never quotes it, since any part may be a password."""
     if fault := _fault(address):
         raise InputError(f"{source} {fault}; write redis://HOST:PORT or rediss://HOST:PORT")
@@ -103,6 +107,6 @@ def _fault(address: str) -> str | None:
             if parts.query or parts.fragment:
                 return "has a query, but vericlust takes no options there"
             if parts.path not in ("", "/", "/0"):
-                return "names a database, but a deployment needs database 0 of a Redis of its own"
+                return "names a database, but vericlust uses only database 0, and a prefix"
             return None
     return "is not a Redis address"

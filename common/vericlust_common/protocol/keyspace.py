@@ -1,6 +1,9 @@
-"""The names of Redis keys. Each login's access rules follow from its prefix.
+"""The names of Redis keys. Each login's access rules follow from its namespace.
 
 A pool or a verifier can write one key only, its outbox, so it never gets to name a key.
+
+On a shared Redis the deployment's prefix comes before every name: before the constants here, and
+before a login, with which it makes that login's namespace.
 """
 
 import hashlib
@@ -21,6 +24,7 @@ SCOPES_COMPLETE = "complete"
 """A member of that set, which tells one without scopes from one that Redis has lost."""
 EVENTS = "events"
 VERIFIER = "verifier"
+OWNER = "owner"
 
 
 def new_id() -> str:
@@ -33,37 +37,45 @@ def deployment_id(owner_public_key: bytes) -> str:
 
 
 def login(role: Role, name: str) -> str:
-    """The Redis user of a party, which is also the prefix of its keys."""
+    """The name of a party within its deployment."""
     if role == "verifier":
         return VERIFIER
     return f"pool:{name}" if role == "pool" else f"client:{name}"
 
 
-def queue(login: str, worker: str = "") -> str:
+def user(namespace: str, generation: int) -> str:
+    """A login's Redis user. Each rotation makes a new one, so that the old can be deleted.
+
+    Only deleting a user closes its connections. A new password would leave them working.
+    """
+    return f"{namespace}@{generation}" if generation else namespace
+
+
+def queue(namespace: str, worker: str = "") -> str:
     """The Celery queue of a pool or of the verifier, or that of one of their workers."""
-    return f"{login}:jobs:{worker}" if worker else f"{login}:jobs"
+    return f"{namespace}:jobs:{worker}" if worker else f"{namespace}:jobs"
 
 
-def leases(login: str) -> str:
+def leases(namespace: str) -> str:
     """The set of the leases that a pool or the verifier holds."""
-    return f"{login}:leases"
+    return f"{namespace}:leases"
 
 
-def outbox(login: str) -> str:
+def outbox(namespace: str) -> str:
     """The list of messages from a party to the owner."""
-    return f"{login}:outbox"
+    return f"{namespace}:outbox"
 
 
-def inbound(login: str, scope: str) -> str:
+def inbound(namespace: str, scope: str) -> str:
     """What only the owner may write: a response to a request, or the chunks of blobs."""
-    return f"{login}:in:{scope}"
+    return f"{namespace}:in:{scope}"
 
 
-def outbound(login: str, request: str) -> str:
+def outbound(namespace: str, request: str) -> str:
     """The prefix of the blobs that a client uploads for one request."""
-    return f"{login}:out:{request}"
+    return f"{namespace}:out:{request}"
 
 
-def events(login: str) -> str:
+def events(namespace: str) -> str:
     """The stream of the events of one client's jobs."""
-    return f"{login}:events"
+    return f"{namespace}:events"

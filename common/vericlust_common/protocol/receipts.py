@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import UNSET, UnsetType
@@ -32,11 +33,13 @@ _RECEIPT_PREFIX = b"vericlust receipt\n"
 _Value = str | int | bool | list[str] | None
 
 
-class PublicKeys(msgspec.Struct, frozen=True):
+class PublicKeys(msgspec.Struct, frozen=True, omit_defaults=True):
     """The Ed25519 public keys of a deployment's owner and verifier."""
 
     owner: bytes
     verifier: bytes
+    earlier_verifiers: Annotated[tuple[bytes, ...], msgspec.Meta(max_length=100)] = ()
+    """Only in the receipt of a job that has verdicts from before a rotation."""
 
 
 class Vouched(NamedTuple):
@@ -306,12 +309,12 @@ def _require_signature(
     fields: dict[str, Any],
     form: Callable[[dict[str, Any]], bytes],
 ) -> None:
-    signer, key, prefix = (
-        ("owner", keys.owner, _RECEIPT_PREFIX)
+    signer, candidates, prefix = (
+        ("owner", [keys.owner], _RECEIPT_PREFIX)
         if isinstance(signed, Receipt)
-        else ("verifier", keys.verifier, VERDICT_PREFIX)
+        else ("verifier", [keys.verifier, *keys.earlier_verifiers], VERDICT_PREFIX)
     )
-    try:
-        signing.verify(key, signed.signature, prefix + form(fields))
-    except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise MalformedError(f"the {signer}'s signature does not match its contents") from error
+    for key in candidates:
+        with suppress(msgspec.DecodeError, ValueError, RecursionError):
+            return signing.verify(key, signed.signature, prefix + form(fields))
+    raise MalformedError(f"the {signer}'s signature does not match its contents")

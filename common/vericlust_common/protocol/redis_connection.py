@@ -33,6 +33,7 @@ class Connection(redis.Connection):
     """
 
     def __init__(self, *, evictable: bool = True, **options: Any) -> None:
+        options["driver_info"] = None  # Redis would refuse CLIENT SETINFO, and log each refusal.
         super().__init__(redis_connect_func=type(self)._log_in, **options)  # type: ignore[no-untyped-call]
         self._evictable = evictable
         self._last_sent = time.monotonic()

@@ -42,8 +42,7 @@ class CacheSettings(msgspec.Struct, frozen=True):
             folder, room = temporary / f"{_TEMPORARY}{keyspace.new_id()}", _free(temporary)
         else:
             # Only services of one login share blobs, since they may see and must delete the same.
-            deployment = keyspace.deployment_id(credential.keys.owner)
-            name = f"{credential.login.replace(':', '-')}-{deployment}"
+            name = f"{credential.login.replace(':', '-')}-{credential.deployment_id}"
             folder = parent.expanduser().absolute() / name
             try:
                 make_private_folder(folder)
@@ -82,7 +81,7 @@ class CacheFolder:
                     with locked(folder, wait=False):
                         shutil.rmtree(folder)
 
-    def sweep(self, redis: Redis) -> None:
+    def sweep(self, redis: Redis, prefix: str = "") -> None:
         """Delete the blobs of ended jobs and removed datasets. Raises RedisError."""
         try:
             self._hold()
@@ -91,7 +90,9 @@ class CacheFolder:
             return
         if not scopes:
             return
-        answers: Any = redis.smismember(keyspace.LIVE_SCOPES, [keyspace.SCOPES_COMPLETE, *scopes])
+        answers: Any = redis.smismember(
+            prefix + keyspace.LIVE_SCOPES, [keyspace.SCOPES_COMPLETE, *scopes]
+        )
         complete, *live = answers
         for scope, is_live in zip(scopes, live, strict=True):
             if complete and not is_live:

@@ -51,7 +51,7 @@ class LeaseStore(BlobStore):
         """A signed URL for the blob, or nothing if it is to be fetched through Redis."""
         while True:
             request = self._request(ref, wants_url=True)
-            source = keyspace.inbound(self._outbox.channel.login, request)
+            source = keyspace.inbound(self._outbox.channel.namespace, request)
             popped: Any = self._outbox.redis.blpop([source], _SILENCE_SECONDS)
             if popped:
                 with suppress(MalformedError):
@@ -99,7 +99,7 @@ class LeaseStore(BlobStore):
         """The next chunk. After a silence or an error, the next call asks again from here on."""
         source, self._source = self._source, None
         if source is None:
-            source = keyspace.inbound(self._outbox.channel.login, self._request(ref, position))
+            source = keyspace.inbound(self._outbox.channel.namespace, self._request(ref, position))
         popped: Any = self._outbox.redis.blpop([source], _SILENCE_SECONDS)
         if popped is None:
             return None

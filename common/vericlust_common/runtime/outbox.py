@@ -43,21 +43,21 @@ class Outbox:
     def __init__(self, credential: Credential) -> None:
         self.redis = credential.connect()
         self.channel = credential.channel()
-        self.key = keyspace.outbox(credential.login)
+        self.key = keyspace.outbox(credential.namespace)
 
     def push(self, message: Message) -> None:
         self.redis.lpush(self.key, self.channel.pack(message))
 
     def push_if_heard(self, message: Message) -> None:
         """Push only while an owner runs. Unread, routine messages would look like a flood."""
-        if self.redis.exists(keyspace.OWNER_ALIVE):
+        if self.redis.exists(self.channel.prefix + keyspace.OWNER_ALIVE):
             self.push(message)
 
     def oldest_version(self) -> str:
         """The oldest version that the owner gives work to, or nothing if no owner runs."""
-        state: Any = self.redis.get(keyspace.OWNER_ALIVE)
+        state: Any = self.redis.get(self.channel.prefix + keyspace.OWNER_ALIVE)
         return decode(state, OwnerState).oldest_worker if state else ""
 
     def holds(self, lease: str) -> bool:
         """Whether the owner still wants the result of this lease."""
-        return bool(self.redis.sismember(keyspace.leases(self.channel.login), lease))
+        return bool(self.redis.sismember(keyspace.leases(self.channel.namespace), lease))

@@ -10,11 +10,14 @@ from importlib.metadata import version
 from pathlib import Path
 from types import FrameType
 
+import psutil
 from redis import AuthenticationError, RedisError
 
 from vericlust_common import logs
 from vericlust_common.errors import UnfinishedError
 from vericlust_common.health import HealthFile
+from vericlust_common.protocol import renewal
+from vericlust_common.protocol.credentials import Credential
 from vericlust_common.protocol.messages import (
     MAX_FAILURE_CHARACTERS,
     Presence,
@@ -37,8 +40,15 @@ class Runtime:
     """Runs a worker's or a verifier's handler on the tasks that the owner sends."""
 
     def __init__(
-        self, settings: RuntimeSettings, capacity: Capacity, health_file: Path | None = None
+        self,
+        settings: RuntimeSettings,
+        capacity: Capacity,
+        credential_file: Path,
+        health_file: Path | None = None,
     ) -> None:
+        self._credential_file = credential_file
+        self._rotated = self._told_to_stop = False
+        self._ending = threading.Lock()
         self._settings = settings
         self._role = "worker" if settings.credential.role == "pool" else "verifier"
         self._capacity = capacity
@@ -50,28 +60,43 @@ class Runtime:
         self._problem = ""
         self._version, self._needed_version = version("vericlust"), ""
         logs.configure(settings.name)
+        inherited = psutil.Process().children()  # From before a restart in place; they are ending.
+        threading.Thread(target=psutil.wait_procs, args=[inherited], daemon=True).start()
         announcer = threading.Thread(target=self._announce_until_draining, daemon=True)
         self._consumer = Consumer(settings, capacity, announcer.start, self._on_process_lost)
 
     def serve(self) -> None:
-        """Run until SIGTERM or SIGINT. Raises UnfinishedError if Celery gives up."""
+        """Run until SIGTERM or SIGINT. Raises UnfinishedError if Celery gives up.
+
+        After a rotation the process starts itself again, with the new credential.
+        """
         threading.Thread(target=self._drain_when_told, daemon=True).start()
         for number in STOP_SIGNALS:
             signal.signal(number, self._on_signal)
+        renewal.watch(self._credential_file, self._settings.credential, self._on_rotation)
         login = self._settings.credential.login
         logs.info(f"{self._role}.started", login=login, slots=self._capacity.slots)
         # Celery would retry too, but with ever longer pauses.
         while not self._reach_redis(self._outbox.redis.ping):
             if self._draining.wait(_FIRST_CONTACT_SECONDS):
-                return
-        threading.Thread(target=self._sweep_cache, daemon=True).start()
-        self._consumer.run()
+                break
+        else:
+            threading.Thread(target=self._sweep_cache, daemon=True).start()
+            self._consumer.run()
         self._leave()
         if not self._draining.is_set():
             raise UnfinishedError("Celery stopped with an error; the log above has the cause")
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        self._told_to_stop = True
         (self._out_of_time if self._draining.is_set() else self._draining).set()
+        self._consumer.stop_when_idle()
+
+    def _on_rotation(self, _: Credential) -> None:
+        """The owner has taken its tasks back already, so there is nothing to wait for."""
+        self._rotated = True
+        self._out_of_time.set()
+        self._draining.set()
         self._consumer.stop_when_idle()
 
     def _announce_until_draining(self) -> None:
@@ -94,7 +119,7 @@ class Runtime:
         self._cache.remove_abandoned()
         while not self._draining.wait(_SWEEP_SECONDS):
             with suppress(RedisError):
-                self._cache.sweep(self._outbox.redis)
+                self._cache.sweep(self._outbox.redis, self._outbox.channel.prefix)
 
     def _on_process_lost(self, lease: str, cause: str) -> None:
         """Report a task that killed its process. While draining, `_leave` hands it back instead."""
@@ -142,7 +167,10 @@ class Runtime:
 
     def _leave(self) -> None:
         """Tell the owner, which then takes back every unfinished task."""
-        with suppress(RedisError):
-            self._outbox.push(WorkerLeaving(worker=self._settings.name))
-        self._cache.close()
-        logs.info(f"{self._role}.stopped")
+        with self._ending:
+            with suppress(RedisError):
+                self._outbox.push(WorkerLeaving(worker=self._settings.name))
+            self._cache.close()
+            logs.info(f"{self._role}.stopped")
+            if self._rotated and not self._told_to_stop:
+                renewal.restart()

@@ -32,6 +32,8 @@ _SECTIONS = {
         "client": (".clients", "client", "List, add, limit and remove clients' logins."),
         "backup": (".backup", "backup", "Write a whole deployment to one file, while it runs."),
         "restore": (".backup", "restore", "Bring a deployment back from a backup."),
+        "rotate": (".rotate", "rotate", "Replace keys, passwords and certificates, while it runs."),
+        "acl": (".rotate", "acl", "Print the Redis users that an administrator must make."),
     },
     "Follow jobs": {
         "jobs": (".tracking", "jobs", "List jobs."),

@@ -12,7 +12,7 @@ from vericlust.results.result import caveats_of
 from vericlust.results.verification import Verification, verify_receipt
 from vericlust.wording import counted, listed
 from vericlust_common.protocol.credentials import Credential
-from vericlust_common.protocol.receipts import PublicKeys
+from vericlust_common.protocol.keyring import Keyring
 
 _UNTRUSTED = (
     "The keys came from the receipt itself, so this shows that it is whole, not who signed it."
@@ -51,9 +51,9 @@ def receipt(
 
     Exits with 0 only if it is valid and its verdict is "accepted".
     """
-    trusted: Path | PublicKeys | None = keys or deployment
+    trusted: Path | Keyring | None = keys or deployment
     if keys is None and deployment and not deployment.is_dir():
-        trusted = Credential.load(deployment, "operator", "submitter").keys
+        trusted = Credential.load(deployment, "operator", "submitter").keyring
     found = verify_receipt(
         path, trusted, source.data or None, weights=weights, reading=source.reading()
     )

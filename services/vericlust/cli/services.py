@@ -55,6 +55,7 @@ class _RuntimeOptions:
 
     def serve(
         self,
+        path: Path,
         credential: Credential,
         kinds: frozenset[str],
         make_handler: Callable[..., Handler],
@@ -68,7 +69,7 @@ class _RuntimeOptions:
         )
         slots = self.slots or max(1, usable_cores() // self.threads)
         capacity = Capacity(slots=slots, min_slots=self.min_slots, grace_seconds=self.grace)
-        Runtime(settings, capacity, self.health_file).serve()
+        Runtime(settings, capacity, path, self.health_file).serve()
 
 
 def owner(
@@ -91,6 +92,7 @@ def owner(
 ) -> None:
     """Run the owner. It reads settings.toml beside its credential."""
     from vericlust.deployment import first_start
+    from vericlust_common.protocol import renewal
     from vericlust_owner.app import Owner
     from vericlust_owner.settings import OwnerSettings
 
@@ -108,7 +110,10 @@ def owner(
         service = Owner(loaded, settings, state)
         if metrics_port:
             service.metrics.serve(metrics_host, metrics_port)
+        renewal.watch(path, loaded, service.renew)
         service.serve(health_file)
+    if service.must_restart:
+        renewal.restart()
 
 
 @grouped
@@ -136,7 +141,8 @@ def worker(
         )
     Cheater(cheat or [], cheat_probability, cheat_seed)  # A mistake shows now, not in a job.
     options = {"cheats": cheat or [], "probability": cheat_probability, "seed": cheat_seed}
-    runtime.serve(Credential.load(credential, "pool"), available_kinds(), make_handler, **options)
+    loaded = Credential.load(credential, "pool")
+    runtime.serve(credential, loaded, available_kinds(), make_handler, **options)
 
 
 @grouped
@@ -144,5 +150,5 @@ def verifier(credential: CredentialFile, runtime: _RuntimeOptions) -> None:
     """Run a verifier."""
     from vericlust_verifier.handler import make_handler
 
-    loaded = Credential.load(layout.find_file(credential, layout.VERIFIER), "verifier")
-    runtime.serve(loaded, frozenset(all_kinds()), make_handler)
+    path = layout.find_file(credential, layout.VERIFIER)
+    runtime.serve(path, Credential.load(path, "verifier"), frozenset(all_kinds()), make_handler)

@@ -18,7 +18,6 @@ from vericlust.jobs import MAX_WHOLE_BYTES, Job, Outcome, checked_options
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
 from vericlust_common.protocol import client_messages as wire
 from vericlust_common.protocol import keyspace
-from vericlust_common.protocol.credentials import Credential
 from vericlust_common.protocol.events import Event
 from vericlust_common.protocol.receipts import Receipt
 from vericlust_common.protocol.records import (
@@ -40,9 +39,7 @@ class Client(DatasetClient, PartyClient):
     """
 
     def __init__(self, deployment: str | Path, *, patience: float = 120) -> None:
-        path = layout.find_file(deployment, layout.CLIENT)
-        self._credential = Credential.load(path, "operator", "submitter")
-        self._connection = Connection(self._credential, patience)
+        self._connection = Connection(layout.find_file(deployment, layout.CLIENT), patience)
 
     def __enter__(self) -> Self:
         return self
@@ -143,7 +140,8 @@ class Client(DatasetClient, PartyClient):
             self.wait(job, timeout, on_event)
         outcome = self._connection.persist(lambda: self._fetch(_id(job)))
         try:
-            outcome.verify(self._credential.keys, _id(job))
+            keyring = self._connection.credential.keyring
+            outcome.verify(keyring.recognized(outcome.receipt.keys), _id(job))
         except MalformedError as error:
             raise UnfinishedError(f"the receipt of job {job} is not valid: {error}") from error
         return outcome

@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -23,6 +24,7 @@ from vericlust_common.protocol.client_messages import (
 from vericlust_common.protocol.credentials import Credential
 from vericlust_common.protocol.payloads import Blob, Payload, WirePayload, decode
 from vericlust_common.protocol.redis_connection import push_and_pop
+from vericlust_common.protocol.renewal import working_successor_in
 from vericlust_common.storage import TransitError
 from vericlust_common.storage.redis import RedisStore
 
@@ -52,12 +54,18 @@ _PAUSE_SECONDS = (0.1, 0.4)
 class Connection:
     """One login's way to the owner. Threads can share it."""
 
-    def __init__(self, credential: Credential, patience: float) -> None:
+    def __init__(self, path: Path, patience: float) -> None:
+        """`path` is the credential's file, which is read again after each failure."""
+        self._path = path.absolute()
+        self._use(Credential.load(path, "operator", "submitter"))
+        self._patience = patience
+        self._answered = False
+
+    def _use(self, credential: Credential) -> None:
+        self.credential = credential
         self.redis = credential.connect()
         self._channel = credential.channel()
         self._address = credential.redis.url
-        self._patience = patience
-        self._answered = False
 
     def persist(
         self,
@@ -75,6 +83,9 @@ class Connection:
                 return action()
             except _MAY_PASS as failure:
                 error, now = failure, time.monotonic()
+            if successor := working_successor_in(self._path, self.credential):
+                self._use(successor)
+                continue
             # Other jobs make room as they go, so that wait has no limit but the deadline.
             failing_since = math.inf if isinstance(error, NoRoomError) else min(failing_since, now)
             # A deployment that has never answered gets no patience, so a mistake shows at once.
@@ -85,7 +96,7 @@ class Connection:
             time.sleep(random.uniform(*_PAUSE_SECONDS))
 
     def owner(self) -> OwnerState:
-        value: Any = self.redis.get(keyspace.OWNER_ALIVE)
+        value: Any = self.redis.get(self._channel.prefix + keyspace.OWNER_ALIVE)
         if value is None:
             raise _NoOwner
         return decode(value, OwnerState)
@@ -107,11 +118,13 @@ class Connection:
         return size <= _SMALL_UPLOAD_BYTES or size <= self.owner().capacity
 
     def uploads(self, request: str) -> RedisStore:
-        prefix = keyspace.outbound(self._channel.login, request)
+        prefix = keyspace.outbound(self._channel.namespace, request)
         return RedisStore(self.redis, self._channel, prefix)
 
     def downloads(self, request: str) -> RedisStore:
-        return RedisStore(self.redis, self._channel, keyspace.inbound(self._channel.login, request))
+        return RedisStore(
+            self.redis, self._channel, keyspace.inbound(self._channel.namespace, request)
+        )
 
     @contextmanager
     def holding(self, store: RedisStore, blobs: list[Blob]) -> Iterator[None]:
@@ -156,7 +169,7 @@ class Connection:
         return reply
 
     def _exchange(self, request: str, body: RequestBody) -> Response:
-        outbox = keyspace.outbox(self._channel.login)
+        outbox = keyspace.outbox(self._channel.namespace)
         silences = 0
         while silences < _MAX_SILENCES:
             packed: Any = self._channel.pack(Request(id=request, sent=time.time(), body=body))
@@ -172,7 +185,7 @@ class Connection:
 
     def _responses(self, request: str, outbox: str, packed: bytes) -> Iterator[Response]:
         """Send a request, and yield the responses that come before it is time to ask again."""
-        key = keyspace.inbound(self._channel.login, request)
+        key = keyspace.inbound(self._channel.namespace, request)
         popped: Any = push_and_pop(self.redis, outbox, packed, key, _RESEND_SECONDS)
         while popped:
             try:
@@ -190,8 +203,8 @@ class Connection:
             )
         if isinstance(error, AuthenticationError):
             return (
-                f"the Redis at {self._address} refuses this login: it was removed, it belongs to "
-                "another deployment, or the owner has not started"
+                f"the Redis at {self._address} refuses this login: it was removed or rotated, it "
+                "belongs to another deployment, or the owner has not started"
             )
         if isinstance(error, OutOfMemoryError | NoRoomError):
             return f"the Redis at {self._address} is too full to take the request"

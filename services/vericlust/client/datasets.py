@@ -9,7 +9,6 @@ from vericlust.client.transfers import OnEvent, StagedUpload, fetch_in_pieces
 from vericlust.jobs import checked, cut_into_shards, dataset_name
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
 from vericlust_common.protocol import client_messages as wire
-from vericlust_common.protocol.credentials import Credential
 from vericlust_common.protocol.messages import checked_name
 from vericlust_common.protocol.payloads import Payload
 from vericlust_common.protocol.records import DatasetStatus, Placement
@@ -18,7 +17,6 @@ from vericlust_common.protocol.records import DatasetStatus, Placement
 class DatasetClient:
     """The part of `Client` that is about datasets. A name may be given with or without its "@"."""
 
-    _credential: Credential
     _connection: Connection
 
     def add_dataset(
@@ -66,7 +64,9 @@ class DatasetClient:
     def require_no_dataset(self, name: str) -> str:
         """Raise InputError unless this login could add a dataset of this name, and return it."""
         name = dataset_name(name)
-        if (self._credential.name, name) in {(each.client, each.name) for each in self.datasets()}:
+        if (self._connection.credential.name, name) in {
+            (each.client, each.name) for each in self.datasets()
+        }:
             raise InputError(
                 f"there already is a dataset @{name}; remove it, or choose another name"
             )

@@ -12,7 +12,6 @@ from vericlust.jobs import checked
 from vericlust_common.errors import InputError
 from vericlust_common.protocol import client_messages as wire
 from vericlust_common.protocol import keyspace
-from vericlust_common.protocol.credentials import Credential
 from vericlust_common.protocol.records import (
     ClientStatus,
     ClientTerms,
@@ -38,7 +37,6 @@ class Terms(TypedDict, total=False):
 class PartyClient:
     """The part of `Client` that is about pools and logins. Only an operator can change them."""
 
-    _credential: Credential
     _connection: Connection
 
     def pools(self) -> list[PoolStatus]:
@@ -116,7 +114,7 @@ class PartyClient:
         all_events: bool = False,
     ) -> None:
         # The secrets are made here, so the owner never holds the new party's signing key.
-        credential = Credential.issue(role, name, self._credential.redis, self._credential.keys)
+        credential = self._connection.credential.issue_to(role, name)
         credential.save(path)
         try:
             party = replace(credential.party(), all_events=all_events)

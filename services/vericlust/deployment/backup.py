@@ -12,6 +12,7 @@ from pathlib import Path
 
 from vericlust.deployment import archive, layout
 from vericlust.deployment.archive import LEDGER_MEMBER, ArchiveWriter, Copier, OnProgress
+from vericlust.deployment.rotation.journal import Journal
 from vericlust.wording import counted, listed
 from vericlust_common.errors import Advice, InputError, UnfinishedError
 from vericlust_common.protocol.credentials import OwnerCredential
@@ -129,6 +130,8 @@ def _write(
 
 
 def _read_configuration(root: Path) -> dict[str, bytes]:
+    if Journal(root).half_installed:
+        raise InputError(f"a rotation is replacing files; finish it with `vericlust rotate {root}`")
     names = archive.configuration_files(root)
     if layout.OWNER not in names:
         raise InputError(f"{root} has no {layout.OWNER}")

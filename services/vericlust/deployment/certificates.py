@@ -7,6 +7,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from vericlust_common.errors import InputError
+
 # "redis" is the server's name inside Docker Compose.
 _OTHER_NAMES = ("localhost", "127.0.0.1", "redis")
 _LIFETIME = timedelta(days=3650)
@@ -35,6 +37,15 @@ def make_certificate(host: str) -> tuple[str, bytes]:
         pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
     return certificate.public_bytes(pem).decode(), private
+
+
+def host_of(certificate: str) -> str:
+    """The host that `make_certificate` was given. Raises InputError."""
+    try:
+        extensions = x509.load_pem_x509_certificate(certificate.encode()).extensions
+        return str(extensions.get_extension_for_class(x509.SubjectAlternativeName).value[0].value)
+    except (ValueError, x509.ExtensionNotFound) as error:
+        raise InputError("the certificate is damaged; name the host to make one for") from error
 
 
 def _general_name(name: str) -> x509.GeneralName:

@@ -23,7 +23,7 @@ def prepare_state(deployment: Path, state: Path) -> None:
     folder = StateFolder(state)
     try:
         folder.lock()
-        if not folder.was_used() and not _has_started(deployment, state):
+        if not folder.was_used() and not has_started(deployment, state):
             folder.create()
         if folder.was_used():
             mark_started(deployment, state)
@@ -71,7 +71,7 @@ def _markers(deployment: Path, state: Path) -> list[Path]:
     return [deployment / MARKER, Path(f"{state.resolve()}.started")]
 
 
-def _has_started(deployment: Path, state: Path) -> bool:
+def has_started(deployment: Path, state: Path) -> bool:
     if any(marker.exists() for marker in _markers(deployment, state)):
         return True
     # Release 0.1.0 left no marker, but `up` kept its owner's log.

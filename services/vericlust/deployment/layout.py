@@ -14,6 +14,8 @@ PUBLIC_KEYS = "public-keys.json"
 COMPOSE_ENVIRONMENT = "compose.env"
 STATE = "state"
 STARTED = "started"
+ROTATION = "rotation"
+ISSUED = "issued"
 
 
 def find_file(path: str | Path, name: str) -> Path:

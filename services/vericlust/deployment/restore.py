@@ -11,8 +11,10 @@ from pathlib import Path
 from vericlust.deployment import archive, first_start, layout
 from vericlust.deployment.archive import ArchiveReader, Copier, OnProgress
 from vericlust.deployment.creation import compose_environment
+from vericlust.deployment.rotation.journal import Journal
 from vericlust_common.errors import Advice, InputError, UnfinishedError
 from vericlust_common.protocol.credentials import OwnerCredential, write_secret
+from vericlust_common.protocol.renewal import successor_in
 from vericlust_owner.ledger.inspection import DamagedLedgerError, snapshot
 from vericlust_owner.state import LEDGER, NO_SPACE, REPLACED, StateFolder, new_dated_folder, sync
 
@@ -57,6 +59,12 @@ def restore(
                 credential = _read_credential(backup, configuration, draft)
                 if not force:
                     _refuse_if_in_use(root, folder, credential, configuration)
+                kept = _rotated_since(root, credential)
+                configuration |= {
+                    name: contents
+                    for name, contents in kept.items()
+                    if name in configuration or not name.startswith("pools/")
+                }
                 jobs = _extract_state(backup, draft, copier)
                 # The ledger is the first to go and the last to come, and the marker is there
                 # throughout. So after a crash no owner starts, and this can be run again.
@@ -128,6 +136,16 @@ def _read_credential(
         raise backup.refusal(f"its {layout.OWNER} is not an owner's credential") from error
 
 
+def _rotated_since(root: Path, backed_up: OwnerCredential) -> dict[str, bytes]:
+    """The folder's secrets, if they are later than the backup's, which must then stay revoked."""
+    if Journal(root).half_installed:
+        Journal(root).install()
+    if not successor_in(root / layout.OWNER, backed_up):
+        return {}
+    names = set(archive.configuration_files(root)) - {layout.SETTINGS}
+    return {name: (root / name).read_bytes() for name in names}
+
+
 def _refuse_if_in_use(
     root: Path, folder: StateFolder, credential: OwnerCredential, configuration: dict[str, bytes]
 ) -> None:
@@ -136,7 +154,7 @@ def _refuse_if_in_use(
         ledger.check(thorough=True)
         raise InputError(f"{folder.path} holds a good ledger; ", *advice)
     try:
-        same = OwnerCredential.load(root / layout.OWNER).keys == credential.keys
+        same = OwnerCredential.load(root / layout.OWNER).deployment_id == credential.deployment_id
     except InputError:
         same = all(
             (root / name).read_bytes() == configuration.get(name)

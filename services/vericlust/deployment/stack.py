@@ -22,6 +22,7 @@ from vericlust.deployment.watchdog import Watchdog
 from vericlust_common.errors import InputError, UnfinishedError
 from vericlust_common.protocol.credentials import OwnerCredential
 from vericlust_common.protocol.records import PoolState
+from vericlust_common.protocol.renewal import successor_in
 
 REDIS, OWNER, VERIFIER = "redis", "owner", "verifier"
 _POLL_SECONDS = 0.05
@@ -161,6 +162,15 @@ class Stack:
         return self._start(
             REDIS, [program, "redis.conf", "--save", "", "--acllog-max-len", "0"], self.layout.redis
         )
+
+    def follow_rotation(self) -> None:
+        """After a rotation of the owner's secrets, give Redis its new files, or end it for good."""
+        before = self.credential
+        self.credential = successor_in(self.layout.root / layout.OWNER, before) or before
+        if REDIS in self.services and self.credential.generation != before.generation:
+            self.services[REDIS].kill()
+            if not self.credential.redis.prefix:
+                self.services[REDIS].start()
 
     def start_owner(self, *options: str, environment: Mapping[str, str] | None = None) -> Service:
         command = _vericlust("owner", str(self.layout.root), *options)

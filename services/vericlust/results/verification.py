@@ -15,6 +15,7 @@ from vericlust.results.saved_files import SavedFiles, compare_files
 from vericlust.results.sources import Reading, Source
 from vericlust.wording import listed
 from vericlust_common.errors import InputError, MalformedError
+from vericlust_common.protocol.keyring import Keyring
 from vericlust_common.protocol.receipts import PublicKeys, Receipt, Vouched
 
 
@@ -53,7 +54,7 @@ class Verification:
 
 def verify_receipt(
     path: str | PathLike[str],
-    keys: str | PathLike[str] | PublicKeys | None = None,
+    keys: str | PathLike[str] | PublicKeys | Keyring | None = None,
     data: Any = None,
     *,
     weights: Any = None,
@@ -69,16 +70,17 @@ def verify_receipt(
     """
     file = Path(path) / "receipt.json" if Path(path).is_dir() else Path(path)
     receipt = Receipt.from_json(read_small_file(file))
-    trusted = keys if keys is None or isinstance(keys, PublicKeys) else _read_keys(Path(keys))
+    trusted = None if keys is None else _keyring(keys)
     if weights is not None and data is None:
         raise InputError("weights can be compared only along with the data")
     try:
-        if trusted and not receipt.isolated and trusted != receipt.keys:
+        signers = trusted.keys_for(receipt) if trusted else receipt.keys
+        if not receipt.isolated and signers != receipt.keys:
             raise MalformedError(
                 "it is from an embedded job or an audit, which no deployment signs; check it "
                 "without --keys, --deployment or VERICLUST_DEPLOYMENT"
             )
-        vouched = receipt.verify(trusted or receipt.keys)
+        vouched = receipt.verify(signers)
         source = Source.of(receipt)
         saved = compare_files(receipt, source, file.parent)
     except InputError as error:
@@ -86,6 +88,12 @@ def verify_receipt(
 
     compared, established = list(saved.compared), _established(vouched)
     not_covered = _owner_alone(receipt, vouched) + _uncovered_files(receipt, source, saved)
+    if trusted and (old := trusted.retirement_of(receipt.keys)):
+        retired = f"Its keys were retired on {old.retired:%Y-%m-%d}"
+        if old.leaked:
+            established.append(f"{retired} as leaked, and the owner held this receipt by then.")
+        else:
+            not_covered.append(f"{retired}. A receipt cannot show that it was signed before then.")
     if data is not None:
         table, given_weights = read_job_data(receipt, source, data, weights, reading or Reading())
         try:
@@ -110,10 +118,14 @@ def verify_receipt(
     return Verification(receipt, trusted is not None, "", compared, established, not_covered)
 
 
-def _read_keys(path: Path) -> PublicKeys:
-    file = layout.find_file(path, layout.PUBLIC_KEYS)
+def _keyring(keys: str | PathLike[str] | PublicKeys | Keyring) -> Keyring:
+    if isinstance(keys, Keyring):
+        return keys
+    if isinstance(keys, PublicKeys):
+        return Keyring(owner=keys.owner, verifier=keys.verifier)
+    file = layout.find_file(Path(keys), layout.PUBLIC_KEYS)
     try:
-        return msgspec.json.decode(read_small_file(file), type=PublicKeys)
+        return msgspec.json.decode(read_small_file(file), type=Keyring)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{file} is not a deployment's public-keys.json: {error}") from error
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 import psutil
 from msgspec.structs import replace
+from redis import Redis
 
 from vericlust.deployment import layout
 from vericlust.deployment.creation import Blueprint, any_free_port, create_deployment
@@ -52,8 +53,12 @@ def open_deployment(scenario: Scenario, folder: Path) -> Iterator["DrillDeployme
             for party in harmed | taps.keys()
         }
         stack = cleanup.enter_context(Stack(folder, environment_without_stores()))
-        deployment = DrillDeployment(scenario, stack, proxies)
-        cleanup.callback(deployment.redis.close)
+        password = secrets.token_hex()
+        with (stack.layout.redis / "redis.conf").open("a") as configuration:
+            configuration.write(f"\nuser {_LOGIN} on >{password} ~* +@all\n")
+        redis = cleanup.enter_context(stack.credential.redis.connect(_LOGIN, password))
+        stack.start_redis()
+        deployment = DrillDeployment(scenario, stack, redis, proxies)
         deployment.start()
         yield deployment
 
@@ -67,7 +72,10 @@ class _LogLine(msgspec.Struct):
 class DrillDeployment:
     """The running services of one drill, and the means to harm and observe them."""
 
-    def __init__(self, scenario: Scenario, stack: Stack, proxies: dict[str, Proxy]) -> None:
+    def __init__(
+        self, scenario: Scenario, stack: Stack, redis: Redis, proxies: dict[str, Proxy]
+    ) -> None:
+        """`redis` is a login that may do anything."""
         self.stack = stack
         self.proxies = proxies
         self.store: LocalStore | None = None
@@ -75,15 +83,11 @@ class DrillDeployment:
         """The pids of the services that a fault has stopped."""
         self._scenario = scenario
         self._runtimes = scenario.runtimes()
-        password = secrets.token_hex()
-        with (stack.layout.redis / "redis.conf").open("a") as configuration:
-            configuration.write(f"\nuser {_LOGIN} on >{password} ~* +@all\n")
-        self.redis = stack.credential.redis.connect(_LOGIN, password)
+        self.redis = redis
         for party, proxy in proxies.items():
             self._route_through(party, proxy)
 
     def start(self) -> None:
-        self.stack.start_redis()
         environment = environment_without_stores()
         if self._scenario.store:
             folder, log = self.stack.layout.root / STORE, self.stack.layout.logs / f"{STORE}.log"
@@ -159,11 +163,14 @@ class DrillDeployment:
 
     def litter(self) -> list[str]:
         """Keys that would stay for ever, beside the stream, the owner's own and the outboxes."""
-        keys = (key.decode(errors="replace") for key in self.redis.scan_iter(count=10_000))
+        prefix = self.stack.credential.redis.prefix
+        found = self.redis.scan_iter(f"{prefix}*", count=10_000)
+        keys = (key.decode(errors="replace") for key in found)
         return [
             key
             for key in keys
-            if key not in (keyspace.EVENTS, keyspace.OWNER_CLAIM, keyspace.LIVE_SCOPES)
+            if key.removeprefix(prefix)
+            not in (keyspace.EVENTS, keyspace.OWNER_CLAIM, keyspace.LIVE_SCOPES)
             and not key.endswith(keyspace.outbox(""))
             and self.redis.ttl(key) == -1
         ]

@@ -146,10 +146,10 @@ def _flood(context: FaultContext) -> None:
         while True:
             try:
                 if context.fault.do == "flood-keys":
-                    redis.lpush(keyspace.outbox(credential.login), _FLOOD_VALUE)
+                    redis.lpush(keyspace.outbox(credential.namespace), _FLOOD_VALUE)
                     context.injection.effect += 1
                 else:
-                    redis.lpush(keyspace.outbox(credential.login), *_FLOOD_MESSAGES)
+                    redis.lpush(keyspace.outbox(credential.namespace), *_FLOOD_MESSAGES)
                     context.injection.effect += len(_FLOOD_MESSAGES)
             except AuthenticationError:
                 return

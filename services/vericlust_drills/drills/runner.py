@@ -75,13 +75,15 @@ def _run_scenario(scenario: Scenario, out: Path, cancelled: threading.Event) -> 
                 open_deployment(scenario, Path(folder)) as deployment,
                 Client(folder, patience=1) as client,
             ):
-                return _Drill(scenario, deployment, client).run(cancelled)
+                return Drill(scenario, deployment, client).run(cancelled)
         finally:
             if (logs := Path(folder, "logs")).exists():
                 shutil.copytree(logs, out / f"{scenario.name}-logs", dirs_exist_ok=True)
 
 
-class _Drill:
+class Drill:
+    """One scenario's jobs and faults, on a deployment that is ready."""
+
     def __init__(self, scenario: Scenario, deployment: DrillDeployment, client: Client) -> None:
         self._scenario = scenario
         self._deployment = deployment

@@ -77,7 +77,7 @@ class BlobServer:
     def _serve(self, download: Download) -> None:
         cipher = ChunkCipher(download.channel)
         while request := self._next_request(download):
-            key = keyspace.inbound(download.channel.login, request.id)
+            key = keyspace.inbound(download.channel.namespace, request.id)
             try:
                 if request.wants_url:
                     self._push_url(download, request, key)

@@ -24,7 +24,8 @@ class _Source(NamedTuple):
 class CacheScopes:
     """Keeps the set of live scopes in Redis. A job that caches nothing never enters it."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, prefix: str = "") -> None:
+        self._key = prefix + keyspace.LIVE_SCOPES
         self.live: frozenset[str] = frozenset()
         self._ledger = ledger
         self._jobs: dict[str, _Source] = {}
@@ -77,8 +78,8 @@ class CacheScopes:
         """Call it before tasks are queued, so that no worker sees a scope that the set lacks."""
         if self._unpublished:
             self._unpublished = False
-            pipeline.unlink(keyspace.LIVE_SCOPES)
-            pipeline.sadd(keyspace.LIVE_SCOPES, keyspace.SCOPES_COMPLETE, *self.live)
+            pipeline.unlink(self._key)
+            pipeline.sadd(self._key, keyspace.SCOPES_COMPLETE, *self.live)
 
     def _track(self, job: str) -> None:
         self._jobs[job] = _Source("", frozenset())

@@ -28,9 +28,11 @@ class _Holder(msgspec.Struct, frozen=True):
 class OwnerClaim:
     """The right to act on a Redis. It lapses unless it is renewed. Methods raise RedisError."""
 
-    def __init__(self, redis: Redis, deployment: bytes, place: str) -> None:
+    def __init__(self, redis: Redis, deployment: bytes, place: str, prefix: str) -> None:
         """`place` names the state folder, whose lock shows that an earlier owner there is dead."""
         self._redis = redis
+        self._claim_key = prefix + keyspace.OWNER_CLAIM
+        self._alive_key = prefix + keyspace.OWNER_ALIVE
         self._holder = _Holder(deployment, place, keyspace.new_id())
         self._value = msgspec.msgpack.encode(self._holder)
         self._valid_until = 0.0
@@ -43,12 +45,14 @@ class OwnerClaim:
     def acquire(self, state: OwnerState, keys: Mapping[str, str], *, first_start: bool) -> None:
         """Raises OwnerBusyError, or InputError if `keys`, given with their types, are not ours."""
         with self._redis.pipeline() as transaction:
-            transaction.watch(keyspace.OWNER_CLAIM)  # type: ignore[no-untyped-call]
+            transaction.watch(self._claim_key)  # type: ignore[no-untyped-call]
             holder = self._current_holder()
             if holder and holder.deployment != self._holder.deployment:
-                raise InputError("another deployment uses this Redis; give each its own")
+                raise InputError(
+                    "another deployment uses this Redis; give each its own, or its own prefix"
+                )
             successor = holder and holder.place == self._holder.place
-            if not successor and self._redis.exists(keyspace.OWNER_ALIVE):
+            if not successor and self._redis.exists(self._alive_key):
                 raise OwnerBusyError(
                     "another owner is running on this Redis, with another state folder; "
                     "this one has changed nothing"
@@ -60,13 +64,13 @@ class OwnerClaim:
     def renew(self, state: OwnerState) -> bool:
         """Return whether Redis still had the claim. Raises UnfinishedError if another has it."""
         with self._redis.pipeline() as transaction:
-            transaction.watch(keyspace.OWNER_CLAIM)  # type: ignore[no-untyped-call]
-            began, held = time.monotonic(), transaction.get(keyspace.OWNER_CLAIM)
+            transaction.watch(self._claim_key)  # type: ignore[no-untyped-call]
+            began, held = time.monotonic(), transaction.get(self._claim_key)
             if held not in (None, self._value):
                 self._valid_until = 0.0
                 raise UnfinishedError("another owner has taken over this Redis, so this one stops")
             # A full Redis refuses SET, but allows this.
-            if stood := bool(held and transaction.expire(keyspace.OWNER_ALIVE, CLAIM_SECONDS)):
+            if stood := bool(held and transaction.expire(self._alive_key, CLAIM_SECONDS)):
                 self._valid_until = began + CLAIM_SECONDS
             self._write(transaction, state)
         return stood
@@ -74,23 +78,23 @@ class OwnerClaim:
     def release(self) -> None:
         if self.valid:
             self._valid_until = 0.0
-            self._redis.unlink(keyspace.OWNER_ALIVE)
+            self._redis.unlink(self._alive_key)
 
     def _write(self, transaction: Any, state: OwnerState) -> None:
         began = time.monotonic()
         transaction.multi()
-        transaction.set(keyspace.OWNER_CLAIM, self._value)
-        transaction.set(keyspace.OWNER_ALIVE, msgspec.msgpack.encode(state), ex=CLAIM_SECONDS)
+        transaction.set(self._claim_key, self._value)
+        transaction.set(self._alive_key, msgspec.msgpack.encode(state), ex=CLAIM_SECONDS)
         transaction.execute()
         self._valid_until = began + CLAIM_SECONDS
 
     def _current_holder(self) -> _Holder | None:
-        require_free(self._redis, {keyspace.OWNER_CLAIM: "string"}, allow_own=True)
-        value: Any = self._redis.get(keyspace.OWNER_CLAIM)
+        require_free(self._redis, {self._claim_key: "string"}, allow_own=True)
+        value: Any = self._redis.get(self._claim_key)
         try:
             return decode(value, _Holder) if value else None
         except MalformedError:
-            raise _taken(keyspace.OWNER_CLAIM) from None
+            raise _taken(self._claim_key) from None
 
 
 def require_free(redis: Redis, keys: Mapping[str, str], *, allow_own: bool = False) -> None:
@@ -111,5 +115,5 @@ def _looks_own(redis: Redis, key: str, found: bytes, expected: str) -> bool:
 def _taken(key: str) -> InputError:
     return InputError(
         f"this Redis already has a key named {key!r}, which another application may be using; "
-        "it was left as it is. Give vericlust a Redis of its own"
+        "it was left as it is. Give vericlust a Redis of its own, or a free prefix"
     )

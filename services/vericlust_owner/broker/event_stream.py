@@ -15,7 +15,9 @@ _PAGE = 1000
 class EventStream:
     """Publishes every event on `events`, and those of a submitter's jobs on its own stream too."""
 
-    def __init__(self, redis: Redis, ledger: Ledger, length: int) -> None:
+    def __init__(self, redis: Redis, ledger: Ledger, length: int, prefix: str = "") -> None:
+        self._prefix = prefix
+        self._shared = prefix + keyspace.EVENTS
         self._redis = redis
         self._ledger = ledger
         self._length = length
@@ -29,7 +31,7 @@ class EventStream:
     def publish(self) -> None:
         """Call only after a commit. What fails now is sent by a later call."""
         try:
-            while page := self._ledger.events_with_clients(self._position(keyspace.EVENTS), _PAGE):
+            while page := self._ledger.events_with_clients(self._position(self._shared), _PAGE):
                 pipeline = self._redis.pipeline(transaction=False)
                 for event, client in page:
                     fields = msgspec.to_builtins(event)
@@ -45,8 +47,8 @@ class EventStream:
         """The shared stream comes last, because publishing resumes from where it stands."""
         entry = self._ledger.parties().get(keyspace.login("submitter", client or ""))
         if entry and entry.party.role == "submitter" and entry.state is PoolState.ACTIVE:
-            return [keyspace.events(entry.party.login), keyspace.EVENTS]
-        return [keyspace.EVENTS]
+            return [keyspace.events(self._prefix + entry.party.login), self._shared]
+        return [self._shared]
 
     def _position(self, stream: str) -> int:
         if stream not in self._positions:

@@ -27,8 +27,8 @@ class Responses:
             party,
             request,
             send=partial(self._add, channel, request),
-            uploads=partial(store, keyspace.outbound(channel.login, request)),
-            downloads=partial(store, keyspace.inbound(channel.login, request)),
+            uploads=partial(store, keyspace.outbound(channel.namespace, request)),
+            downloads=partial(store, keyspace.inbound(channel.namespace, request)),
         )
 
     def add_changes(self, pipeline: Any) -> None:
@@ -43,4 +43,4 @@ class Responses:
         except InputError as error:
             refusal = Refusal(cause="unfinished", message=f"the owner cannot respond: {error}")
             packed = channel.pack(Response(id=request, body=refusal))
-        self._waiting.append((keyspace.inbound(channel.login, request), packed))
+        self._waiting.append((keyspace.inbound(channel.namespace, request), packed))

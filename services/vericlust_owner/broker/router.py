@@ -42,6 +42,7 @@ class MessageRouter:
     on_dropped: Callable[[str], None]
     on_flood: Callable[[str], None]
     on_outage: Callable[[], None]
+    prefix: str = ""
 
     def __post_init__(self) -> None:
         self._traffic = RateLimiter(_BURST, _PER_SECOND)
@@ -52,7 +53,8 @@ class MessageRouter:
 
     def add_reads(self, pipeline: Any, seconds: float) -> None:
         """Queue READS commands that pop the next messages, waiting so long if there are none."""
-        lists = [*map(keyspace.outbox, self.channels), keyspace.OWNER_WAKE]
+        names = [*map(keyspace.outbox, self.channels), keyspace.OWNER_WAKE]
+        lists = [self.prefix + name for name in names]
         for read in range(READS):
             self._add_read(pipeline, lists, 0 if read else seconds)
 
@@ -68,7 +70,7 @@ class MessageRouter:
     def route(self, popped: tuple[bytes, list[bytes]] | None) -> None:
         """Handle the reply to one read. Raises RedisError."""
         if popped:
-            login = popped[0].decode().removesuffix(keyspace.outbox(""))
+            login = popped[0].decode().removeprefix(self.prefix).removesuffix(keyspace.outbox(""))
             for data in popped[1]:
                 if channel := self.channels.get(login):
                     self._route(channel, data)

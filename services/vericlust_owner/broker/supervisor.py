@@ -11,24 +11,36 @@ from redis.exceptions import NoPermissionError
 
 from vericlust_common import logs
 from vericlust_common.errors import InputError, VericlustError
-from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.client_messages import OwnerState
+from vericlust_common.protocol.credentials import OwnerCredential
 from vericlust_owner.broker import logins
 from vericlust_owner.broker.claim import CLAIM_SECONDS, OwnerBusyError, OwnerClaim
 from vericlust_owner.broker.memory import measure_memory
 from vericlust_owner.broker.pressure import Pressure
+from vericlust_owner.broker.suitability import require_suitable
 from vericlust_owner.ledger import PartyEntry
 
 _ROUND_SECONDS = 0.5
+_INSPECTION_SECONDS = 10
+"""How often a shared Redis is checked again, since others can change its settings."""
 
 
 class RedisSupervisor:
     """A thread that renews the owner's claim, rewrites lost logins and reports outages."""
 
-    def __init__(self, redis: Redis, claim: OwnerClaim, on_health: Callable[[bool], None]) -> None:
+    def __init__(
+        self,
+        redis: Redis,
+        credential: OwnerCredential,
+        claim: OwnerClaim,
+        on_health: Callable[[bool], None],
+    ) -> None:
         """`on_health` gets False when Redis has failed or lost data, and True when it is well."""
         self.memory = OwnerState(0, 0)
         self._redis = redis
+        self._credential = credential
+        self._prefix = credential.redis.prefix
+        self._next_inspection = 0.0
         self._claim = claim
         self._on_health = on_health
         self._pressure = Pressure(redis)
@@ -57,17 +69,20 @@ class RedisSupervisor:
                 if time.monotonic() > give_up:
                     raise
             except (AuthenticationError, NoPermissionError) as error:
-                raise InputError(
-                    f"Redis refuses the owner's login ({error}); "
-                    "start it with this deployment's redis.conf"
-                ) from error
+                cure = (
+                    "have its administrator apply the rules that `vericlust acl` prints"
+                    if self._prefix
+                    else "start it with this deployment's redis.conf"
+                )
+                raise InputError(f"Redis refuses the owner's login ({error}); {cure}") from error
             except RedisError as error:
                 self._log_outage(error)
             stopping.wait(_ROUND_SECONDS / 2)
         return False
 
-    def set_parties(self, parties: list[PartyEntry]) -> None:
+    def set_parties(self, credential: OwnerCredential, parties: list[PartyEntry]) -> None:
         with self._logins_lock:
+            self._credential = credential
             self._parties, self._logins_stale = parties, True
         with suppress(RedisError):
             self._write_logins()
@@ -91,14 +106,17 @@ class RedisSupervisor:
             self._claim.release()
 
     def _take_over(self, first_start: bool) -> None:
-        keys = {keyspace.EVENTS: "stream", keyspace.OWNER_WAKE: "list", keyspace.LIVE_SCOPES: "set"}
+        self._inspect()
+        keys = logins.owners_keys(self._prefix)
         for entry in self._parties:
-            keys |= logins.lasting_keys(entry.party)
-        self.memory = measure_memory(self._redis)
+            keys |= logins.lasting_keys(entry.party, self._prefix)
+        self.memory = measure_memory(self._redis, shared=bool(self._prefix))
         self._claim.acquire(self.memory, keys, first_start=first_start)
         # The tasks that an earlier owner sent, and what came back, mean nothing to this one.
         runners = [entry.party for entry in self._parties if entry.party.runs_tasks]
-        self._redis.unlink(*(key for party in runners for key in logins.lasting_keys(party)))
+        self._redis.unlink(
+            *(key for party in runners for key in logins.lasting_keys(party, self._prefix))
+        )
         self._round()
 
     def _supervise(self) -> None:
@@ -115,7 +133,7 @@ class RedisSupervisor:
 
     def _round(self) -> None:
         failed, self._failed = self._failed, False
-        self.memory = measure_memory(self._redis)
+        self.memory = measure_memory(self._redis, shared=bool(self._prefix))
         stood = self._claim.renew(self.memory)
         # A restart from a snapshot keeps the keys, but loses the logins.
         server: Any = self._redis.info("server")
@@ -123,6 +141,8 @@ class RedisSupervisor:
         if disturbed := failed or restarted or not stood:
             self._logins_stale = True
             self._on_health(False)
+        if restarted or time.monotonic() >= self._next_inspection:
+            self._inspect()
         self._write_logins()
         self._pressure.check()
         if disturbed:
@@ -131,10 +151,15 @@ class RedisSupervisor:
             self._logged = False
             logs.info("redis.available")
 
+    def _inspect(self) -> None:
+        if self._prefix:
+            require_suitable(self._redis, self._credential.redis)
+        self._next_inspection = time.monotonic() + _INSPECTION_SECONDS
+
     def _write_logins(self) -> None:
         with self._logins_lock:
             if self._logins_stale:
-                logins.synchronize(self._redis, self._parties)
+                logins.synchronize(self._redis, self._credential, self._parties)
                 self._logins_stale = False
 
     def _log_outage(self, error: RedisError) -> None:

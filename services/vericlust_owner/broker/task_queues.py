@@ -27,6 +27,7 @@ class SentTask:
 
     job: str
     login: str
+    namespace: str
     queue: str
     entry: bytes
     download: Download
@@ -57,7 +58,8 @@ class TaskQueues:
         """The lease that each command of the last round trip pushed, by the command's place."""
 
     def send(self, task: SendTask) -> None:
-        channel, queue = self._channels[task.login], keyspace.queue(task.login, task.worker)
+        channel = self._channels[task.login]
+        queue = keyspace.queue(channel.namespace, task.worker)
         cached, refs = self._scopes.of(task), task.payload.wire.blobs
         scopes = {refs[name].sha256: scope for scope, names in cached.items() for name in names}
         message = TaskMessage(
@@ -74,6 +76,7 @@ class TaskQueues:
         self._open[task.lease] = self._to_send[task.lease] = SentTask(
             task.job,
             task.login,
+            channel.namespace,
             queue,
             queue_entry(queue, task.lease, channel.pack(message)),
             Download(channel, task.payload.large_blobs, scopes),
@@ -112,15 +115,15 @@ class TaskQueues:
         """
         self._scopes.add_changes(pipeline)
         for closing, sent in self._to_close:
-            pipeline.srem(keyspace.leases(sent.login), closing.lease)
+            pipeline.srem(keyspace.leases(sent.namespace), closing.lease)
             if closing.unclaimed:
                 pipeline.lrem(sent.queue, 0, sent.entry)
         to_send, self._to_send, self._pushes = self._to_send, {}, {}
         for lease, sent in to_send.items():
-            pipeline.sadd(keyspace.leases(sent.login), lease)
+            pipeline.sadd(keyspace.leases(sent.namespace), lease)
             self._pushes[len(pipeline)] = lease
             pipeline.lpush(sent.queue, sent.entry)
-            if sent.queue != keyspace.queue(sent.login):
+            if sent.queue != keyspace.queue(sent.namespace):
                 pipeline.expire(sent.queue, _WORKER_QUEUE_SECONDS)
 
     def flushed(self, replies: Sequence[object]) -> None:
@@ -143,4 +146,5 @@ class TaskQueues:
 
     def stands(self, login: str, lease: str) -> bool:
         """Whether Redis still has the lease, which only the owner can delete. Raises RedisError."""
-        return bool(self._redis.sismember(keyspace.leases(login), lease))
+        leases = keyspace.leases(self._channels[login].namespace)
+        return bool(self._redis.sismember(leases, lease))

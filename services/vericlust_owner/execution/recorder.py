@@ -1,10 +1,11 @@
 """Writes the scheduler's decisions to the ledger, and signs receipts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.events import Event
+from vericlust_common.protocol.keyring import signers_among
 from vericlust_common.protocol.receipts import PublicKeys, sign_receipt
 from vericlust_common.protocol.records import JobState, PoolState
 from vericlust_owner.ledger import Ending, Ledger
@@ -20,6 +21,8 @@ class Recorder:
     keys: PublicKeys
     isolated: bool
     on_event: Callable[[Event], None]
+    retired_verifiers: Sequence[bytes] = ()
+    """A job that was open during a rotation may have verdicts that one of these signed."""
 
     def record(self, decision: decisions.LedgerDecision) -> None:
         ledger = self.ledger
@@ -48,9 +51,11 @@ class Recorder:
             return Ending(reason=end.reason, bad_input=end.bad_input, parts=end.parts)
         submission, inputs = self.ledger.submission(end.job), self.ledger.inputs(end.job)
         attachment = inputs.attachment
+        verdicts = [*self.ledger.verdicts(end.job), *end.verdicts]
+        earlier = signers_among(self.retired_verifiers, verdicts)
         receipt = sign_receipt(
             self.signing_key,
-            keys=self.keys,
+            keys=PublicKeys(self.keys.owner, self.keys.verifier, earlier),
             isolated=self.isolated,
             job=end.job,
             kind=submission.kind,
@@ -58,7 +63,7 @@ class Recorder:
             attachment=attachment,
             result=end.result,
             attempts=self.ledger.attempts(end.job),
-            verdicts=[*self.ledger.verdicts(end.job), *end.verdicts],
+            verdicts=verdicts,
             owner_seconds=inputs.owner_seconds + unsaved_seconds,
         )
         return Ending(reason=end.reason, result=end.result, attachment=attachment, receipt=receipt)

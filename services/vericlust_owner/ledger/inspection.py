@@ -11,13 +11,14 @@ from msgspec.structs import replace
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.protocol.messages import Party
 from vericlust_common.protocol.payloads import WirePayload, decode
-from vericlust_common.protocol.records import ClientTerms, DatasetStatus, PoolTerms
+from vericlust_common.protocol.records import ClientTerms, DatasetStatus, PoolState, PoolTerms
 from vericlust_common.shards import named_shards
 from vericlust_owner.ledger.database import migrate, naming_full_disk, read_format
 from vericlust_owner.ledger.entries import (
     DatasetContents,
     Ending,
     Inputs,
+    PartyEntry,
     Submission,
     decode_private,
 )
@@ -59,6 +60,20 @@ class Snapshot:
 
     def count_jobs(self) -> int:
         return int(self._connection.execute("SELECT count(*) FROM jobs").fetchone()[0])
+
+    def parties(self) -> list[PartyEntry]:
+        query = "SELECT party, state, reason, accepted, rejected, lost FROM parties ORDER BY rowid"
+        return [
+            PartyEntry(decode(party, Party), PoolState(state), *record)
+            for party, state, *record in self._connection.execute(query)
+        ]
+
+    def receipts(self) -> Iterator[bytes]:
+        """Newest first."""
+        query = "SELECT ending FROM jobs WHERE ending IS NOT NULL ORDER BY position DESC"
+        for (stored,) in self._connection.execute(query):
+            if receipt := decode_private(stored, Ending).receipt:
+                yield receipt
 
     def size(self) -> int:
         """The length in bytes of a copy."""

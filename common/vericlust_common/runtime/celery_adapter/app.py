@@ -18,11 +18,12 @@ from vericlust_common.runtime.settings import RuntimeSettings
 
 
 def celery_app(settings: RuntimeSettings) -> Celery:
-    endpoint, login = settings.credential.redis, settings.credential.login
-    password, queue = settings.credential.password, keyspace.queue(login)
+    credential, endpoint = settings.credential, settings.credential.redis
+    queue = keyspace.queue(credential.namespace)
     host, port = endpoint.host_and_port()
     location = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-    url = f"redis://{quote(login, safe='')}:{quote(password, safe='')}@{location}"
+    user, password = quote(credential.user, safe=""), quote(credential.password, safe="")
+    url = f"redis://{user}:{password}@{location}"
     app = Celery("vericlust", set_as_current=False, fixups=[])
     app.conf.update(
         broker_url=url,
@@ -42,7 +43,7 @@ def celery_app(settings: RuntimeSettings) -> Celery:
         # The nameless exchange needs no declaring, so Celery writes no binding keys.
         task_queues=[
             Queue(each, Exchange(""), routing_key=each, no_declare=True)
-            for each in (queue, keyspace.queue(login, settings.name))
+            for each in (queue, keyspace.queue(credential.namespace, settings.name))
         ],
         task_default_queue=queue,
         include=[tasks.__name__],

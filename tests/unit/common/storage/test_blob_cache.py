@@ -241,12 +241,12 @@ def test_what_is_not_clearly_a_size_is_refused(text):
         parse_size(text)
 
 
-def credential(login, owner=b"key"):
-    return SimpleNamespace(login=login, keys=SimpleNamespace(owner=owner))
+def credential(login, deployment="one"):
+    return SimpleNamespace(login=login, deployment_id=deployment)
 
 
 def test_only_services_of_one_login_share_a_private_folder(tmp_path):
-    logins = [("pool:a",), ("pool:a",), ("pool:b",), ("verifier",), ("pool:a", b"another")]
+    logins = [("pool:a",), ("pool:a",), ("pool:b",), ("verifier",), ("pool:a", "another")]
     chosen = [CacheSettings.choose(credential(*each), tmp_path) for each in logins]
     assert chosen[0].folder == chosen[1].folder
     assert [each.stat().st_mode & 0o777 for each in tmp_path.iterdir()] == [0o700] * 4
