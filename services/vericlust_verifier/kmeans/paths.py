@@ -108,8 +108,7 @@ def _follow(
     follower = Follower(claim, params.spec.metric, claim.array("centers_before"), rows)
     if counter.passes:
         follower.start_from(claim.array("labels_before"), with_sums=True)
-    if sampling.size < rows:
-        _require_one_move_each(path, rows, counter.passes)
+    _require_one_move_each(path, rows, counter.passes)
     for moves in path:
         if counter.ended:
             raise Rejection(
@@ -125,7 +124,10 @@ def _follow(
 
 
 def _require_one_move_each(path: Path, rows: int, passes_before: int) -> None:
-    """Detours by way of far centers would crowd the wrong moves out of the costliest."""
+    """Detours by way of far centers would crowd the wrong moves out of the costliest.
+
+    The follower may also take a pass's moves in another order than the owner, who keeps the labels.
+    """
     seen = np.zeros(rows, np.bool_)
     for iteration, moves in enumerate(path, passes_before + 1):
         if (row := find_repeat(moves, seen)) >= 0:

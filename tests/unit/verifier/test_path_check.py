@@ -9,7 +9,7 @@ from tests.unit.verifier.helpers import Attempt, altered, cloud, column, run_job
 from vericlust_common.kmeans.lloyd import assign
 from vericlust_common.kmeans.paths import Path
 from vericlust_common.protocol.payloads import Payload
-from vericlust_verifier.kmeans import paths, rounds
+from vericlust_verifier.kmeans import follower, paths, rounds
 from vericlust_worker.handler import handle_honestly
 from vericlust_worker.kmeans import Task
 from vericlust_worker.kmeans.cheats.forgery import Forgery
@@ -116,6 +116,17 @@ def test_detours_cannot_crowd_out_the_costliest_moves():
     first, *later = Path.read(result, 20_000, 8)
     detour = np.uint32([[first[0, 0], (first[0, 1] + 1) % 8]])
     path = Path.of([np.concatenate([detour, first]), *later])
+    assert "moved twice" in attempt.settle([altered(result, **path.blobs)]).finding.statement
+
+
+def test_a_row_cannot_end_a_pass_at_a_center_that_was_not_checked(monkeypatch):
+    """Moves to many centers are checked in the order of their targets, and applied as listed."""
+    monkeypatch.setattr(follower, "_CACHED_CENTER_VALUES", 0)
+    attempt = Attempt(cloud(200))
+    (result,) = attempt.compute()
+    first, *later = Path.read(result, 200, 8)
+    row = first[first[:, 1] > 0][0, 0]
+    path = Path.of([np.concatenate([first, np.uint32([[row, 0]])]), *later])
     assert "moved twice" in attempt.settle([altered(result, **path.blobs)]).finding.statement
 
 
