@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 _LEAST_DEPTH = 0.25
+_DEEP = 0.5
+"""Columns with many zeros leave shallower gaps, which some k of a long sweep meets by luck."""
 _LEAST_SIGNIFICANCE = 3.3
 """k-means cuts noise where it happens to be thin, which alone seldom makes a gap of more than 3."""
 _NEARLY_AS_HIGH = 0.02
@@ -61,13 +63,14 @@ def separation(depth: float, significance: float, weakest: float) -> tuple[bool,
 def choose(scores: Sequence[Score], scored_rows: int) -> Choice:
     """Choose among scores in ascending order of k."""
     best, highest = _best(scores)
-    sentences = _praise(best, highest, scores) if _qualifies(best) else _no_groups(best, scores)
+    stands_out = best in _qualified(scores)
+    sentences = _praise(best, highest, scores) if stands_out else _no_groups(best, scores)
     if best.stability is not None and best.stability < _STEADY:
         sentences.append(
             f"The other starts agree poorly with the best (stability {best.stability:.2f}), so "
             "the data allows quite different clusters too."
         )
-    return Choice(best.k, _qualifies(best), " ".join(sentences), list(scores), scored_rows)
+    return Choice(best.k, stands_out, " ".join(sentences), list(scores), scored_rows)
 
 
 def larger_k_is_promising(scores: Sequence[Score]) -> bool:
@@ -80,11 +83,10 @@ def larger_k_is_promising(scores: Sequence[Score]) -> bool:
 
 def _best(scores: Sequence[Score]) -> tuple[Score, Score]:
     """The chosen score, and the one that the silhouette alone prefers among its like."""
-    highest = max(scores, key=lambda each: (_qualifies(each), _silhouette(each)))
+    qualified = _qualified(scores)
+    highest = max(qualified or scores, key=_silhouette)
     # The silhouette favors a few far groups over the clusters that they are made of.
-    finer = [
-        each for each in scores if each.k > highest.k and each.all_separated and _qualifies(each)
-    ]
+    finer = [each for each in qualified if each.k > highest.k and each.all_separated]
     return (finer[-1] if finer else highest), highest
 
 
@@ -98,13 +100,14 @@ def _praise(best: Score, highest: Score, scores: Sequence[Score]) -> list[str]:
         ]
     else:
         beaten = any(_silhouette(each) > _silhouette(best) for each in others)
-        among = " among those with separate, steady clusters" if beaten else ""
+        among = " among those that qualify" if beaten else ""
         sentences = [
             f"k = {best.k:,} stands out: it has the highest silhouette ({best.silhouette:.2f})"
             f"{among}, and rows are {best.gap:.0%} scarcer between its clusters than at their "
             "centers."
         ]
-        second = max(filter(_qualifies, others), key=_silhouette, default=None)
+        rivals = (each for each in _qualified(scores) if each is not best)
+        second = max(rivals, key=_silhouette, default=None)
         if second and _silhouette(best) - _silhouette(second) < _NEARLY_AS_HIGH:
             sentences.append(f"k = {second.k:,} is nearly as good ({second.silhouette:.2f}).")
     if best is scores[-1]:
@@ -115,11 +118,11 @@ def _praise(best: Score, highest: Score, scores: Sequence[Score]) -> list[str]:
 
 
 def _no_groups(best: Score, scores: Sequence[Score]) -> list[str]:
-    cause = (
-        "wherever the rows thin out between clusters, other starts find quite different ones"
-        if any(each.separated for each in scores)
-        else "at no value that was tried do the rows thin out clearly between clusters"
-    )
+    cause = "at no value that was tried do the rows thin out clearly between clusters"
+    if any(each.separated and _repeats(each) for each in scores):
+        cause = "the rows thin out only a little between clusters, and not at the best silhouette"
+    elif any(each.separated for each in scores):
+        cause = "where the rows thin out between clusters, other starts find quite different ones"
     return [
         f"No k stands out: {cause}. k = {best.k:,} has the highest silhouette "
         f"({best.silhouette or 0:.2f}) and is released, but its clusters are one way to divide "
@@ -127,8 +130,18 @@ def _no_groups(best: Score, scores: Sequence[Score]) -> list[str]:
     ]
 
 
-def _qualifies(score: Score) -> bool:
-    return score.separated and (score.stability is None or score.stability >= _LEAST_STABILITY)
+def _qualified(scores: Sequence[Score]) -> list[Score]:
+    """Those that may stand out. Only a deep gap makes up for a lower silhouette."""
+    high = max(map(_silhouette, scores)) - _NEARLY_AS_HIGH
+    return [
+        each
+        for each in scores
+        if each.separated and _repeats(each) and (each.gap >= _DEEP or _silhouette(each) >= high)
+    ]
+
+
+def _repeats(score: Score) -> bool:
+    return score.stability is None or score.stability >= _LEAST_STABILITY
 
 
 def _silhouette(score: Score) -> float:

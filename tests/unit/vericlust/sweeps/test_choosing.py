@@ -9,6 +9,7 @@ from vericlust.jobs import Job
 from vericlust.running import run
 from vericlust.starts import auto_n_init
 from vericlust.sweeps.candidates import parse_k
+from vericlust.sweeps.choice import Score, choose
 from vericlust.sweeps.sweep import choose_k
 from vericlust_common.errors import InputError, UnfinishedError
 from vericlust_common.kmeans.spec import KMeansSpec
@@ -88,6 +89,16 @@ def test_no_k_stands_out_in_one_cloud(cloud, shape):
 def test_no_k_stands_out_in_coin_tosses_although_each_column_has_a_gap():
     choice = choose_k(np.random.default_rng(0).integers(2, size=(500, 20)), "2-4").choice
     assert (choice.scores[0].separated, choice.stands_out) == (True, False)
+
+
+def test_only_a_deep_gap_makes_up_for_a_lower_silhouette():
+    def choice(gap, silhouette):
+        plain = Score(2, 9.0, 0.26, 1.0, 0.0, False, False, 10, 0)
+        return choose([plain, Score(17, 4.0, silhouette, 0.65, gap, True, False, 10, 0)], 7000)
+
+    assert choice(0.26, 0.2).k == 2
+    assert choice(0.26, 0.2).reason.startswith("No k stands out: the rows thin out only a little")
+    assert choice(0.6, 0.2).k == choice(0.26, 0.25).k == 17
 
 
 def test_under_the_cosine_metric_lengths_do_not_count():
