@@ -84,9 +84,9 @@ def _named_columns(sheet: Sheet, wanted: Sequence[str]) -> list[pl.Series]:
     columns: list[pl.Series] = []
     for stem, group in groupby(wanted, stem_of):
         if stem is None:
-            columns += [to_numbers(sheet, name) for name in sheet.find(list(group))]
+            columns += [to_numbers(sheet, name, required=True) for name in sheet.find(list(group))]
             continue
-        whole, names = to_numbers(sheet, *sheet.find([stem])), list(group)
+        whole, names = to_numbers(sheet, *sheet.find([stem]), required=True), list(group)
         positions = [split[1] for split in map(split_position, names) if split]
         if not whole.dtype.is_nested() or max(positions) >= width_of(whole):
             raise InputError(

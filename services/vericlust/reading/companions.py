@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import dropwhile, islice
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -80,6 +80,8 @@ def read_weights(path: str | Path, table: Table) -> Array:
 
 def without_companions(table: Table, labels: Array | None, weights: Array | None) -> Table:
     """Leave out the columns that repeat these labels or weights. Raises InputError."""
+    if labels is None:
+        table = replace(table, notes=table.notes + _annotation_notes(table.columns))
     if labels is None and weights is None:
         return table
     from vericlust.reading.repeats import repeats_of_labels, repeats_of_weights
@@ -97,6 +99,17 @@ def without_companions(table: Table, labels: Array | None, weights: Array | None
         for name, what in islice(reasons.items(), 3)
     )
     return table
+
+
+def _annotation_notes(columns: list[str]) -> list[str]:
+    """Point out the last columns, if they are those that --annotate adds."""
+    added = list(dropwhile(lambda name: name != "cluster", columns[-4:]))
+    if not added or not set(added) <= {"cluster", "distance", "far", "outlier"}:
+        return []
+    return [
+        f"The columns used include {listed(added)}, as from an earlier result. If that is no data, "
+        "choose columns with --columns."
+    ]
 
 
 def _beside(path: str | Path, table: Table) -> Array | Sheet:

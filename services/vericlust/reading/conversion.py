@@ -44,19 +44,22 @@ def item_type(column: pl.Series) -> pl.DataType:
     return dtype.inner if isinstance(dtype, pl.List | pl.Array) else dtype  # type: ignore[return-value]
 
 
-def to_numbers(sheet: Sheet, name: str) -> pl.Series:
-    """Convert a column. Raises InputError, naming the first cell that is no number nor missing."""
+def to_numbers(sheet: Sheet, name: str, *, required: bool = False) -> pl.Series:
+    """Convert a column. Raises InputError, naming the first cell that is no number nor missing.
+
+    If a user or a model has named the column, it is `required`, and the error suggests no other.
+    """
     column = sheet.frame[name]
     if column.dtype in (pl.Boolean, pl.Decimal, pl.Null):
         return column.cast(pl.Float64)
     if column.dtype == pl.String:
-        column = _parsed(sheet, column)
+        column = _parsed(sheet, column, required)
     if not item_type(column).is_numeric():
         raise InputError(f"column {name!r} cannot be used: it holds {column.dtype}, not numbers")
     return of_one_width(column) if column.dtype.is_nested() else column
 
 
-def _parsed(sheet: Sheet, column: pl.Series) -> pl.Series:
+def _parsed(sheet: Sheet, column: pl.Series, required: bool) -> pl.Series:
     plain = column
     if sheet.decimal == ",":  # A point then groups thousands, and must not pass for a decimal mark.
         plain = column.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
@@ -79,7 +82,8 @@ def _parsed(sheet: Sheet, column: pl.Series) -> pl.Series:
     raise InputError(
         f"{sheet.place(row)}, column {column.name!r}: {column[row][:40]!r} is not a number"
         + (f" with the decimal mark {sheet.decimal!r}" if is_number(column[row]) else "")
-        + "; correct it, call it missing with --na-values, or name other columns with --columns"
+        + "; correct it, or call it missing with --na-values"
+        + ("" if required else ", or name other columns with --columns")
     )
 
 

@@ -11,11 +11,12 @@ from numpy.typing import DTypeLike
 
 from vericlust.arrays import as_rows, column_names
 from vericlust.reading.layout import Dialect, NoRowsError
-from vericlust.reading.names import positions_of
+from vericlust.reading.names import abridged, fold, positions_of
 from vericlust.reading.parts import Paths, describe, find_parts
 from vericlust.reading.scaling import Scaling
 from vericlust.reading.sources import as_sheet, blaming, load_batches
 from vericlust.reading.table import Missing, OnPart, with_gaps
+from vericlust.wording import counted, listed
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.payloads import Array
 
@@ -184,12 +185,21 @@ def _take(
     if len(lists) == 1 and not sheet.has("x0") and columns == column_names(len(columns)):
         # The rows of an array, which now come as the only column of lists.
         columns = positions_of(lists[0].name, len(columns))
+    stems = (fold(name.partition("[")[0]) for name in columns)
+    if not (sheet.named or set(map(fold, sheet.frame.columns)).issuperset(stems)):
+        raise InputError(
+            f"it has {counted(sheet.frame.width, 'column')} without names, and the model takes "
+            f"{len(columns):,}: {listed(abridged(columns))}"
+        )
     rows = take_numbers(sheet, columns).rows
     require_no_total(sheet, rows)
     if preparation.left_out is not None:
         known = {*columns, *preparation.left_out, id_column}
         if extra := [name for name in _made_up_names(sheet, columns) if name not in known]:
-            raise InputError(f"it is wider than the data that was clustered: it has {extra[0]}")
+            raise InputError(
+                f"it is wider than the data that was clustered: it has {extra[0]}, "
+                f"and the model takes {listed(abridged(columns))}"
+            )
     if id_column is None or not (id_required or sheet.has(id_column)):
         return rows, None
     return rows, as_ids(sheet.frame[sheet.find([id_column])[0]]).to_list()

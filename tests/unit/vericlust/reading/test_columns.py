@@ -1,8 +1,17 @@
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
 
-from vericlust.reading import Table, read_centers, read_labels, read_table, read_weights
+from vericlust.reading import (
+    Table,
+    read_centers,
+    read_labels,
+    read_table,
+    read_weights,
+    without_companions,
+)
 from vericlust.results.sources import Reading
 from vericlust_common.errors import InputError
 
@@ -192,3 +201,14 @@ def test_a_receipts_columns_settle_what_its_release_guessed(saved, text, columns
 def test_a_column_of_mostly_bracketed_losses_is_no_text(saved):
     table = read_table(saved('a,net\n1,(5)\n2,"(1,200.5)"\n3,7\n'))
     assert table.rows[:, 1].tolist() == [-5, -1200.5, 7]
+
+
+@pytest.mark.parametrize(
+    ("header", "added"),
+    [("a,b,cluster", "cluster"), ("a,cluster,far", "cluster and far"), ("a,cluster,b", None)],
+)
+def test_the_columns_of_an_annotated_table_are_pointed_out(header, added):
+    Path("annotated.csv").write_text(f"{header}\n1,0,1\n0,1,0\n")
+    notes = without_companions(read_table("annotated.csv"), None, None).notes
+    expected = [f"The columns used include {added}"] if added else []
+    assert [note.partition(", as from an earlier result")[0] for note in notes] == expected

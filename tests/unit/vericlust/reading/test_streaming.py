@@ -70,6 +70,8 @@ def test_a_column_without_gaps_has_a_median_for_later_rows():
         ("a,b\n1,2\n3,\n", "line 3, column 'b': the value is missing"),
         ("a,b\n1,inf\n", "line 2, column 'b': the value is infinite"),
         ("a,b\n", "no rows"),
+        ("1,2\n3,4\n", "it has 2 columns without names, and the model takes 2: a and b"),
+        ("a,b\n1,2\n3,oops\n", "'oops' is not a number; .* with --na-values$"),
     ],
 )
 def test_rows_that_cannot_be_prepared_are_refused_by_name(text, cause):
