@@ -1,5 +1,6 @@
 """Jobs' and datasets' arrays on the owner's disk: where they lie, and when they are deleted."""
 
+import os
 import shutil
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -83,7 +84,8 @@ class JobFiles:
         """Delete all that an ended job does not hand out, and all of one that is unknown."""
         if job in self._on_datasets and self._deletion(job):
             self._loop.after_commit(self._on_datasets.pop, job, None)
-        if (self._jobs / job).exists() and (deletion := self._deletion(job)):
+        # A tiny job has no folder, and pathlib would take longer than the look.
+        if os.access(f"{self._jobs}/{job}", os.F_OK) and (deletion := self._deletion(job)):
             self.delete_after_commit(deletion)
 
     def tidy_all(self) -> None:

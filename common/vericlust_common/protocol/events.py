@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import StrEnum
-from functools import cache
+from functools import cache, cached_property
 
 import msgspec
 
@@ -63,7 +63,7 @@ class Action(StrEnum):
         """The action in which `what`, often a state, happens to a subject such as "attempt"."""
         return cls[f"{subject}_{what}".upper()]
 
-    @property
+    @cached_property
     def subject(self) -> str:
         """The part before the dot."""
         return self.partition(".")[0]

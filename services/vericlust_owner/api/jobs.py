@@ -63,19 +63,20 @@ class JobApi:
                 return update
             dataset = self._find_dataset(caller, submit)
             self._require_pool(caller, submit, dataset)
-            self._require_below_limits(caller, submit.size)
-            self.require_room(0 if submit.staged else submit.size)
+            self._require_below_limits(caller, size := submit.size)
+            self.require_room(0 if submit.staged else size)
         except VericlustError:
             self._discard_upload(caller, submit)
             raise
-        staged = self.staging.store(caller.name, caller.request)
-        if submit.staged and (lacking := staged.lacking(submit.large_refs)):
-            return NotStaged(hashes=[ref.sha256 for ref in lacking])
+        if submit.staged:
+            staged = self.staging.store(caller.name, caller.request)
+            if lacking := staged.lacking(submit.large_refs):
+                return NotStaged(hashes=[ref.sha256 for ref in lacking])
         take_in, enter = (
             partial(self._take_in, caller, submit, dataset),
             partial(self._enter, caller, submit),
         )
-        self.requests.respond_after(caller, take_in, enter, slow=bool(submit.large_refs or dataset))
+        self.requests.respond_after(caller, take_in, enter, slow=_is_slow(submit))
         return None
 
     def _require_pool(self, caller: Caller, submit: Submit, dataset: DatasetEntry | None) -> None:
@@ -170,6 +171,8 @@ class JobApi:
         if submit.staged:
             store.link(self.staging.store(caller.name, caller.request), uploaded)
             return
+        if not uploaded:
+            return
         uploads = caller.uploads()
         try:
             for ref in uploaded:
@@ -189,9 +192,8 @@ class JobApi:
             raise InputError(f"the dataset @{submit.dataset} was removed in the meantime")
         else:
             try:
-                self._require_below_limits(
-                    caller, inputs.size
-                )  # Other uploads may have been quicker.
+                if _is_slow(submit):  # Other jobs may have come in meanwhile.
+                    self._require_below_limits(caller, inputs.size)
             except UnfinishedError:
                 self.files.tidy(submission.job)
                 raise
@@ -259,6 +261,11 @@ def find_job(ledger: Ledger, caller: Caller, job: str) -> JobEntry:
     if entry is None or not (caller.is_operator or entry.submission.client == caller.name):
         raise InputError(f"there is no job {job[:80]!r}")
     return entry
+
+
+def _is_slow(submit: Submit) -> bool:
+    """Whether it is taken in on another thread, while the loop goes on."""
+    return bool(submit.dataset or submit.large_refs)
 
 
 def _brief(status: JobStatus) -> JobStatus:

@@ -22,15 +22,17 @@ def usable_pools(ledger: Ledger, asked: Placement, others: Mapping[str, Placemen
         for entry in parties.values()
         if entry.party.role == "pool" and entry.state is not PoolState.EJECTED
     ]
+    if all(each == ANYWHERE for each in (asked, *others.values())):
+        return pools
     offered = [pool for pool in pools if all(each.allows(pool) for each in others.values())]
     for name in (*(asked.pools or ()), *asked.avoid_pools):
         if keyspace.login("pool", name) not in parties:
             choice = ", ".join(offered[:_NAMED_POOLS]) or "none"
             raise InputError(f"there is no pool named {name!r}; the choice is {choice}")
     usable = list(filter(asked.allows, offered))
-    restricted = {"the request": asked, **others}.items()
-    terms = [f"{who} says {each}" for who, each in restricted if each != ANYWHERE]
-    if terms and not usable:
+    if not usable:
+        everyone = {"the request": asked, **others}.items()
+        terms = [f"{who} says {each}" for who, each in everyone if each != ANYWHERE]
         raise InputError(
             f"no pool is left: {', and '.join(terms)}; "
             f"the deployment has {', '.join(pools[:_NAMED_POOLS]) or 'none'}"

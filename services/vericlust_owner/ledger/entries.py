@@ -60,8 +60,10 @@ class Inputs(msgspec.Struct, frozen=True):
     @property
     def size(self) -> int:
         """The bytes of its arrays, without those that its dataset holds."""
-        shared = named_shards(self.admitted.blobs).values() if self.dataset else ()
-        return _size(self.admitted, self.attachment) - sum(ref.size for ref in shared)
+        size = _size(self.admitted, self.attachment)
+        if self.dataset:
+            size -= sum(ref.size for ref in named_shards(self.admitted.blobs).values())
+        return size
 
 
 class DatasetContents(msgspec.Struct, frozen=True, kw_only=True):

@@ -161,13 +161,16 @@ class Ledger(DatasetQueries, UsageQueries):
         self._db.write("UPDATE jobs SET state = ? WHERE id = ?", state, job)
 
     def end_job(self, job: str, state: JobState, ending: Ending) -> None:
+        size = ending.size
         if self._stored:
-            for client, size in self._db.read("SELECT client, stored FROM jobs WHERE id = ?", job):
+            for client, before in self._db.read(
+                "SELECT client, stored FROM jobs WHERE id = ?", job
+            ):
                 if client in self._stored:
-                    self._stored[client] += ending.size - size
+                    self._stored[client] += size - before
         self._db.write(
             "UPDATE jobs SET state = ?, ended = ?, ending = ?, stored = ? WHERE id = ?",
-            *(state, time.time(), encode_private(ending), ending.size, job),
+            *(state, time.time(), encode_private(ending), size, job),
         )
         self._db.write("DELETE FROM inputs WHERE job = ?", job)
         self._db.write("DELETE FROM checkpoints WHERE job = ?", job)
@@ -244,6 +247,7 @@ class Ledger(DatasetQueries, UsageQueries):
 
     def status(self, entry: JobEntry) -> JobStatus:
         submission = entry.submission
+        attempts = self.attempts(submission.job)
         return JobStatus(
             job=submission.job,
             kind=submission.kind,
@@ -253,8 +257,8 @@ class Ledger(DatasetQueries, UsageQueries):
             rows=submission.row_count,
             submitted=submission.time,
             ended=entry.ended,
-            attempts=self.attempts(submission.job),
-            progress=None if entry.ended else self._progress(submission.job),
+            attempts=attempts,
+            progress=self._progress(submission.job) if attempts and not entry.ended else None,
             name=submission.options.name,
             priority=submission.options.priority,
             placement=submission.options.placement & submission.inherited,

@@ -39,10 +39,11 @@ def send_check(state: State, task: Task) -> None:
 
 def _prepare_next_job(state: State) -> None:
     preparing = Counter(state.jobs[job].client for job in state.preparing)
-    job = state.unprepared.take(
+    taken = state.unprepared.take(
         lambda lane: True, lambda lane: (preparing[lane.client], lane.client.last_prepared)
     )
-    assert job
+    assert taken
+    job, _ = taken
     job.client.last_prepared = next(state.turns)
     state.preparing.add(job.id)
     state.decisions.append(decisions.PrepareJob(job.id, job.kind))
@@ -52,20 +53,22 @@ def _start_next_job(state: State) -> bool:
     """Return whether there was one that a pool could take."""
     if len(state.runs) >= state.policy.max_running or not state.fleet.may_have_free_slot:
         return False
-    wanted: dict[Needs, list[str]] = {}
+    wanted: dict[Needs, list[Pool]] = {}
     chosen: dict[Needs, Pool | None] = {}
 
     def can_start(lane: Lane) -> bool:
         if lane.needs not in chosen:
-            pools = placement.wanted_pools(state, lane.jobs[0])
-            wanted[lane.needs] = [pool.name for pool in pools]
+            pools = wanted[lane.needs] = placement.wanted_pools(state, lane.jobs[0])
             chosen[lane.needs] = placement.choose_pool(state, lane.needs.kind, pools)
         return chosen[lane.needs] is not None and not lane.client.at_limit
 
-    job = state.queue.take(can_start, lambda lane: lane.client.turn(wanted[lane.needs]))
-    if job and (pool := chosen[Needs.of(job)]):
-        lifecycle.start_run(state, job, pool)
-    return job is not None
+    def turn(lane: Lane) -> tuple[int, int]:
+        return lane.client.turn(pool.name for pool in wanted[lane.needs])
+
+    taken = state.queue.take(can_start, turn)
+    if taken and (pool := chosen[taken[1]]):
+        lifecycle.start_run(state, taken[0], pool)
+    return taken is not None
 
 
 def _send_next_task(state: State, run: Run) -> bool:

@@ -121,7 +121,10 @@ class Fleet:
 
     @property
     def may_have_free_slot(self) -> bool:
-        return any(pool.busy < pool.slots and pool.active for pool in self.pools.values())
+        for pool in self.pools.values():  # noqa: SIM110 (every stimulus asks, and any() is slower)
+            if pool.busy < pool.slots and pool.active:
+                return True
+        return False
 
     def in_service(self, placement: Placement) -> list[Pool]:
         """The active pools that this placement allows, with workers or without."""

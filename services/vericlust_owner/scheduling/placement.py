@@ -10,7 +10,8 @@ from vericlust_owner.scheduling.state import State
 
 def offering(state: State, job: Job) -> list[Pool]:
     """The pools that may get this job and have workers for it. No work goes to any other."""
-    return [pool for pool in state.fleet.offering(job.kind) if job.placement.allows(pool.name)]
+    pools, where = state.fleet.offering(job.kind), job.placement
+    return pools if where is ANYWHERE else [pool for pool in pools if where.allows(pool.name)]
 
 
 def wanted_pools(state: State, job: Job) -> list[Pool]:
@@ -120,6 +121,8 @@ def choose_verifier(state: State, task: Task) -> str:
 
 def _most_wanted(state: State, pools: Sequence[Pool], failed_on: Sequence[str]) -> list[Pool]:
     """The pools that are not resting and have failed the work least, busy or not."""
+    if len(pools) == 1:
+        return list(pools)
     ranks = [(pool.backoff.resting(state.now), failed_on.count(pool.name)) for pool in pools]
     best = min(ranks, default=None)
     return [pool for pool, rank in zip(pools, ranks, strict=True) if rank == best]

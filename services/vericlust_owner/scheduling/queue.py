@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vericlust_common.protocol.records import Placement, Priority
 from vericlust_owner.scheduling.jobs import Client, Job
@@ -26,10 +26,6 @@ class Needs(NamedTuple):
     kind: str
     placement: Placement
     failed_on: tuple[str, ...]
-
-    @classmethod
-    def of(cls, job: Job) -> "Needs":
-        return cls(job.kind, job.placement, tuple(sorted(job.failed_on)))
 
 
 @dataclass(slots=True, eq=False)
@@ -70,31 +66,35 @@ class JobQueue:
             insort(jobs, job, key=_position)
 
     def remove(self, job: Job) -> None:
-        lanes, key = self._lanes[job.client], _lane_key(job)
-        jobs = lanes[key].jobs
-        del jobs[0 if jobs[0] is job else bisect_left(jobs, job.position, key=_position)]
-        if not jobs:
-            del lanes[key]
-        if not lanes:
-            del self._lanes[job.client]
+        lane = self._lanes[job.client][_lane_key(job)]
+        first = lane.jobs[0] is job
+        del lane.jobs[0 if first else bisect_left(lane.jobs, job.position, key=_position)]
+        self._drop_if_empty(lane)
 
     def take(
         self, can_start: Callable[[Lane], bool], turn: Callable[[Lane], tuple[int, int]]
-    ) -> Job | None:
+    ) -> tuple[Job, Needs] | None:
         """Remove and return the next job. Among clients, the one with the least `turn` goes."""
-        offers = []
+        offers: dict[Lane, list[Lane]] = {}
         for lanes in self._lanes.values():
-            if ready := [lane for lane in lanes.values() if can_start(lane)]:
-                first = min(ready, key=Lane.order)
-                offers.append((turn(first), first.client.name, first, ready))
+            if ready := list(filter(can_start, lanes.values())):
+                offers[_least(ready, Lane.order)] = ready
         if not offers:
             return None
-        _, _, chosen, ready = min(offers)
-        for lane in ready:
+        chosen = _least(list(offers), lambda lane: (turn(lane), lane.client.name))
+        for lane in offers[chosen]:
             lane.overtaken += lane.rank > chosen.rank
         chosen.overtaken = 0
-        self.remove(job := chosen.jobs[0])
-        return job
+        job = chosen.jobs.popleft()
+        self._drop_if_empty(chosen)
+        return job, chosen.needs
+
+    def _drop_if_empty(self, lane: Lane) -> None:
+        if not lane.jobs:
+            lanes = self._lanes[lane.client]
+            del lanes[lane.needs, lane.rank]
+            if not lanes:
+                del self._lanes[lane.client]
 
 
 def jobs_ahead(job: Job, lanes: Iterable[Lane], earlier_clients: Collection[Client]) -> int:
@@ -111,5 +111,9 @@ def jobs_ahead(job: Job, lanes: Iterable[Lane], earlier_clients: Collection[Clie
     return own + sum(min(count, own + (each in earlier_clients)) for each, count in others.items())
 
 
+def _least(lanes: list[Lane], key: Callable[[Lane], Any]) -> Lane:
+    return lanes[0] if len(lanes) == 1 else min(lanes, key=key)
+
+
 def _lane_key(job: Job) -> tuple[Needs, int]:
-    return Needs.of(job), _RANKS[job.priority]
+    return Needs(job.kind, job.placement, tuple(sorted(job.failed_on))), _RANKS[job.priority]
