@@ -9,6 +9,7 @@ import vericlust
 from tests.integration.support import small_job
 from vericlust import Client
 from vericlust.cli import main
+from vericlust.deployment.creation import any_free_port
 from vericlust.deployment.stack import Stack
 from vericlust_common.protocol.credentials import Credential, OwnerCredential
 from vericlust_common.protocol.records import PoolState
@@ -132,3 +133,13 @@ def test_a_deployment_moves_between_servers_and_leaves_nothing_behind(start_serv
         assert client.status(job).job == job
         assert first.users("t:") == set()
         assert all(first.admin.ttl(key) > 0 for key in first.admin.scan_iter())
+
+
+def test_a_replica_and_a_cluster_are_refused_by_name(start_server, tmp_path, capsys):
+    primary = start_server().address.rpartition(":")[2]
+    for lines, cause in [
+        ([f"replicaof 127.0.0.1 {primary}"], "is a replica"),
+        (["cluster-enabled yes", f"cluster-port {any_free_port()}"], "cluster-enabled yes"),
+    ]:
+        assert init(tmp_path, start_server(*lines).url) == 2
+        assert cause in capsys.readouterr().err
