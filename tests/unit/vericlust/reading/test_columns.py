@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 import pytest
@@ -207,8 +205,8 @@ def test_a_column_of_mostly_bracketed_losses_is_no_text(saved):
     ("header", "added"),
     [("a,b,cluster", "cluster"), ("a,cluster,far", "cluster and far"), ("a,cluster,b", None)],
 )
-def test_the_columns_of_an_annotated_table_are_pointed_out(header, added):
-    Path("annotated.csv").write_text(f"{header}\n1,0,1\n0,1,0\n")
-    notes = without_companions(read_table("annotated.csv"), None, None).notes
+def test_the_columns_of_an_annotated_table_are_pointed_out(header, added, tmp_path):
+    (path := tmp_path / "annotated.csv").write_text(f"{header}\n1,0,1\n0,1,0\n")
+    notes = without_companions(read_table(path), None, None).notes
     expected = [f"The columns used include {added}"] if added else []
     assert [note.partition(", as from an earlier result")[0] for note in notes] == expected
