@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo lint test fuzz bench
+.PHONY: install demo lint test test-kit fuzz bench
 
 install: .venv/.dev  ## Everything: the package, its tools, Pyfhel and Redis.
 	@infra/install-pyfhel.sh $(BIN)/python
@@ -23,6 +23,14 @@ test: install lint
 	@infra/install-server.sh .venv minio minio
 	@infra/install-server.sh .venv valkey valkey-server
 	$(BIN)/pytest $(ARGS)
+
+test-kit: install .tools/kit/.done  ## The images, units, manifests and alerts. Needs Debian and root.
+	infra/build-images.sh
+	PATH="$(CURDIR)/.tools/kit/bin:$$PATH" $(BIN)/pytest infra/tests $(ARGS)
+
+.tools/kit/.done: infra/tests/install-tools.sh | $(BIN)/python
+	$< .venv $(@D)
+	@touch $@
 
 FUZZ_TARGETS ?= wire receipts settings text
 FUZZ_SECONDS ?= 150

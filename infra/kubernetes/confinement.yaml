@@ -1,0 +1,20 @@
+# Applies to the one container of every workload.
+- {op: add, path: /spec/template/spec/automountServiceAccountToken, value: false}
+- {op: add, path: /spec/template/spec/enableServiceLinks, value: false}
+# A worker drains for up to 25 s.
+- {op: add, path: /spec/template/spec/terminationGracePeriodSeconds, value: 40}
+- op: add
+  path: /spec/template/spec/securityContext
+  value:
+    runAsNonRoot: true
+    runAsUser: 10001
+    runAsGroup: 10001
+    fsGroup: 10001
+    fsGroupChangePolicy: OnRootMismatch
+    seccompProfile: {type: RuntimeDefault}
+- op: add
+  path: /spec/template/spec/containers/0/securityContext
+  value:
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities: {drop: [ALL]}
