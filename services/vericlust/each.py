@@ -67,6 +67,7 @@ def submit_files(
 ) -> Iterator[FileJob]:
     if options.idempotency_key is not None:
         raise InputError("each file gets its own key, so there is no ", Advice("idempotency_key"))
+    client.require_pools(options.placement)
     earlier: deque[str] = deque()
     for file, name in _named(find_parts(data)):
         label = f"{options.name}/{name}" if options.name else name

@@ -150,6 +150,12 @@ class FindJob(Message, frozen=True, kw_only=True):
     idempotency_key: Annotated[str, msgspec.Meta(max_length=200)]
 
 
+class CheckPools(Message, frozen=True, kw_only=True):
+    """Ask whether the caller could use this placement, before it uploads anything."""
+
+    placement: Placement
+
+
 class ListUsage(Message, frozen=True, kw_only=True):
     """Ask for one page of the work between two Unix times, in the order of pool and client."""
 
@@ -196,7 +202,7 @@ class Prune(Message, frozen=True, kw_only=True):
     older_than: Seconds
 
 
-_AboutJobs = Submit | WatchJob | Fetch | Cancel | ListJobs | FindJob
+_AboutJobs = Submit | WatchJob | Fetch | Cancel | ListJobs | FindJob | CheckPools
 _AboutData = Stage | FetchPiece | AddDataset | ListDatasets | FetchDataset | RemoveDataset
 _AboutParties = ListPools | ListClients | ListUsage | Enroll | SetState | SetTerms
 RequestBody = _AboutJobs | _AboutData | _AboutParties | Prune

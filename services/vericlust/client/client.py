@@ -90,6 +90,7 @@ class Client(DatasetClient, PartyClient):
 
         update = connection.persist(submit_whole, deadline, waiting)
         if update is None:
+            self.require_pools(options.placement)
             upload = StagedUpload(connection, on_event, deadline, identifier)
             update = upload.send(payloads, partial(message, staged=True), wire.JobUpdate)
         return _status_in(update).job

@@ -11,7 +11,7 @@ from vericlust_common.errors import InputError, MalformedError, UnfinishedError
 from vericlust_common.protocol import client_messages as wire
 from vericlust_common.protocol.messages import checked_name
 from vericlust_common.protocol.payloads import Payload
-from vericlust_common.protocol.records import DatasetStatus, Placement
+from vericlust_common.protocol.records import ANYWHERE, DatasetStatus, Placement
 
 
 class DatasetClient:
@@ -42,6 +42,7 @@ class DatasetClient:
 
         placement = checked({"pools": pools, "avoid_pools": avoid_pools}, Placement, "pools")
         name = self.require_no_dataset(name)
+        self.require_pools(placement)
         if is_paths(data):
             data = read_data(data, **reading)
         elif reading:
@@ -71,6 +72,11 @@ class DatasetClient:
                 f"there already is a dataset @{name}; remove it, or choose another name"
             )
         return name
+
+    def require_pools(self, placement: Placement) -> None:
+        """Raise InputError if this login could not use the placement. That spares a long upload."""
+        if placement != ANYWHERE:
+            self._connection.ask(wire.CheckPools(placement=placement), wire.Changed)
 
     def datasets(self) -> list[DatasetStatus]:
         """This login's datasets or, for an operator, all. They are sorted by login and name."""

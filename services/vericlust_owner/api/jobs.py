@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from vericlust_common.errors import InputError, UnfinishedError, VericlustError
 from vericlust_common.protocol.client_messages import (
     Cancel,
+    Changed,
+    CheckPools,
     Fetch,
     FetchedResult,
     FindJob,
@@ -54,6 +56,7 @@ class JobApi:
             Cancel: self._cancel,
             ListJobs: self._list,
             FindJob: self._find,
+            CheckPools: self._check_pools,
         }
 
     def _submit(self, caller: Caller, submit: Submit) -> JobUpdate | NotStaged | None:
@@ -249,6 +252,10 @@ class JobApi:
         client = None if caller.is_operator else caller.name
         page = self.ledger.page(client, listing.state, listing.before, _JOBS_A_PAGE)
         return Jobs(jobs=fitting(_brief(self.ledger.status(entry)) for entry in page))
+
+    def _check_pools(self, caller: Caller, check: CheckPools) -> Changed:
+        terms.usable_pools(self.ledger, check.placement, terms.of_login(self.ledger, caller.name))
+        return Changed(count=0)
 
     def _find(self, caller: Caller, find: FindJob) -> JobUpdate:
         entry = self.ledger.job_by_key(caller.name, find.idempotency_key)

@@ -49,6 +49,9 @@ def test_a_login_a_dataset_and_a_job_each_narrow_the_pools(command, tmp_path):
         "dataset @cases says only idle, us"
     ) in command(*job, "--pool", "eu", login=login, status=2)
     assert "no pool named 'US'" in command(*job, "--avoid-pool", "US", login=login, status=2)
+    assert command("kmeans", data, "--each", "-k", 2, "--pool", "ue", login=login, status=2) == (
+        "error: there is no pool named 'ue'; the choice is eu, us\n"
+    )
     assert "only submit" in command("client", "set", "legal", "--any-pool", login=login, status=2)
     command("client", "set", "legal", "--any-pool", "--max-stored", "1.5 GiB", "--max-running", 2)
     (own,) = command("client", "list", "--json", login=login)["clients"]
