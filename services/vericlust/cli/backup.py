@@ -56,6 +56,7 @@ def restore(
     if done.replaced:
         tell(f"What was in the way is now in {listed(done.replaced)}.")
     tell("A pool or client that was ejected, quarantined or removed since then is back in.")
+    tell("Each client has the pools and limits that it had then; see `vericlust client list`.")
     if json:
         print_json(done)
     else:

@@ -35,7 +35,9 @@ class SharedRedis:
         """Read `redis[s]://[USER:PASSWORD@]HOST:PORT`. Raises InputError, which never quotes it."""
         if os.environ.get(ADDRESS_VARIABLE):
             raise InputError(f"unset {ADDRESS_VARIABLE}, which would override the new address")
-        scheme, _, rest = url.strip().partition("://")
+        scheme, separator, rest = url.strip().partition("://")
+        if not separator:
+            raise InputError("the Redis URL must begin with redis:// or rediss://")
         login, _, location = rest.rpartition("@")
         user, _, password = login.partition(":")
         address = checked_address(f"{scheme.lower()}://{location}", "the Redis URL")

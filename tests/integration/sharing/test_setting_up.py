@@ -53,7 +53,7 @@ def test_mistakes_are_named_and_the_password_is_never_shown_or_stored(
         (server.url + "/3", [], "database 0"),
         (server.url.replace("cret", "cret!"), [], "refuses that user and password"),
         (server.url.replace(":s%40cret", ""), [], "VERICLUST_ADMIN_PASSWORD"),
-        (server.url.removeprefix("redis://"), [], "redis://HOST:PORT"),
+        (server.url.removeprefix("redis://"), [], "must begin with redis://"),
     ]:
         assert init(tmp_path, url, *options) == 2
         message = capsys.readouterr().err
@@ -100,6 +100,11 @@ def test_an_owner_denied_acl_and_config_leaves_logins_to_the_administrator(
         old = Credential.load(tmp_path / "client.toml", "operator")
         assert main(["rotate", str(tmp_path), "--client", "operator", "--wait", "0"]) == 3
         assert "vericlust acl" in capsys.readouterr().err
+        adding = [
+            f"ACL SETUSER {name} {rules}" for name, rules in vericlust.acl(tmp_path).users.items()
+        ]
+        server.apply("\n".join(adding))
+        assert "delete t:client:operator" in vericlust.rotate(tmp_path, wait=0).waiting_for
         apply_rules()
         assert vericlust.rotate(tmp_path).added_since_init == ["pool:a", "client:robot"]
         assert not is_accepted(old)
@@ -131,6 +136,8 @@ def test_a_deployment_moves_between_servers_and_leaves_nothing_behind(start_serv
         assert all(name.endswith("@1") for name in first.users("t:"))
         assert vericlust.rotate(tmp_path, redis=second.url).in_effect
         assert client.status(job).job == job
+        (tmp_path / "client.toml").unlink()  # Operators often keep it on their own machines.
+        assert vericlust.rotate(tmp_path, pools=["a"]).in_effect
         assert first.users("t:") == set()
         assert all(first.admin.ttl(key) > 0 for key in first.admin.scan_iter())
 

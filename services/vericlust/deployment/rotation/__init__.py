@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
 from redis import RedisError
 
 from vericlust.client import Client
@@ -19,6 +20,7 @@ from vericlust.deployment.access_rules import find_ledger, read_parties
 from vericlust.deployment.rotation.journal import Journal
 from vericlust.deployment.rotation.planning import Selection, plan
 from vericlust.deployment.rotation.public_keys import list_receipts
+from vericlust.wording import listed
 from vericlust_common.errors import InputError, UnfinishedError
 from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.credentials import OwnerCredential
@@ -92,11 +94,8 @@ def rotate(
                 raise InputError(
                     "no rotation is under way; name a pool, a client, the verifier, or all"
                 )
-            elif not journal.begun and journal.previous != _present(journal):
-                raise InputError(
-                    f"{layout.OWNER} has changed since the rotation was prepared; delete "
-                    f"{journal.folder} and begin again"
-                )
+            elif not journal.begun:
+                _require_still_fitting(journal, state)
             if prepare and not journal.begun:
                 waiting_for = f"`vericlust rotate {journal.root}`, once the files are handed out"
                 return _describe(journal, journal.folder, waiting_for, state)
@@ -128,6 +127,24 @@ def _begin(journal: Journal, selection: Selection, state: str | Path | None) -> 
     journal.write(owner, plan(journal.root, owner, parties, selection))
 
 
+def _require_still_fitting(journal: Journal, state: str | Path | None) -> None:
+    """Raises InputError if the deployment has changed in a way that the prepared files miss."""
+    old, new = journal.previous, journal.owner
+    begin_again = f"delete {journal.folder} and begin again"
+    if old != _present(journal):
+        raise InputError(
+            f"{layout.OWNER} has changed since the rotation was prepared; {begin_again}"
+        )
+    prepared = {each.party().public_key for each in journal.credentials().values()}
+    selection = Selection(all=old.keys.owner != new.keys.owner, verifier=old.keys != new.keys)
+    due = selection.among(read_parties(old, journal.root, state))
+    if late := [each.login for each in due if new.current(each)[0].public_key not in prepared]:
+        raise InputError(
+            f"the prepared rotation has no files for {listed(late)}, added since, and would cut "
+            f"them off; remove them for now, or {begin_again}"
+        )
+
+
 def _present(journal: Journal) -> OwnerCredential:
     return OwnerCredential.load(journal.root / layout.OWNER)
 
@@ -149,7 +166,7 @@ def _wait(
 
 
 def _obstacle(journal: Journal, state: str | Path | None) -> str:
-    """Whoever makes a login's new user has deleted its old one first."""
+    """What must still happen before the new logins work and the old do not."""
     owner, root = journal.owner, journal.root
     administrator = f"the administrator of Redis to apply `vericlust acl {root}`"
     the_owner = f"the owner to run with the new {layout.OWNER}"
@@ -165,6 +182,13 @@ def _obstacle(journal: Journal, state: str | Path | None) -> str:
     due = [each for each in journal.credentials().values() if each.party().public_key in keys]
     if not all(map(is_accepted, due)):
         return the_owner if owner.manages_logins else administrator
+    # An owner deletes a login's old user before it makes the new one. An administrator may not.
+    if not owner.manages_logins:
+        old = (replace(each, redis=owner.redis) for each in journal.revoked())
+        if users := [each.user for each in old if is_accepted(each)]:
+            return f"the administrator of Redis to delete {listed(users)}"
+    if not (root / layout.CLIENT).exists():
+        return "" if _owner_runs(owner) else the_owner
     try:
         with Client(root, patience=0) as client:
             client.verifiers()

@@ -8,7 +8,7 @@ import fcntl
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -23,7 +23,7 @@ from vericlust_common.protocol.credentials import (
 )
 from vericlust_owner.state import sync
 
-_PREVIOUS = ".previous-owner"
+_PREVIOUS, _REVOKED = ".previous-owner", ".revoked-"
 _BEGUN, _INSTALLED = ".begun", ".installed"
 
 
@@ -61,6 +61,15 @@ class Journal:
         names = (name for name in self._names() if name.endswith(".toml") and name != layout.OWNER)
         return {name: read_toml(self.folder / name, Credential, "a credential") for name in names}
 
+    def revoked(self) -> list[OwnerCredential | Credential]:
+        """The old credentials that must stop working, of those that the folder had."""
+        return [
+            OwnerCredential.load(path)
+            if path.name.startswith(f"{_REVOKED}owner")
+            else read_toml(path, Credential, "a credential")
+            for path in sorted(self.folder.glob(f"{_REVOKED}*"))
+        ]
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Raises InputError if another rotation is running."""
@@ -77,10 +86,15 @@ class Journal:
 
     def write(self, previous: OwnerCredential, files: Mapping[str, bytes]) -> None:
         """Takes the place of a journal that has been installed."""
+        old = {_PREVIOUS: previous} | {
+            f"{_REVOKED}{each.login}@{each.generation}": each
+            for each in (*self.revoked(), *self._revoked_by(previous, files))
+        }
+        encoded = {name: msgspec.toml.encode(each) for name, each in old.items()}
         if self.exists:
             self.remove()
         self._scratch.mkdir(mode=0o700)
-        for name, contents in {**files, _PREVIOUS: msgspec.toml.encode(previous)}.items():
+        for name, contents in {**files, **encoded}.items():
             (path := self._scratch / name).parent.mkdir(exist_ok=True)
             write_secret(path, contents)
         for path in (*self._scratch.rglob("*"), self._scratch):
@@ -98,6 +112,16 @@ class Journal:
 
     def remove(self) -> None:
         shutil.rmtree(self.folder.rename(self._scratch))
+
+    def _revoked_by(
+        self, previous: OwnerCredential, files: Mapping[str, bytes]
+    ) -> Iterator[OwnerCredential | Credential]:
+        if msgspec.toml.decode(files[layout.OWNER], type=OwnerCredential).user != previous.user:
+            yield previous
+        for name in files:
+            if name.endswith(".toml") and name != layout.OWNER:
+                with suppress(InputError):  # It is kept elsewhere.
+                    yield read_toml(self.root / name, Credential, "a credential")
 
     def _names(self) -> list[str]:
         files = (path for path in self.folder.rglob("[!.]*") if path.is_file())

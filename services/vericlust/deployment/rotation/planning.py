@@ -34,15 +34,15 @@ Files = dict[str, bytes]
 class Selection:
     """What to rotate. It is false if that is nothing. Making one raises InputError."""
 
-    pools: Sequence[str]
-    clients: Sequence[str]
-    verifier: bool
-    all: bool
-    leaked: bool
-    host: str | None
-    port: int | None
-    redis: str | None
-    ca: str | Path | None
+    pools: Sequence[str] = ()
+    clients: Sequence[str] = ()
+    verifier: bool = False
+    all: bool = False
+    leaked: bool = False
+    host: str | None = None
+    port: int | None = None
+    redis: str | None = None
+    ca: str | Path | None = None
 
     def __post_init__(self) -> None:
         if self.leaked and not self.all:

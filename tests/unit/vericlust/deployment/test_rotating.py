@@ -1,6 +1,8 @@
 """What a rotation does to a stopped deployment's files, and to its receipts."""
 
 import shutil
+import sqlite3
+from contextlib import closing, nullcontext
 from itertools import count
 from pathlib import Path
 
@@ -156,6 +158,39 @@ def test_a_prepared_rotation_replaces_nothing_and_is_not_overwritten(root):
         vericlust.rotate(root, pools=["lazy"])
 
 
+@pytest.mark.parametrize(
+    ("options", "role", "refused"),
+    [
+        ({"all": True}, "pool", True),
+        ({"verifier": True}, "submitter", True),
+        ({"verifier": True}, "pool", False),
+        ({"pools": ["lazy"]}, "submitter", False),
+    ],
+)
+def test_a_prepared_rotation_does_not_cut_off_a_later_login(root, options, role, refused):
+    before = owner_of(root)
+    vericlust.rotate(root, prepare=True, **options)
+    late = before.issue_to(role, "late").party()
+    with closing(sqlite3.connect(root / "state/ledger.sqlite")) as ledger, ledger:
+        ledger.execute(
+            "INSERT INTO parties (login, party) VALUES (?, ?)",
+            (late.login, msgspec.msgpack.encode(late)),
+        )
+    with (
+        pytest.raises(InputError, match=f"no files for {late.login}") if refused else nullcontext()
+    ):
+        vericlust.rotate(root)
+    assert (owner_of(root) == before) == refused
+
+
+def test_the_old_logins_of_an_unfinished_rotation_are_remembered_through_the_next(root):
+    vericlust.rotate(root, pools=["lazy"])
+    assert [each.user for each in journal.Journal(root).revoked()] == ["pool:lazy"]
+    vericlust.rotate(root, all=True)
+    users = {each.user for each in journal.Journal(root).revoked()}
+    assert users == set(vericlust.acl(root).deleted)
+
+
 def test_a_service_follows_only_a_later_credential_of_its_own_login(root):
     old = Credential.load(root / "pools/lazy.toml", "pool")
     vericlust.rotate(root, all=True)
@@ -209,6 +244,11 @@ def test_an_earlier_backup_restores_without_bringing_revoked_secrets_back(root):
     assert vericlust.restore(STORED / "format-2/backup.zip", root).jobs == 2
     assert owner_of(root) == rotated
     assert_consistent(root)
+
+
+def test_a_restore_warns_that_clients_get_their_earlier_pools_back(tmp_path, capsys):
+    assert main(["restore", str(STORED / "format-2/backup.zip"), str(tmp_path)]) == 0
+    assert "the pools and limits that it had then" in capsys.readouterr().err
 
 
 def test_stored_credentials_and_keys_from_after_a_rotation_still_open():
