@@ -36,6 +36,8 @@ class FileJob:
     """False if an earlier run submitted the job."""
     error: str = ""
     """Why the file has no job."""
+    refused: bool = False
+    """True if the file is fine and the owner did not take it, as for a full queue."""
 
 
 def submit_each(
@@ -49,9 +51,9 @@ def submit_each(
 ) -> list[FileJob]:
     """Submit a job for each file that has none. Raises InputError or UnfinishedError.
 
-    `data` and `reading` are as for `Client.add_dataset`. A file that cannot be used gets an
-    `error`, and the others go on. With `wait_for_room`, a full queue or full storage makes it wait
-    for these jobs to end.
+    `data` and `reading` are as for `Client.add_dataset`. A file that cannot be used, or that the
+    owner refuses, gets an `error`, and the others go on. With `wait_for_room`, a full queue or full
+    storage first makes it wait for these jobs to end.
     """
 
     def make_job(file: str) -> tuple[Job, Origin]:
@@ -74,15 +76,21 @@ def submit_files(
         own = msgspec.structs.replace(options, name=label[-MAX_NAME_CHARACTERS:])
         try:
             job, origin = make_job(file)
-            key, found = _find(client, _first_key(file, job, origin, options))
+            first_key = _first_key(file, job, origin, options)
+        except InputError as error:
+            yield FileJob(file, name, error=error.with_options)
+            continue
+        key, found = _find(client, first_key)  # This ends the loop if the owner is away.
+        try:
             job_id = found or _submit(
                 client,
                 replace(job, attachment=origin.to_payload()),
                 msgspec.structs.replace(own, idempotency_key=key),
                 earlier,
             )
-        except InputError as error:
-            yield FileJob(file, name, error=error.with_options)
+        except (InputError, UnfinishedError) as error:
+            refused = isinstance(error, UnfinishedError)
+            yield FileJob(file, name, error=error.with_options, refused=refused)
             continue
         if wait_for_room:
             earlier.append(job_id)

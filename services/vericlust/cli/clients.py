@@ -95,11 +95,17 @@ def set_terms(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Change a client's pools or limits. What is not named stays."""
+    """Change a client's pools or limits. What is not named stays, as does each --avoid-pool."""
     lifted: dict[str, Any] = {"pools": None, "avoid_pools": []} if any_pool else {}
     if not (changes := lifted | terms.given()):
         raise InputError("name something to change; see `vericlust client set --help`")
     with Client(deployment) as connected:
+        if terms.avoid_pool and not any_pool:
+            # Ruling out one more pool must not let the others back in.
+            earlier = [
+                each.terms.avoid_pools for each in connected.clients() if each.client == name
+            ]
+            changes["avoid_pools"] = sorted(set(terms.avoid_pool).union(*earlier))
         connected.set_terms(name, **changes)
         _show([each for each in connected.clients() if each.client == name], as_json)
 

@@ -17,8 +17,14 @@ from vericlust.wording import counted
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.records import JobState
 
-_UNUSABLE = "unusable"
-_EXIT_STATUS = {JobState.REJECTED: 1, _UNUSABLE: 2, JobState.FAILED: 3, JobState.CANCELLED: 3}
+_UNUSABLE, _REFUSED = "unusable", "refused"
+_EXIT_STATUS = {
+    JobState.REJECTED: 1,
+    _UNUSABLE: 2,
+    _REFUSED: 3,
+    JobState.FAILED: 3,
+    JobState.CANCELLED: 3,
+}
 
 
 def run_each(
@@ -53,7 +59,7 @@ def run_each(
 def _follow(client: Client, file: FileJob, detach: bool, output: OutputOptions) -> dict[str, Any]:
     line = {"file": file.file, "name": file.name, "job": file.job, "new": file.new}
     if file.job is None:
-        return line | {"state": _UNUSABLE, "reason": file.error}
+        return line | {"state": _REFUSED if file.refused else _UNUSABLE, "reason": file.error}
     status = client.status(file.job) if detach else client.wait(file.job)
     if output.out and status.state in (JobState.ACCEPTED, JobState.REJECTED):
         save_result(

@@ -114,6 +114,32 @@ def test_each_file_gets_one_job_however_often_the_command_runs(command, deployme
         assert len(list(own.jobs())) == 6
 
 
+def test_a_file_that_finds_no_room_holds_up_no_other(command, deployment, tmp_path):
+    _, client = deployment
+    client.add_submitter("small", login := tmp_path / "small.toml", max_stored=30_000)
+    folder, out = tmp_path / "days", tmp_path / "out"
+    for day in 1, 3:
+        write_rows(folder / f"{day}.csv", day)
+    np.savetxt(folder / "2.csv", np.random.default_rng(0).random((9000, 2)), delimiter=",")
+    job = ["kmeans", folder, "--each", "-k", 2, "--out", out, "--json"]
+    lines = command(*job, login=login, status=3)["jobs"]
+    assert [each["state"] for each in lines] == ["accepted", "refused", "accepted"]
+    assert "may store 30,000 bytes" in lines[1]["reason"]
+    assert sorted(path.name for path in out.iterdir()) == ["1.csv", "3.csv"]
+
+
+def test_avoiding_one_more_pool_lets_no_other_back_in(command, deployment, tmp_path):
+    _, client = deployment
+    client.add_submitter("wary", tmp_path / "wary.toml", avoid_pools=["us"])
+
+    def avoided(*options):
+        (own,) = command("client", "set", "wary", *options, "--json")["clients"]
+        return own["terms"]["avoid_pools"]
+
+    assert avoided("--avoid-pool", "idle") == ["idle", "us"]
+    assert avoided("--any-pool", "--avoid-pool", "eu") == ["eu"]
+
+
 def test_a_rerun_replaces_only_the_jobs_that_gave_no_result(deployment, tmp_path):
     stack, client = deployment
     files = [write_rows(tmp_path / f"{name}.csv", 20) for name in "ab"]
