@@ -22,7 +22,7 @@ test: install lint
 	@infra/install-chromium.sh
 	@infra/install-server.sh .venv minio minio
 	@infra/install-server.sh .venv valkey valkey-server
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 test-kit: install .tools/kit/.done  ## The images, units, manifests and alerts. Needs Debian and root.
 	infra/build-images.sh

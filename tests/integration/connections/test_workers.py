@@ -79,8 +79,12 @@ def test_a_busy_worker_carries_on_whoever_closes_its_idle_connections(
 def test_a_worker_that_loses_its_broker_logs_no_password(deployment, start_worker):
     stack, admin, _ = deployment
     worker = start_worker()
-    admin.client_kill_filter(user="pool:a")
-    eventually(lambda: "celery" in worker.log.read_text())
+
+    def noticed_a_cut():
+        admin.client_kill_filter(user="pool:a")  # The first may come before Celery has connected.
+        return "celery" in worker.log.read_text()
+
+    eventually(noticed_a_cut)
     admin.execute_command("ACL SETUSER pool:a off")
     try:
         admin.client_kill_filter(user="pool:a")

@@ -14,7 +14,7 @@ import psutil
 from tests.integration.support import eventually, is_alive, running_stack, small_job
 from vericlust import Client, Job, KMeansSpec, run
 
-# Choosing this start must take far longer than any wait below.
+# Choosing this start with k-means++ must take far longer than any wait below.
 K, ROWS = 250_000, np.random.default_rng(0).random((600_000, 2))
 JOBS = 8
 
@@ -46,7 +46,9 @@ def test_jobs_with_a_huge_k_can_be_listed_and_cancelled_and_let_a_small_one_pass
     ):
         assert client.result(first := client.submit(small_job())).accepted  # Compiles the kernels.
         submissions = [
-            threads.submit(submitter.submit, Job(KMeansSpec(k=K, seed=seed), ROWS))
+            threads.submit(
+                submitter.submit, Job(KMeansSpec(k=K, init="k-means++", seed=seed), ROWS)
+            )
             for seed in range(JOBS)
         ]
         assert not wait(submissions, timeout=20).not_done
@@ -60,10 +62,10 @@ def test_jobs_with_a_huge_k_can_be_listed_and_cancelled_and_let_a_small_one_pass
 
 
 def test_embedded_ctrl_c_ends_the_choice_of_a_start(tmp_path):
-    run(small_job())  # Compiles the kernels, so that Ctrl-C does not fall into compiling.
+    run(Job(KMeansSpec(k=50, max_iter=1), ROWS))  # So that Ctrl-C does not fall into compiling.
     np.save(tmp_path / "rows.npy", ROWS)
     with subprocess.Popen(
-        [sys.executable, "-m", "vericlust", "kmeans", "rows.npy", "-k", str(K), "--out", "out"],
+        [sys.executable, "-m", "vericlust", "kmeans", "rows.npy", "-k", str(K), "--init=k-means++"],
         cwd=tmp_path,
         stderr=subprocess.PIPE,
         text=True,
