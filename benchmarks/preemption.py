@@ -16,10 +16,10 @@ _LIFE_SECONDS = 10
 
 
 def measure(data: Path | None) -> Iterator[Row]:
-    rows = np.random.default_rng(0).standard_normal((300_000, 64), np.float32)
-    job = Job(KMeansSpec(k=1000, max_iter=130), rows)
+    rows = np.random.default_rng(0).standard_normal((1_000_000, 64), np.float32)
+    job = Job(KMeansSpec(k=2000, max_iter=170), rows)
     with deployment(workers=1) as (stack, client):
-        client.result(client.submit(Job(KMeansSpec(k=1000, max_iter=3), rows[:50_000])))
+        client.result(client.submit(Job(KMeansSpec(k=2000, max_iter=3), rows[:50_000])))
         with Usage(stack) as calm:
             expected = client.result(client.submit(job))
         with Usage(stack) as preempted:
@@ -30,7 +30,7 @@ def measure(data: Path | None) -> Iterator[Row]:
     before, after = calm.cpu_seconds["pools"], preempted.cpu_seconds["pools"]
     yield Row(
         measure=f"The pool's CPU when its only worker is killed every {_LIFE_SECONDS} s",
-        case="300,000 x 64, k=1,000, 130 iterations",
+        case="1,000,000 x 64, k=2,000, 170 iterations",
         figure=after / before,
         target=1.5,
         bound="at most",

@@ -9,7 +9,7 @@ from vericlust_common.protocol.records import DatasetStatus, JobOptions, JobStat
 from vericlust_owner.ledger import DatasetContents, DatasetEntry, Ending, Inputs, Submission
 
 
-def shipment(contents, folder=None):
+def saved_payload(contents, folder=None):
     """One array: inline, or in a file in `folder`."""
     ref = Blob(contents).ref
     if folder:
@@ -19,7 +19,7 @@ def shipment(contents, folder=None):
 
 
 def add_job(ledger, job, rows=b"rows", client="c", kind="kmeans", folder=None):
-    saved = shipment(rows, folder)
+    saved = saved_payload(rows, folder)
     request = Manifest(b"", saved.blobs)
     submission = Submission(
         job=job, client=client, kind=kind, time=0, options=JobOptions(), request=request
@@ -29,7 +29,7 @@ def add_job(ledger, job, rows=b"rows", client="c", kind="kmeans", folder=None):
 
 
 def add_job_on_dataset(ledger, job, rows, folder):
-    saved, name = shipment(rows, folder), folder.name
+    saved, name = saved_payload(rows, folder), folder.name
     sizes = {"rows": len(rows), "columns": 1, "shards": 1, "size": len(rows)}
     status = DatasetStatus(name=name, id=name, client="c", dtype="uint8", added=0, **sizes)
     ledger.add_dataset(DatasetEntry(status, DatasetContents(rows=saved, attachment=None, tops=[])))
@@ -40,7 +40,7 @@ def add_job_on_dataset(ledger, job, rows, folder):
 
 
 def end_job(ledger, job, result=b"result"):
-    ledger.end_job(job, JobState.ACCEPTED, Ending(result=shipment(result)))
+    ledger.end_job(job, JobState.ACCEPTED, Ending(result=saved_payload(result)))
 
 
 def ledger_bytes(folder):

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.unit.owner.ledger.support import add_job, add_job_on_dataset, end_job, fill, shipment
+from tests.unit.owner.ledger.support import add_job, add_job_on_dataset, end_job, fill, saved_payload
 from vericlust import InputError, UnfinishedError, backup, restore
 from vericlust.cli import main
 from vericlust.deployment.creation import Blueprint, create_deployment
@@ -76,7 +76,7 @@ def test_a_restored_folder_has_every_file_but_logs_and_scratch(root, tmp_path, c
     for name in ("logs/owner.log", "redis/dump.rdb", "state/jobs/job/a.part"):
         (root / name).parent.mkdir(exist_ok=True)
         (root / name).write_text("left out")
-    shipment(b"left out", root / "state/scratch/attempt")
+    saved_payload(b"left out", root / "state/scratch/attempt")
     assert main(["backup", str(root), str(file), "--json"]) == 0
     assert json.loads(capsys.readouterr().out).items() >= {("jobs", 2), ("arrays", 2)}
     assert main(["restore", str(file), str(new), "--json"]) == 0
@@ -130,7 +130,7 @@ def test_a_state_folder_on_a_full_disk_elsewhere_is_backed_up_and_restored(disk,
 
 def test_a_lost_ledger_is_restored_in_place_and_newer_files_are_kept_aside(root, file):
     (root / LEDGER).unlink()
-    shipment(b"newer", root / "state/jobs/newer")
+    saved_payload(b"newer", root / "state/jobs/newer")
     (root / "pools/newer.toml").write_text("newer")
     old_state, old_files = map(Path, restore(file, root).replaced)
     assert open_jobs(root / "state") == ["job", "shared"]

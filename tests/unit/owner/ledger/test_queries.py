@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.unit.owner.ledger.support import add_job, end_job, ledger_bytes, shipment
+from tests.unit.owner.ledger.support import add_job, end_job, ledger_bytes, saved_payload
 from vericlust_common.protocol.events import Event
 from vericlust_common.protocol.messages import Party
 from vericlust_common.protocol.records import JobState
@@ -53,7 +53,7 @@ def test_open_jobs_of_any_kind_come_oldest_first(ledger):
 def test_inputs_and_checkpoints_can_be_replaced_until_the_job_ends(ledger, tmp_path):
     add_job(ledger, "job")
     assert ledger.checkpoint("job") is None
-    for saved in (shipment(b"first"), shipment(SECRET)):
+    for saved in (saved_payload(b"first"), saved_payload(SECRET)):
         ledger.put_checkpoint("job", saved)
         ledger.set_inputs("job", Inputs(saved))
         assert (ledger.checkpoint("job"), ledger.inputs("job")) == (saved, Inputs(saved))
