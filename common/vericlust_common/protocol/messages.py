@@ -93,6 +93,8 @@ class Presence(Message, frozen=True, kw_only=True):
     """Zero while the worker drains."""
     kinds: Annotated[frozenset[Name], msgspec.Meta(max_length=64)]
     version: Annotated[str, msgspec.Meta(pattern=r"^[0-9A-Za-z.+!-]{0,64}\Z")] = ""
+    process: Annotated[str, msgspec.Meta(max_length=32)] = ""
+    """Random, and new each time that the worker starts."""
 
 
 class WorkerLeaving(Message, frozen=True, kw_only=True, tag="farewell"):

@@ -18,6 +18,7 @@ from vericlust_common.errors import UnfinishedError
 from vericlust_common.health import HealthFile
 from vericlust_common.protocol import renewal
 from vericlust_common.protocol.credentials import Credential
+from vericlust_common.protocol.keyspace import new_id
 from vericlust_common.protocol.messages import (
     MAX_FAILURE_CHARACTERS,
     Presence,
@@ -57,7 +58,7 @@ class Runtime:
         self._cache = CacheFolder(settings.cache)
         self._draining = threading.Event()
         self._out_of_time = threading.Event()
-        self._problem = ""
+        self._problem, self._process = "", new_id()
         self._version, self._needed_version = version("vericlust"), ""
         logs.configure(settings.name)
         inherited = psutil.Process().children()  # From before a restart in place; they are ending.
@@ -163,6 +164,7 @@ class Runtime:
             slots=slots,
             kinds=self._settings.kinds,
             version=self._version,
+            process=self._process,
         )
 
     def _leave(self) -> None:

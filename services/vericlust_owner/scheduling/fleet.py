@@ -25,6 +25,7 @@ class Worker:
     slots: int = 0
     kinds: frozenset[str] = frozenset()
     version: str = ""
+    process: str = ""
     too_old: bool = False
     """If so, it counts as having no slot and no kind."""
     heard: float = 0.0
@@ -77,7 +78,7 @@ class Pool:
             if len(self.workers) >= MAX_WORKERS:
                 raise MalformedError(f"a pool can have at most {MAX_WORKERS} workers")
             worker = self.workers[presence.worker] = Worker(presence.worker, self)
-        worker.version = presence.version
+        worker.version, worker.process = presence.version, presence.process
         worker.too_old = is_older(presence.version, oldest_version)
         if worker.too_old:
             self._resize(worker, 0, frozenset())

@@ -12,6 +12,8 @@ from vericlust_owner.scheduling.fleet import Pool
 from vericlust_owner.scheduling.jobs import Run, Task, TaskLoss
 
 REDIS_FAILED = TaskLoss(AttemptState.INTERRUPTED, "Redis failed while the task was out")
+_SILENCE_AFTER_RESTART = 3 / 8
+"""Of a lease, which is a heartbeat and a half. Not 0, since two live workers may share a name."""
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -40,6 +42,8 @@ class Lease:
     """For how long it has held a slot since its last result, up to its last sign of life."""
     excused: bool = False
     """Redis failed while it was out, so a loss is not held against the pool."""
+    worker_restarted: bool = False
+    """Another process has taken its worker's name since its last sign of life."""
     overdue: bool = False
     """It has taken so long that another worker should get the task."""
 
@@ -99,6 +103,12 @@ class LeaseTable:
             lease.pool.busy_by_worker[worker] += 1
             lease.worker = worker
         lease.heard = lease.pool.last_busy = self.now
+        lease.worker_restarted = False
+
+    def note_restart(self, pool: Pool, worker: str) -> None:
+        """Let a worker's leases run out sooner. Waiting would waste most of a short life."""
+        for lease in self._by_id.values():
+            lease.worker_restarted |= lease.pool is pool and lease.worker == worker
 
     def advance(
         self, seconds: float, still_queued: Collection[str]
@@ -118,7 +128,10 @@ class LeaseTable:
             return TaskLoss(AttemptState.LOST, reason, retry=False)
         if queued:
             return self._unclaimed_expiry(lease)
-        if self.now - lease.heard <= self._lease_seconds:
+        silence = self.now - lease.heard
+        if lease.worker_restarted and silence > _SILENCE_AFTER_RESTART * self._lease_seconds:
+            return lease.loss("its worker was restarted")
+        if silence <= self._lease_seconds:
             return None
         if not lease.worker:
             return lease.loss("the task never reached a worker", AttemptState.RETURNED)

@@ -237,9 +237,10 @@ class Scheduler:
             case TaskFailure():
                 results.on_failure(state, login, message)
             case Presence():
-                state.fleet.by_login(login).see(
-                    message, state.leases.now, state.policy.oldest_worker
-                )
+                pool = state.fleet.by_login(login)
+                if (known := pool.workers.get(message.worker)) and known.process != message.process:
+                    state.leases.note_restart(pool, message.worker)
+                pool.see(message, state.leases.now, state.policy.oldest_worker)
             case WorkerLeaving():
                 state.fleet.by_login(login).forget(message.worker)
                 loss = TaskLoss(AttemptState.RETURNED, "its worker handed it back")

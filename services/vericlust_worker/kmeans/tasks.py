@@ -47,7 +47,7 @@ class Task:
             return Run(objective.assign(self.start), self.start, 1, converged=False)
         if objective.algorithm != "kmeans":
             return objective.fit(self.start, params.max_iter)
-        reporter = _Reporter(self.context, objective.rows)
+        reporter = _Reporter(self.context, objective.rows, resumed=params.resumes is not None)
         run = lloyd.fit(
             objective.rows,
             self.start,
@@ -70,10 +70,12 @@ class Task:
 class _Reporter:
     """Collects a run's passes, and sends them off as a part of the result now and then."""
 
-    def __init__(self, context: TaskContext, rows: Array) -> None:
+    def __init__(self, context: TaskContext, rows: Array, *, resumed: bool) -> None:
         self.passes: list[Moves] = []
         self._context = context
         self._interval = max(_REPORT_SECONDS, _REPORT_SECONDS_PER_VALUE * rows.size)
+        if resumed:  # A run that has lost one worker may soon lose this one too.
+            self._interval = _REPORT_SECONDS / 2
         self._most_moves = _REPORT_MOVES_PER_ROW * len(rows) + 2**16
         self._moves = 0
         self._since = time.monotonic()

@@ -13,7 +13,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.unit.owner.ledger.support import add_job, add_job_on_dataset, end_job, fill, saved_payload
+from tests.unit.owner.ledger.support import (
+    add_job,
+    add_job_on_dataset,
+    end_job,
+    fill,
+    saved_payload,
+)
 from vericlust import InputError, UnfinishedError, backup, restore
 from vericlust.cli import main
 from vericlust.deployment.creation import Blueprint, create_deployment

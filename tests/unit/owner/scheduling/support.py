@@ -116,9 +116,9 @@ class World:
 
     # Workers and verifiers. The first letter of a name is its pool, and `v` is for verifiers.
 
-    def join(self, worker, slots=1, kinds=("toy",), version="1.0"):
+    def join(self, worker, slots=1, kinds=("toy",), version="1.0", process=""):
         self.present[worker] = Presence(
-            worker=worker, slots=slots, kinds=frozenset(kinds), version=version
+            worker=worker, slots=slots, kinds=frozenset(kinds), version=version, process=process
         )
         self.say(self.present[worker])
 

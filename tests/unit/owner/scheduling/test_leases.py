@@ -26,6 +26,17 @@ def test_a_lease_expires_exactly_when_a_silence_outlasts_it(silences):
             break
 
 
+@pytest.mark.parametrize(("alive", "state"), [(False, "a lost"), (True, "a running")])
+def test_a_restarted_workers_task_is_lost_sooner_unless_a_namesake_still_runs_it(alive, state):
+    world, job, task = with_a_task()
+    if not alive:
+        world.silent.add(task.lease)
+    world.take(task)
+    world.join("a1", process="second")
+    world.wait(4)
+    assert world.history(job)[0] == state
+
+
 def test_a_task_waits_behind_brief_ones_that_send_no_heartbeat():
     world, job, _ = with_a_task(slots=2)
     for _ in range(10):
