@@ -1,0 +1,51 @@
+"""The answers so far, in the form in which a mixture is fitted to them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from vericlust_common.protocol.payloads import Array
+from vericlust_common.study.questions import Question
+
+SAMPLING = 0.25
+"""The variance, for each unit of mass, by which real rows differ from a smooth density."""
+MISFIT = 0.01
+"""The part of a dust's mass that a mixture need not explain."""
+
+
+@dataclass(frozen=True)
+class Readings:
+    """The noisy sums at distinct dusts. The last axis of each array runs over the dusts."""
+
+    dusts: Array
+    bandwidths: Array
+    tapers: Array
+    """The kernel is close to exp(-u - taper u^2), where a Gaussian would be exp(-u)."""
+    sums: Array
+    """A line for each column's shift, and then one for the mass, which is the sum of K."""
+    errors: Array
+    """The deviation expected between a dust's sums and those of a good mixture."""
+
+    @classmethod
+    def of(cls, question: Question, answer: Array, noise: float) -> Readings:
+        """One answer's readings, with the sums of repeated dusts averaged."""
+        dusts, which, repeats = np.unique(
+            question.points, axis=0, return_inverse=True, return_counts=True
+        )
+        sums = np.zeros((len(dusts), answer.shape[1]))
+        np.add.at(sums, which, answer)
+        sums /= repeats[:, None]
+        mass = sums[:, -1].clip(0)
+        errors = np.sqrt(noise**2 / repeats + SAMPLING * mass + (MISFIT * mass) ** 2)
+        kernel = question.kernel
+        taper = -(math.log(kernel(np.array([4 * kernel.bandwidth**2]))[0]) + 2) / 4
+        each = np.ones(len(dusts))
+        fields = dusts.T, kernel.bandwidth * each, taper * each, sums.T, errors
+        return cls(*(np.ascontiguousarray(field, np.float32) for field in fields))
+
+    def __add__(self, other: Readings) -> Readings:
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Readings(*(np.concatenate(pair, axis=-1) for pair in pairs))

@@ -1,0 +1,63 @@
+"""When a search stops without a result: too few rows, or an answer that cannot be true."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from vericlust_common.errors import VericlustError
+from vericlust_common.protocol.payloads import Array
+from vericlust_common.study.privacy import GAIN, KERNEL_ERROR, Budget, least_deviation
+from vericlust_common.study.questions import RADIUS, Question
+
+NOISE_LIMIT = 8
+"""Honest noise passes this many deviations about once in 10^15 sums."""
+
+
+class TooFewRows(VericlustError):
+    """The noise hides whatever clusters the rows have. `rows` is their noisy count."""
+
+    def __init__(self, rows: int, needed: int) -> None:
+        super().__init__(
+            f"Too few rows to tell clusters from the privacy noise: the study has about {rows:,}, "
+            f"and needs about {needed:,} or more. Start a study with more rows, fewer columns or a "
+            "larger epsilon."
+        )
+        self.rows = rows
+        self.needed = needed
+
+
+class ImpossibleAnswer(VericlustError):
+    """No rows within the study's ranges could have given an answer."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "An answer cannot have come from rows within the study's ranges, so the run stopped. "
+            "Either a site's contribution was not made by `vericlust study contribute`, or the "
+            "secret key is not this study's. The answer does not show which site it could be."
+        )
+
+
+def rows_needed(columns: int, budget: Budget) -> int:
+    """About how many rows the smallest cluster needs in order to be found."""
+    rows = (60 + 15 * columns) * least_deviation(budget)
+    return math.ceil(float(f"{rows:.2g}"))
+
+
+def check_answer(question: Question, answer: Array, noise: float, rows: float) -> None:
+    """Raise ImpossibleAnswer unless at most `rows` rows and this noise could give the answer."""
+    dusts, kernel = question.points, question.kernel
+    if answer.shape != (len(dusts), dusts.shape[1] + 1) or not np.isfinite(answer).all():
+        raise ImpossibleAnswer
+    # How far below zero the sidelobes and the circuit's error can take a sum of weights.
+    ripple = rows * (GAIN * kernel.offsets[-1] + KERNEL_ERROR)
+    slack = NOISE_LIMIT * noise + 1
+    masses, shifts = answer[:, -1], np.abs(answer[:, :-1]).max(axis=1)
+    if masses.min() < -ripple - slack or masses.max() > GAIN * rows + ripple + slack:
+        raise ImpossibleAnswer
+    reach = 2 * RADIUS / kernel.bandwidth
+    by_rows = GAIN * rows * math.exp(-0.5) + ripple * reach  # K t peaks at one bandwidth.
+    by_mass = (masses + slack + 2 * ripple) * reach
+    if (shifts > np.minimum(by_rows, by_mass) + slack).any():
+        raise ImpossibleAnswer
