@@ -43,7 +43,7 @@ def probe(
         found[each] for each in np.argsort(-bottoms / tops) if bottoms[each] < 0.9 * tops[each]
     ]
     if not found:
-        return survey(mixture, 2 * GROUP, last, noise, rng)
+        return survey(mixture, most, last, noise, rng)
 
     def clarity(bandwidth: float) -> float:
         tops, bottoms = peaks.drops(mixture, found, bandwidth)
@@ -56,6 +56,13 @@ def probe(
     wanted = [highest, *(each.peak for each in found), *(each.saddle for each in found)][:most]
     spare = _spread(mixture.sample(6 * GROUP, rng), GROUP, rng)[: -len(wanted) % GROUP]
     return np.vstack([wanted, spare]), bandwidth
+
+
+def census(clusters: list[Mixture], count: int) -> tuple[Array, float]:
+    """A dust on each cluster, and a bandwidth that takes in most of a typical one."""
+    whole = Mixture(np.vstack([each.merged().table for each in clusters]))
+    radius = math.sqrt(whole.typical_variances.sum())
+    return np.resize(whole.means, (count, whole.columns)), max(radius, NARROWEST)
 
 
 def _spread(points: Array, count: int, rng: np.random.Generator) -> Array:

@@ -169,13 +169,5 @@ def _pruned(fit: Fit) -> Mixture:
             continue  # Its worth has changed, so it waits for the next fit.
         touched[[weak, nearest]], kept[weak] = True, False
         if distances[weak, nearest] < 16:
-            table[nearest] = _merged(Mixture(table[[weak, nearest]])).table
+            table[nearest] = Mixture(table[[weak, nearest]]).merged().table
     return Mixture(table[kept])
-
-
-def _merged(mixture: Mixture) -> Mixture:
-    """One component with the same rows, mean and variances."""
-    parts = mixture.weights / mixture.weights.sum()
-    mean = parts @ mixture.means
-    variances = parts @ (mixture.variances + (mixture.means - mean) ** 2)
-    return Mixture.of(mixture.weights.sum(keepdims=True), mean[None], variances[None])

@@ -50,6 +50,13 @@ class Mixture:
         typical: Array = np.exp(self.weights @ self.log_variances / self.weights.sum())
         return typical
 
+    def merged(self) -> Mixture:
+        """One component with the same rows, mean and variances."""
+        parts = self.weights / self.weights.sum()
+        mean = parts @ self.means
+        variances = parts @ (self.variances + (self.means - mean) ** 2)
+        return Mixture.of(self.weights.sum(keepdims=True), mean[None], variances[None])
+
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Random points, of which small components get more than their part."""
         chances = np.sqrt(self.weights)
@@ -95,9 +102,8 @@ class Response:
         mass = (np.exp(exponent.clip(-20)) / readings.errors)[:, None]
         tapered = shift / (1 + (self._steepness - 1) * spread)
         self.per_row: Array = np.concatenate([tapered * mass, mass], axis=1)
-        self.residuals: Array = readings.sums / readings.errors - np.tensordot(
-            self._weights, self.per_row, axes=1
-        )
+        self.total: Array = np.tensordot(self._weights, self.per_row, axes=1)
+        self.residuals: Array = readings.sums / readings.errors - self.total
 
     def jacobian(self) -> Array:
         """Nearly the derivative of each flattened sum, in a line for each entry of the mixture."""

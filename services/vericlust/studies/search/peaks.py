@@ -61,7 +61,13 @@ def drops(mixture: Mixture, found: list[Valley], bandwidth: float) -> tuple[Arra
     return masses[::2], masses[1::2]
 
 
-def clusters(fit: Fit, bandwidth: float) -> Array:
+def clusters(fit: Fit, finest: float) -> list[Mixture]:
+    """Each cluster's components, at whichever bandwidth near the finest asked parts the most."""
+    labels = max((_labels(fit, finest * factor) for factor in (2, 1.4, 1, 0.7)), key=np.max)
+    return [Mixture(fit.mixture.table[labels == each]) for each in range(labels.max() + 1)]
+
+
+def _labels(fit: Fit, bandwidth: float) -> Array:
     """Each component's cluster, numbered from 0."""
     mixture = fit.mixture
     found, labels = valleys(mixture, bandwidth), np.arange(len(mixture))

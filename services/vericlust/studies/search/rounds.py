@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import enum
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import lsq_linear
 
 from vericlust.studies.search import aiming, peaks
 from vericlust.studies.search.fitting import Fit, refit
-from vericlust.studies.search.mixture import Mixture
+from vericlust.studies.search.mixture import Mixture, Response
 from vericlust.studies.search.readings import Readings
 from vericlust.studies.search.refusals import NOISE_LIMIT, TooFewRows, check_answer, rows_needed
 from vericlust_common.protocol.payloads import Array
@@ -21,11 +23,28 @@ from vericlust_common.study.questions import (
     GROUP,
     SHARES,
     Question,
+    blocks_asked,
     half_side,
 )
 
-COUNT_SHARE = 200
-SURVEYS, PROBES = 8, 2
+SURVEYS, PROBES = 7, 2
+MOST_STRIDE = 8
+SAMPLE = 80
+"""A sample has room for this many of the smallest clusters that can be found."""
+
+
+class Round(enum.Enum):
+    """What a question is for."""
+
+    COUNT = enum.auto()
+    SURVEY = enum.auto()
+    PROBE = enum.auto()
+    SIZES = enum.auto()
+    """Asked of all rows, if the surveys and probes saw only a sample."""
+
+
+SPENDING = {Round.COUNT: 1, Round.SURVEY: 5, Round.PROBE: 5, Round.SIZES: 2}
+"""The rounds' shares of the budget are in these proportions."""
 
 
 @dataclass(frozen=True)
@@ -52,28 +71,38 @@ class Search:
         self, columns: int, budget: Budget, blocks: Sequence[Sequence[int]], seed: int
     ) -> None:
         self._columns, self._budget, self._blocks, self._seed = columns, budget, blocks, seed
+        self._needed = rows_needed(columns, budget)
+        self._stride = next(
+            (each for each in range(MOST_STRIDE, 1, -1) if self._worth_sampling(each)), 1
+        )
+        self._rounds = [Round.COUNT, *[Round.SURVEY] * SURVEYS, *[Round.PROBE] * PROBES]
+        if self._stride > 1:
+            self._rounds.append(Round.SIZES)
         self._told: list[Question] = []
-        self._rows = 0.0
-        self._most_rows = float(sum(map(sum, blocks)))
+        self._rows = self._most_rows = float(self._slots(1))
         self._fit: Fit | None = None
+        self._of_all_rows: Readings | None = None
 
     def ask(self) -> Question | None:
         """The next question, or None if there are no more."""
-        rounds_left = 1 + SURVEYS + PROBES - len(self._told)
-        shares_left = SHARES - sum(each.share for each in self._told)
-        if not 0 < rounds_left <= shares_left:
+        rounds = self._rounds[len(self._told) :]
+        shares = SHARES - sum(each.share for each in self._told)
+        if not rounds or not shares:
             return None
-        if self._fit is None:
-            return Question(((0,) * self._columns,) * GROUP, BANDWIDTHS[-1], COUNT_SHARE)
-        share = shares_left // rounds_left
+        share = max(1, shares * SPENDING[rounds[0]] // sum(SPENDING[each] for each in rounds))
+        if rounds[0] is Round.COUNT:
+            return Question(((0,) * self._columns,) * GROUP, BANDWIDTHS[-1], share)
         noise = 1.3 * least_deviation(self._budget) * math.sqrt(SHARES / share)
-        mixture, last = self._fit.mixture, self._told[-1].bandwidth / GRID
-        if rounds_left > PROBES:
-            dusts, bandwidth = aiming.survey(mixture, self._dusts(), last, noise, self._rng())
+        mixture, last = self._mixture(), self._told[-1].bandwidth / GRID
+        count, stride = self._dusts(rounds[0]), self._stride
+        if rounds[0] is Round.SURVEY:
+            dusts, bandwidth = aiming.survey(mixture, count, last, noise, self._rng())
+        elif rounds[0] is Round.PROBE:
+            dusts, bandwidth = aiming.probe(mixture, count, last, noise, self._rng())
         else:
-            dusts, bandwidth = aiming.probe(mixture, 4 * GROUP, last, noise, self._rng())
+            (dusts, bandwidth), stride = aiming.census(self._clusters(), count), 1
         steps = _in_steps(dusts).tolist()
-        return Question(tuple(map(tuple, steps)), round(bandwidth * GRID), share)
+        return Question(tuple(map(tuple, steps)), round(bandwidth * GRID), share, stride)
 
     def tell(self, question: Question, answer: Array) -> None:
         """Take in an answer. Raises ImpossibleAnswer, or TooFewRows after the count."""
@@ -81,58 +110,95 @@ class Search:
         check_answer(question, answer, noise, self._most_rows)
         readings = Readings.of(question, answer, noise)
         self._told.append(question)
-        if self._fit is not None:
+        if len(self._told) == 1:
+            self._rows = float(answer[:, -1].mean())
+            self._most_rows = min(self._most_rows, 1.05 * self._rows + NOISE_LIMIT * noise)
+            self._need_rows_for(clusters=2)
+        if question.stride != self._stride:
+            self._of_all_rows = readings
+        elif self._fit is not None:
             self._fit = refit(self._fit.mixture, self._fit.readings + readings, self._rng())
-            return
-        self._rows = float(answer[:, -1].mean())
-        self._most_rows = min(self._most_rows, 1.05 * self._rows + NOISE_LIMIT * noise)
-        self._need_rows_for(clusters=2)
-        centre = np.zeros((1, self._columns))
-        everywhere = centre + half_side(self._columns) ** 2 / 4
-        self._fit = Fit(Mixture.of(np.array([self._rows]), centre, everywhere), readings)
+        else:
+            self._fit = Fit(self._mixture(), readings).refined(4)
 
     def finish(self) -> Modes:
         """The clusters. Raises TooFewRows if the answers cannot tell one cluster from several."""
-        assert self._fit is not None, "nothing was told"
-        mixture = self._fit.mixture
-        finest = min(each.bandwidth for each in self._told) / GRID
-        labels = max(
-            (peaks.clusters(self._fit, finest * factor) for factor in (2, 1.4, 1, 0.7)), key=np.max
-        )
-        members = (labels == np.arange(labels.max() + 1)[:, None]) * mixture.weights
-        if len(members) == 1:
+        clusters = self._clusters()
+        if len(clusters) == 1:
             self._need_rows_for(clusters=4)
-        sizes = members.sum(axis=1)
-        centers = members @ mixture.means / sizes[:, None]
+        sizes = self._sizes(clusters)
         order = np.argsort(-sizes)
+        centers = np.vstack([each.merged().means for each in clusters])
         return Modes(
             centers=_in_steps(centers[order]) / GRID,
-            sizes=tuple(_rounded(size * self._rows / sizes.sum()) for size in sizes[order]),
+            sizes=tuple(map(_rounded, sizes[order])),
             rows=_rounded(self._rows),
-            bandwidth=finest,
+            bandwidth=self._finest(),
             caveats=(),
         )
 
     def expected_work(self) -> float:
         """The dusts times slots that the search still expects to ask."""
-        rounds_left = 1 + SURVEYS + PROBES - len(self._told)
-        return float(rounds_left * self._dusts() * sum(map(sum, self._blocks)))
+        return float(
+            sum(
+                self._dusts(each)
+                * self._slots(1 if each in (Round.COUNT, Round.SIZES) else self._stride)
+                for each in self._rounds[len(self._told) :]
+            )
+        )
 
-    def _dusts(self) -> int:
-        components = len(self._fit.mixture) if self._fit else 1
-        return GROUP * min(max(2, math.ceil(2.5 * components / GROUP)), 4)
+    def _mixture(self) -> Mixture:
+        """The mixture so far. At first it is one component over all of the ranges."""
+        if self._fit is not None:
+            return self._fit.mixture
+        rows = self._rows * self._slots(self._stride) / self._slots(1)
+        middle = np.zeros((1, self._columns))
+        return Mixture.of(np.array([rows]), middle, middle + half_side(self._columns) ** 2 / 4)
+
+    def _clusters(self) -> list[Mixture]:
+        assert self._fit is not None, "the search has no answers yet"
+        return peaks.clusters(self._fit, self._finest())
+
+    def _sizes(self, clusters: list[Mixture]) -> Array:
+        """Each cluster's part of the counted rows."""
+        sizes = np.array([each.weights.sum() for each in clusters])
+        if (readings := self._of_all_rows) is not None:
+            sums = [Response(each, readings).total.ravel() for each in clusters]
+            wanted = (readings.sums / readings.errors).ravel()
+            # All rows hold at least as many as the sample.
+            sizes *= lsq_linear(np.column_stack(sums), wanted, bounds=(1, np.inf)).x
+        parts: Array = sizes * self._rows / sizes.sum()
+        return parts
+
+    def _finest(self) -> float:
+        return min(each.bandwidth for each in self._told) / GRID
+
+    def _dusts(self, purpose: Round) -> int:
+        """How many dusts a round may ask."""
+        each, least, most = {
+            Round.COUNT: (0, 1, 1),
+            Round.SURVEY: (2.2, 2, 4 if self._stride == 1 else 3),
+            Round.PROBE: (2, 1, 4 if self._stride == 1 else 3),
+            Round.SIZES: (1, 1, 2),
+        }[purpose]
+        return GROUP * min(max(least, math.ceil(each * len(self._mixture()) / GROUP)), most)
+
+    def _slots(self, stride: int) -> int:
+        return sum(sum(site[: blocks_asked(len(site), stride)]) for site in self._blocks)
+
+    def _worth_sampling(self, stride: int) -> bool:
+        return SAMPLE * self._needed <= self._slots(stride) <= 0.7 * self._slots(1)
 
     def _need_rows_for(self, clusters: int) -> None:
-        needed = clusters * rows_needed(self._columns, self._budget)
-        if self._rows < needed:
-            raise TooFewRows(_rounded(self._rows), needed)
+        if self._rows < clusters * self._needed:
+            raise TooFewRows(_rounded(self._rows), clusters * self._needed)
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng([self._seed, len(self._told)])
 
 
 def _in_steps(points: Array) -> Array:
-    """The nearest points of the grid that lie safely within the ball."""
+    """The nearest points of the grid that lie within the ranges."""
     limit = math.floor(half_side(points.shape[1]) * GRID)
     steps: Array = np.rint(points * GRID).clip(-limit, limit).astype(int)
     return steps

@@ -1,0 +1,77 @@
+"""Made-up studies with known clusters, and their scores on the plaintext twin."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from benchmarks.encrypted_data import Labelled
+from vericlust.studies.search import Modes, Search, TooFewRows
+from vericlust.studies.twin import Twin, into_ball
+from vericlust_common.protocol.payloads import Array
+from vericlust_common.study.privacy import Budget
+
+GAP = 7
+
+
+@dataclass(frozen=True)
+class Score:
+    modes: Modes | None
+    """None if the search refused."""
+    right: float
+    dusts: int
+    dust_blocks: float
+
+    @property
+    def found(self) -> int:
+        return len(self.modes.sizes) if self.modes else 0
+
+
+def blobs(seed: int, crowded: bool = False, smallest: int = 0, columns: int = 0) -> Labelled:
+    """2 to 20 unit blobs in 2 to 12 columns, at least GAP apart, with sizes up to 4 to 1.
+
+    Unless `smallest` is given, the rows are anywhere from 1,000 in the smallest blob to 200,000 in
+    all. Each of `crowded` blobs is exactly GAP from another.
+    """
+    rng = np.random.default_rng(seed)
+    columns, count = columns or rng.integers(2, 13), rng.integers(2, 21)
+    side = 1.6 * GAP * (2 * count) ** (1 / columns)
+    centers = [rng.uniform(0, side, columns)]
+    while len(centers) < count:
+        step = rng.normal(size=columns)
+        beside = rng.choice(centers) + step * GAP * (1 + 1e-9) / np.linalg.norm(step)
+        center = beside if crowded else rng.uniform(0, side, columns)
+        if cdist([center], centers).min() >= GAP:
+            centers.append(center)
+    sizes = rng.uniform(1, 4, count)
+    sizes /= sizes.min()
+    sizes *= smallest or rng.uniform(1000, 200_000 / sizes.sum())
+    labels = np.repeat(np.arange(count), sizes.astype(int))
+    rows = np.array(centers)[labels] + rng.normal(size=(len(labels), columns))
+    return Labelled(f"seed {seed}: {len(rows):,} x {columns}, {count} blobs", rows, labels)
+
+
+def score(
+    data: Labelled, seed: int, epsilon: float = 3, ranges: tuple[float, float] | None = None
+) -> Score:
+    """Run a study of three sites. By default each column's range is a fifth too wide."""
+    margin = np.ptp(data.rows, axis=0) / 10
+    low, high = ranges or (data.rows.min(axis=0) - margin, data.rows.max(axis=0) + margin)
+    rows, budget = into_ball(data.rows, low, high), Budget(epsilon)
+    site_of = _sites(data.truth, np.random.default_rng(seed))
+    twin = Twin([rows[site_of == site] for site in np.unique(site_of)], budget, seed)
+    search, dusts = Search(rows.shape[1], budget, twin.blocks, seed), 0
+    try:
+        while question := search.ask():
+            dusts += len(question.dusts)
+            search.tell(question, twin.answer(question))
+        modes = search.finish()
+    except TooFewRows:
+        return Score(None, 0, dusts, twin.work / 8192)
+    right = data.share_right(cdist(rows, modes.centers).argmin(axis=1))
+    return Score(modes, right, dusts, twin.work / 8192)
+
+
+def _sites(labels: Array, rng: np.random.Generator) -> Array:
+    """Each row's site. Each cluster is missing from one of the three."""
+    return (labels + rng.integers(2, size=len(labels))) % 3
