@@ -1,18 +1,18 @@
 """Finding and reading scenarios: the shipped ones, and users' own files."""
 
-import re
-import typing
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.credentials import read_toml
-from vericlust_drills.drills.scenario import EventName, FaultAction, Scenario
+from vericlust_drills import typos
+from vericlust_drills.drills.scenario import Scenario
+from vericlust_worker.cheating import located_in
 
 FOLDER = Path(__file__).with_name("scenarios")
-_CHOICES = {"do": FaultAction, "on": EventName, "until": EventName, "action": EventName}
 
 
 def shipped() -> list[Scenario]:
@@ -34,12 +34,35 @@ def _shipped_files() -> dict[str, Path]:
 
 
 def _read(path: Path) -> Scenario:
+    document = read_toml(path, dict[str, Any], "a drill's scenario")
+    _anchor_files(document, path.parent)
     try:
-        scenario = read_toml(path, Scenario, "a drill's scenario")
+        scenario = typos.convert(document, Scenario)
     except InputError as error:
-        # msgspec says that a value is not among the choices, but not what they are.
-        field = re.search(r"Invalid enum value .*\.(\w+)`$", str(error))
-        if choices := field and typing.get_args(_CHOICES.get(field[1])):
-            raise InputError(f"{error}; choose from {', '.join(choices)}") from error
-        raise
+        raise InputError(f"{path} is not a drill's scenario: {error}") from error
     return replace(scenario, name=scenario.name or path.stem)
+
+
+def _anchor_files(document: dict[str, Any], folder: Path) -> None:
+    """Have data and cheats' modules looked for beside the scenario, wherever it is run from."""
+    for batch in _tables(document, "jobs"):
+        match batch.get("data"):
+            case str(path):
+                batch["data"] = _beside(folder, path)
+            case {"path": str(path)}:
+                batch["data"]["path"] = _beside(folder, path)
+    for pool in _tables(document, "pools"):
+        if isinstance(cheats := pool.get("cheats"), list):
+            pool["cheats"] = [
+                located_in(folder, each) if isinstance(each, str) else each for each in cheats
+            ]
+
+
+def _tables(document: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    """The document has not been validated yet, so anything may stand under the key."""
+    found = document.get(key)
+    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
+
+
+def _beside(folder: Path, path: str) -> str:
+    return path if "://" in path or not path else str(folder / Path(path).expanduser())

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import psutil
@@ -15,10 +16,11 @@ from msgspec.structs import replace
 from redis import Redis
 
 from vericlust.deployment import layout
-from vericlust.deployment.creation import Blueprint, any_free_port, create_deployment
-from vericlust.deployment.stack import OWNER, VERIFIER, Stack
+from vericlust.deployment.creation import LOOPBACK, Blueprint, any_free_port, create_deployment
+from vericlust.deployment.stack import OWNER, REDIS, VERIFIER, Service, Stack
 from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.credentials import ADDRESS_VARIABLE, Credential, OwnerCredential
+from vericlust_drills.drills.network import Network
 from vericlust_drills.drills.proxy import Proxy
 from vericlust_drills.drills.record import LoggedWarning, MemorySample
 from vericlust_drills.drills.scenario import STORE, LinkAction, Scenario
@@ -31,13 +33,19 @@ _FOREIGN_VARIABLES = (ADDRESS_VARIABLE, "VERICLUST_CHEAT")
 
 
 @contextmanager
-def open_deployment(scenario: Scenario, folder: Path) -> Iterator["DrillDeployment"]:
-    """Start everything, and end it all afterwards. Raises InputError or UnfinishedError."""
+def open_deployment(
+    scenario: Scenario, folder: Path, network: Network | None = None
+) -> Iterator["DrillDeployment"]:
+    """Start everything, and end it all afterwards. Raises InputError or UnfinishedError.
+
+    With a network, each service gets a host on it, and this must run inside `network.call`.
+    """
     for variable in _FOREIGN_VARIABLES:
         os.environ.pop(variable, None)
     port = any_free_port()
     blueprint = Blueprint(
         pools=[pool.name for pool in scenario.pools],
+        host=network.address_of(REDIS) if network else LOOPBACK,
         port=port,
         redis_megabytes=scenario.redis_megabytes,
         settings=replace(scenario.owner, store=ADDRESS if scenario.store else ""),
@@ -52,15 +60,27 @@ def open_deployment(scenario: Scenario, folder: Path) -> Iterator["DrillDeployme
             party: cleanup.enter_context(closing(Proxy(port, scenario.seed, taps.get(party))))
             for party in harmed | taps.keys()
         }
-        stack = cleanup.enter_context(Stack(folder, environment_without_stores()))
+        stack = cleanup.enter_context(_HostedStack(folder, network))
         password = secrets.token_hex()
         with (stack.layout.redis / "redis.conf").open("a") as configuration:
             configuration.write(f"\nuser {_LOGIN} on >{password} ~* +@all\n")
         redis = cleanup.enter_context(stack.credential.redis.connect(_LOGIN, password))
         stack.start_redis()
-        deployment = DrillDeployment(scenario, stack, redis, proxies)
+        deployment = DrillDeployment(scenario, stack, redis, proxies, network)
         deployment.start()
         yield deployment
+
+
+class _HostedStack(Stack):
+    """Starts each service on its own host, if there is a network."""
+
+    def __init__(self, folder: Path, network: Network | None) -> None:
+        super().__init__(folder, environment_without_stores())
+        self._network = network
+
+    def _start(self, name: str, command: list[str], *rest: Any, **named: Any) -> Service:
+        launcher = self._network.launcher(name) if self._network else []
+        return super()._start(name, [*launcher, *command], *rest, **named)
 
 
 class _LogLine(msgspec.Struct):
@@ -73,11 +93,17 @@ class DrillDeployment:
     """The running services of one drill, and the means to harm and observe them."""
 
     def __init__(
-        self, scenario: Scenario, stack: Stack, redis: Redis, proxies: dict[str, Proxy]
+        self,
+        scenario: Scenario,
+        stack: Stack,
+        redis: Redis,
+        proxies: dict[str, Proxy],
+        network: Network | None,
     ) -> None:
         """`redis` is a login that may do anything."""
         self.stack = stack
         self.proxies = proxies
+        self.network = network
         self.store: LocalStore | None = None
         self.dismissed: set[int] = set()
         """The pids of the services that a fault has stopped."""

@@ -77,6 +77,15 @@ def _freeze(context: FaultContext) -> None:
         service.signal_all(signal.SIGCONT)
 
 
+def _partition(context: FaultContext) -> None:
+    network, hosts = context.deployment.network, context.injection.services
+    assert network
+    with network.partition(hosts):
+        before = network.packets_sent(hosts)
+        context.hold()
+        context.injection.effect = network.packets_sent(hosts) - before
+
+
 def _join(context: FaultContext) -> None:
     context.injection.services = [context.deployment.add_runtime(context.fault.target)]
     context.injection.effect = 1
@@ -164,6 +173,7 @@ INJECTORS: dict[FaultAction, Callable[[FaultContext], None]] = {
     "kill": _stop,
     "terminate": _stop,
     "freeze": _freeze,
+    "partition": _partition,
     "join": _join,
     "wipe": _wipe,
     "fill": _fill,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from vericlust.deployment.stack import VERIFIER
 from vericlust.wording import counted, duration
 from vericlust_common.protocol.events import Action
 from vericlust_drills.drills.expectation import Expectation
@@ -14,6 +15,7 @@ _EFFECTS: dict[FaultAction, tuple[str, bool]] = {
     "kill": ("killed {} service", True),
     "terminate": ("stopped {} service", True),
     "freeze": ("froze {} service", True),
+    "partition": ("dropped {} packet", True),
     "join": ("started {} service", False),
     "wipe": ("deleted {} key", True),
     "fill": ("made Redis refuse {} write", False),
@@ -99,7 +101,12 @@ def _warnings_after(
 
 
 def _interrupted(record: Record, fault: Fault, injection: Injection) -> int:
-    if set(record.scenario.servers) & set(injection.services):
+    scenario = record.scenario
+    # A verifier that is cut off holds up even the checks that it has not begun.
+    holds_up_all = fault.do == "partition" and VERIFIER in map(
+        scenario.runtimes().get, injection.services
+    )
+    if holds_up_all or set(scenario.servers) & set(injection.services):
         return record.attempts_running(injection.began)
     # A result that was already on its way shows that a kill came too late.
     spans = record.under_way(injection) if injection.services else []

@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 from vericlust_common.meanshift.ckks import find_pyfhel
+from vericlust_drills.drills.network import why_no_namespaces
 from vericlust_drills.drills.scenario import Scenario
 from vericlust_drills.drills.store import find_minio
 
@@ -15,4 +16,6 @@ def lacking_for(scenario: Scenario) -> str:
         return "the S3 server MinIO: put `minio` on the PATH (conda-forge has it as minio-server)"
     if scenario.store and not find_spec("obstore"):
         return "obstore: pip install 'vericlust[s3]'"
+    if scenario.separate_hosts and (reason := why_no_namespaces()):
+        return f"network namespaces for its separate hosts: {reason}"
     return ""

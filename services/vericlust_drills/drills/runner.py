@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.ckks import require_pyfhel
 from vericlust_drills.drills.deployment import DrillDeployment, open_deployment
 from vericlust_drills.drills.history import POLL_SECONDS, History
+from vericlust_drills.drills.network import Network
 from vericlust_drills.drills.record import Record
 from vericlust_drills.drills.requirements import lacking_for
 from vericlust_drills.drills.scenario import Scenario
@@ -69,10 +70,19 @@ def _warm_up(scenario: Scenario) -> None:
 
 
 def _run_scenario(scenario: Scenario, out: Path, cancelled: threading.Event) -> Record:
+    if not scenario.separate_hosts:
+        return _run_on(None, scenario, out, cancelled)
+    with closing(Network()) as network:
+        return network.call(lambda: _run_on(network, scenario, out, cancelled))
+
+
+def _run_on(
+    network: Network | None, scenario: Scenario, out: Path, cancelled: threading.Event
+) -> Record:
     with tempfile.TemporaryDirectory(prefix="vericlust-drill-") as folder:
         try:
             with (
-                open_deployment(scenario, Path(folder)) as deployment,
+                open_deployment(scenario, Path(folder), network) as deployment,
                 Client(folder, patience=1) as client,
             ):
                 return Drill(scenario, deployment, client).run(cancelled)

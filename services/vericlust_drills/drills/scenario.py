@@ -1,8 +1,9 @@
 """What a drill's TOML file says: pools, jobs, faults and expectations."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from vericlust.deployment.stack import OWNER, REDIS, VERIFIER
 from vericlust.wording import listed
@@ -11,19 +12,23 @@ from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.protocol.events import Event
 from vericlust_common.protocol.messages import Name
 from vericlust_common.protocol.records import JobOptions
+from vericlust_drills.drills.data_file import DataFile
 from vericlust_owner.kmeans.parameters import with_defaults
 from vericlust_owner.settings import OwnerSettings
-from vericlust_worker.cheating import Cheater
+from vericlust_worker.cheating import Cheater, name_of
 
 ANY, STORE = "any", "store"
 MAX_RUNTIMES = 64
 MAX_CELLS = 50_000_000
+_GENERATED_SHAPE = (2000, 3)
+_FEWEST_GENERATED_ROWS = 20
 
 LinkAction = Literal["cut", "blackhole", "throttle", "duplicate", "corrupt"]
 FaultAction = Literal[
     "kill",
     "terminate",
     "freeze",
+    "partition",
     "join",
     "wipe",
     "fill",
@@ -83,7 +88,7 @@ class Pool(_Table, frozen=True, kw_only=True):
 
     @property
     def habits(self) -> set[str]:
-        return {cheat.partition(":")[0].lower() for cheat in self.cheats}
+        return {name_of(cheat) for cheat in self.cheats}
 
 
 class Batch(_Table, frozen=True, kw_only=True):
@@ -94,8 +99,12 @@ class Batch(_Table, frozen=True, kw_only=True):
     """Keep jobs coming until every fault is over and every cheat has shown; then count."""
     at_once: _Few = 4
     per_second: Annotated[float, msgspec.Meta(ge=0.001)] | None = None
-    rows: Annotated[int, msgspec.Meta(ge=20)] = 2000
-    columns: Annotated[int, msgspec.Meta(ge=1)] = 3
+    data: str | DataFile | None = None
+    """Where the rows come from, if they are not generated. A path becomes a `DataFile`."""
+    rows: Annotated[int, msgspec.Meta(ge=1)] = 0
+    """By default 2,000, or all of `data`. With fewer, each job gets a sample of its own."""
+    columns: Annotated[int, msgspec.Meta(ge=1)] = 0
+    """By default 3, or those of `data`."""
     blobs: _Few = 3
     """How many clusters the rows of a mean-shift job have. Those of k-means are uniform."""
     spec: KMeansSpec | MeanShiftSpec = KMeansSpec(k=8)
@@ -105,8 +114,10 @@ class Batch(_Table, frozen=True, kw_only=True):
     ends: Literal["accepted", "rejected", "failed"] = "accepted"
 
     def __post_init__(self) -> None:
+        self._settle_shape()
+        fewer = "; set `rows` to give each job a sample" * bool(self.data)
         if self.rows * self.columns > MAX_CELLS:
-            raise ValueError(f"a drill's job can have at most {MAX_CELLS:,} values")
+            raise ValueError(f"a drill's job can have at most {MAX_CELLS:,} values{fewer}")
         if isinstance(self.spec, MeanShiftSpec):
             if self.forbidden:
                 raise ValueError("encrypted rows cannot be told apart, so none can be `forbidden`")
@@ -115,10 +126,32 @@ class Batch(_Table, frozen=True, kw_only=True):
         with_defaults(self.spec)
         if self.spec.algorithm != "kmeans" or self.spec.n_init != 1:
             raise ValueError("a drill's own check knows only means, from a single start")
+        if self.spec.metric != "euclidean" or self.spec.tol:
+            raise ValueError("a drill's own check knows only Euclidean distance, without `tol`")
         if self.spec.k > self.rows:
             raise ValueError(f"k is {self.spec.k:,}, and there are only {self.rows:,} rows")
         if self.spec.k * self.rows > MAX_CELLS:
-            raise ValueError(f"rows times k can be at most {MAX_CELLS:,} in a drill")
+            raise ValueError(f"rows times k can be at most {MAX_CELLS:,} in a drill{fewer}")
+
+    def _settle_shape(self) -> None:
+        """Read `data`, and fill in `rows` and `columns`."""
+        if isinstance(self.data, str):
+            force_setattr(self, "data", DataFile(path=self.data))
+        rows, columns = _GENERATED_SHAPE
+        if isinstance(self.data, DataFile):
+            if isinstance(self.spec, MeanShiftSpec):
+                raise ValueError("a drill can judge mean-shift only on its own blobs, not `data`")
+            if self.forbidden:
+                raise ValueError("jobs on `data` share their values, so no pool can be `forbidden`")
+            rows, columns = self.data.table.rows.shape
+            if self.rows > rows:
+                raise ValueError(f"`rows` is {self.rows:,}, and {self.data.path} has only {rows:,}")
+            if self.columns not in (0, columns):
+                raise ValueError("choose columns as in data = { path = ..., columns = [...] }")
+        elif 0 < self.rows < _FEWEST_GENERATED_ROWS:
+            raise ValueError(f"`rows` must be at least {_FEWEST_GENERATED_ROWS}")
+        force_setattr(self, "rows", self.rows or rows)
+        force_setattr(self, "columns", self.columns or columns)
 
 
 class Fault(_Table, frozen=True, kw_only=True):
@@ -194,6 +227,8 @@ class Scenario(_Table, frozen=True, kw_only=True):
     redis_megabytes: Annotated[int, msgspec.Meta(ge=16, le=4096)] = 1024
     store: bool = False
     """Whether arrays travel through an object store, which the drill starts."""
+    separate_hosts: bool = False
+    """Whether each service runs in a network namespace of its own, and reaches Redis by TLS."""
     owner: OwnerSettings = OwnerSettings()
     pools: Annotated[list[Pool], msgspec.Meta(min_length=1, max_length=MAX_RUNTIMES)]
     jobs: Annotated[list[Batch], msgspec.Meta(min_length=1, max_length=20)]
@@ -225,6 +260,7 @@ class Scenario(_Table, frozen=True, kw_only=True):
             raise ValueError("the first fault has no previous one to come after")
         if self.store and self.tapped:
             raise ValueError("the drill cannot watch the store, so no pool can be `forbidden`")
+        self._check_hosts()
         for batch in self.jobs:
             named = (*batch.forbidden, *(batch.options.pools or ()), *batch.options.avoid_pools)
             if unknown := set(named) - set(pools):
@@ -280,10 +316,25 @@ class Scenario(_Table, frozen=True, kw_only=True):
     def encrypted(self) -> bool:
         return any(isinstance(batch.spec, MeanShiftSpec) for batch in self.jobs)
 
+    def _check_hosts(self) -> None:
+        actions = {fault.do for fault in self.faults}
+        if not self.separate_hosts:
+            if "partition" in actions:
+                raise ValueError("a partition needs `separate_hosts = true` at the top")
+        elif proxied := actions.intersection(get_args(LinkAction)):
+            raise ValueError(
+                f"the fault {min(proxied)!r} needs plain traffic, and separate hosts use TLS; "
+                "'partition' cuts a host off"
+            )
+        elif self.tapped:
+            raise ValueError("separate hosts use TLS, so no pool can be `forbidden`")
+        elif self.store:
+            raise ValueError("a drill's store listens on loopback, out of separate hosts' reach")
+
     def _targets(self, action: FaultAction) -> list[str]:
         pools = [pool.name for pool in self.pools]
         match action:
-            case "kill" | "terminate" | "freeze":
+            case "kill" | "terminate" | "freeze" | "partition":
                 return [*self.servers, VERIFIER, *pools, *self.runtimes(), ANY]
             case "wipe":
                 return [REDIS, *[STORE] * self.store]

@@ -10,6 +10,7 @@ from vericlust.jobs import Job
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.protocol.payloads import Array
 from vericlust_drills.drills import reference
+from vericlust_drills.drills.data_file import DataFile
 from vericlust_drills.drills.scenario import Batch
 from vericlust_owner.kmeans.parameters import with_defaults
 
@@ -28,14 +29,35 @@ class Exercise:
 def make_exercise(batch: Batch, rng: np.random.Generator) -> Exercise:
     shape = (batch.rows, batch.columns)
     if isinstance(batch.spec, KMeansSpec):
-        # Lloyd takes many iterations on uniform rows, so every shortcut leaves a trace.
-        rows = rng.random(shape)
-        start = rows[: batch.spec.k]
+        if isinstance(batch.data, DataFile):
+            rows = _sample(batch.data.table.rows, batch.rows, rng)
+            start = _distinct_rows(rows, batch.spec.k, rng)
+        else:
+            # Lloyd takes many iterations on uniform rows, so every shortcut leaves a trace.
+            rows = rng.random(shape)
+            start = rows[: batch.spec.k]
         flaw = partial(reference.kmeans_flaw, with_defaults(batch.spec), rows, start)
         return Exercise(Job(batch.spec, rows, start), flaw)
     truth = np.arange(batch.rows) % batch.blobs
     rows = _blob_centers(batch)[truth] + rng.standard_normal(shape)
     return Exercise(Job(batch.spec, rows), partial(reference.meanshift_flaw, rows, truth))
+
+
+def _sample(rows: Array, count: int, rng: np.random.Generator) -> Array:
+    """In the file's order, and in the precision that the drill's own check allows for."""
+    if count < len(rows):
+        rows = rows[np.sort(rng.choice(len(rows), count, replace=False))]
+    return np.ascontiguousarray(rows, np.float64)
+
+
+def _distinct_rows(rows: Array, count: int, rng: np.random.Generator) -> Array:
+    """Random rows that all differ. If there are too few such, some come twice."""
+    found: dict[tuple[float, ...], Array] = {}
+    for index in rng.permutation(len(rows)):
+        found[tuple(rows[index])] = rows[index]
+        if len(found) == count:
+            break
+    return np.resize(np.array(list(found.values())), (count, rows.shape[1]))
 
 
 def _blob_centers(batch: Batch) -> Array:

@@ -82,7 +82,7 @@ def test_a_file_saved_on_windows_is_read_and_named_after_itself(tmp_path):
         ('name = "../up"\n' + VALID, "$.name"),
         (VALID + 'rows = 10_000_000\nspec = { kind = "kmeans", k = 9 }', "rows times k"),
         ("time_limit = nan\n" + VALID, "time_limit"),
-        (POOL + "worker = 2\n" + JOBS, "unknown field `worker`"),
+        (POOL + "worker = 2\n" + JOBS, "unknown key 'worker' in pools[0]; did you mean `workers`?"),
         (POOL + 'cheats = ["lazy"]\n' + JOBS, "there is no cheat 'lazy'"),
         (POOL + "workers = 64\n" + JOBS, "at most 64"),
         (POOL + "workers = 0\n" + JOBS, "no pool ever has a worker"),
