@@ -17,7 +17,7 @@ class ShiftTask(_Params, frozen=True, kw_only=True):
     Blobs: `relinearize`, `rotate-STEP` and `dusts`; `sample-BLOCK`, `climb-ROUND` (the kernel's
     constants) and `steps-ROUND-BLOCK` for the climbs; `rows-BLOCK`, `sweep` (constants again),
     `one` and, where rows count unequally or a block is short, `weights-BLOCK` for the sums.
-    The result has the blobs `moved-ROUND` and `sums`.
+    The result has the blobs `moved-ROUND`, `sums` and, if asked for, `distances-BLOCK`.
     """
 
     profile: Profile
@@ -26,6 +26,8 @@ class ShiftTask(_Params, frozen=True, kw_only=True):
     sample_blocks: int
     layout: SlotLayout
     blocks: list[int]
+    distances: bool
+    """Also return the squared distance from each row to each dust, a ciphertext for each turn."""
 
 
 class LabelTask(_Params, frozen=True, kw_only=True):
@@ -57,13 +59,18 @@ class ShiftClaim(_Params, frozen=True, kw_only=True):
 
 
 class LabelClaim(_Params, frozen=True, kw_only=True):
-    """What the results of LabelTasks decrypted to.
+    """What the distances in the results of one exchange decrypted to.
 
-    Blobs: `points`, `modes`, and the `labels` that the pool's distances gave.
+    Blobs: `points` and `modes`; the `dusts` that the pool measured to, which after LabelTasks are
+    the modes; the `coefficients` (modes x dusts) that combine those distances; and the `labels`.
     """
 
     profile: Profile
     stretch: float
+    roundings: int = 1
+    """How often noise was added to a slot of the dusts: at encryption, and each climb and turn."""
+    dust_tolerance: float = 0.0
+    """How far, beyond that noise, one slot's copy of a dust may be from its place in `dusts`."""
 
 
 Task = ShiftTask | LabelTask

@@ -67,8 +67,9 @@ def _describe(plan: Preview) -> str:
         )
     lines += [
         f"  Circuit: {plan.profile}; kernel depth {plan.depth}, {counted(plan.rounds, 'round')}, "
-        f"{counted(plan.dusts, 'dust')}.",
+        f"{counted(plan.dusts, 'dust')}, {counted(plan.exchanges, 'exchange')}.",
         f"  Cost: about {plan.upload_bytes / 1e6:,.0f} MB of upload, "
+        f"{plan.download_bytes / 1e6:,.0f} MB of download, "
         f"{plan.memory_bytes / 1e6:,.0f} MB of memory and {duration(plan.seconds)} of CPU time.",
     ]
     if plan.outliers:

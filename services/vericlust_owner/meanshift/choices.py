@@ -19,6 +19,7 @@ from vericlust_owner.meanshift.bandwidth_search import (
 )
 from vericlust_owner.meanshift.fitting import LABEL_TOLERANCE, UPLOAD_LIMIT, Fit, fit
 from vericlust_owner.meanshift.prepared_data import PreparedData
+from vericlust_owner.meanshift.procedure import labels_apart
 from vericlust_owner.meanshift.trials import TrialRunner
 
 _UNIT_SECONDS = 0.015
@@ -45,8 +46,10 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
     depth: int
     """The kernel's squarings."""
     rounds: int
+    exchanges: int
     dusts: int
     upload_bytes: int
+    download_bytes: int
     memory_bytes: int
     """Of the largest process."""
     seconds: float
@@ -103,9 +106,11 @@ def preview(rows: Array, spec: MeanShiftSpec) -> Preview:
         recommended=_recommended(data, spec, chosen),
         profile=str(circuit.profile),
         depth=circuit.kernel.depth,
-        rounds=circuit.climbs + chosen.exchanges,
+        rounds=circuit.climbs + chosen.shifts,
+        exchanges=chosen.shifts + labels_apart(spec, circuit),
         dusts=min(circuit.dusts, len(data.dusts)),
         upload_bytes=round(chosen.estimate.upload_bytes),
+        download_bytes=round(chosen.estimate.download_bytes),
         memory_bytes=round(max(chosen.estimate.worker_bytes, chosen.estimate.owner_bytes)),
         seconds=round(chosen.estimate.units * _UNIT_SECONDS, 1),
         warnings=warnings_about(choices, spec),

@@ -109,11 +109,30 @@ class Encryptor:
         sums /= self._gain(self._workload.sweep_level)
         return sums
 
-    def read_labels(self, result: Payload, number: int, layout: SlotLayout, modes: int) -> Array:
-        """Decrypt a block's distances, and return each row's nearest mode."""
-        slots = self._decrypt(result, f"distances-{number}", -(-modes // layout.copies))
-        labels: Array = np.hstack([layout.unpack_rows(each) for each in slots])[:, :modes].argmin(1)
-        return labels
+    def read_mode_distances(
+        self, result: Payload, block: int, layout: SlotLayout, modes: int
+    ) -> Array:
+        """Decrypt a LabelTask's squared distance from each row of a block to each mode."""
+        return self._distances(result, block, layout, -(-modes // layout.copies), level=1)[
+            :, :modes
+        ]
+
+    def read_dust_distances(
+        self, result: Payload, block: int, layout: SlotLayout, dusts: int
+    ) -> Array:
+        """Decrypt a ShiftTask's squared distance from each row of a block to each dust."""
+        met = self._distances(result, block, layout, layout.turns, self._workload.sweep_level)
+        # Each row met the dusts in their order, starting from the one in its own first slot.
+        firsts = layout.copies * np.arange(layout.height)[:, None]
+        return np.take_along_axis(met, (np.arange(dusts) - firsts) % layout.dusts, axis=1)
+
+    def _distances(
+        self, result: Payload, block: int, layout: SlotLayout, count: int, level: int
+    ) -> Array:
+        """Decrypt so many ciphertexts, squared at this level, into a line for each row."""
+        slots = self._decrypt(result, f"distances-{block}", count)
+        slots /= self._secret.drift(level) * self.stretch**2
+        return np.hstack([layout.unpack_rows(each) for each in slots])
 
     def _decrypt(self, result: Payload, name: str, count: int) -> Array:
         return self._secret.decrypt(Blob(result.array(name, "uint8")), count)

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from vericlust_common.errors import Advice, InputError, Parts
@@ -15,7 +16,7 @@ from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.protocol.payloads import Array
 from vericlust_owner.meanshift.modes import cluster_modes, converged, disagreement
 from vericlust_owner.meanshift.prepared_data import PreparedData
-from vericlust_owner.meanshift.procedure import Circuit, ShiftRequest, simulate
+from vericlust_owner.meanshift.procedure import Circuit, ShiftRequest, labels_apart, simulate
 from vericlust_owner.meanshift.workload import Estimate, Workload
 
 LABEL_TOLERANCE = 0.02
@@ -42,7 +43,8 @@ class Fit:
     """With exact mean-shift. See `modes.disagreement`."""
     faithful: bool
     """Whether its labels and modes are all but those of exact mean-shift."""
-    exchanges: int
+    shifts: int
+    """The exchanges that it takes to find the modes."""
     estimate: Estimate
 
 
@@ -72,7 +74,7 @@ def fit(data: PreparedData, spec: MeanShiftSpec, bandwidths: list[float]) -> Fit
     fits, budget = [], np.inf
     for least, bandwidth, circuit in options:
         if least.units <= budget and _within_limits(least):
-            fits.append(_simulated(data, bandwidth, circuit, exact[bandwidth]))
+            fits.append(_simulated(data, spec, bandwidth, circuit, exact[bandwidth]))
             if fits[-1].faithful:
                 return fits[-1]
             if (
@@ -96,8 +98,8 @@ def refined(data: PreparedData, modes: Array, bandwidth: float) -> Array:
 
 
 def _circuits(data: PreparedData, spec: MeanShiftSpec, bandwidth: float) -> Iterator[Circuit]:
-    # Wider than the data, a kernel finds only their mean, and would shrink them into the noise.
     """Yield the circuits that can compute a kernel of this bandwidth."""
+    # Wider than the data, a kernel finds only their mean, and would shrink them into the noise.
     width = min(bandwidth / data.transform.unit, _WIDEST)
     depths = [depth for depth in DEPTHS if narrowest(spec.kernel, depth) <= width]
     counts = sorted({min(count, power_of_two(len(data.dusts))) for count in _DUST_COUNTS})
@@ -114,13 +116,33 @@ def _least_estimate(data: PreparedData, circuit: Circuit, exact: Array) -> Estim
     return Workload(data, circuit).estimate([ShiftRequest(dusts, np.empty(0), not data.sampled)])
 
 
-def _simulated(data: PreparedData, bandwidth: float, circuit: Circuit, exact: Array) -> Fit:
+def _simulated(
+    data: PreparedData, spec: MeanShiftSpec, bandwidth: float, circuit: Circuit, exact: Array
+) -> Fit:
     modes, requests = simulate(data, circuit, data.uniform_sample)
     share = disagreement(modes, exact, data.uniform_sample)
     offset = np.sqrt(squared_distances(modes, exact).min(axis=1).max()) / circuit.kernel.bandwidth
     faithful = bool(share <= _FAITHFUL and offset <= _FAITHFUL_OFFSET)
-    estimate = Workload(data, circuit).estimate(requests)
+    circuit = _with_distances(data, spec, circuit, requests)
+    estimate = Workload(data, circuit).estimate(
+        requests, len(modes) if labels_apart(spec, circuit) else 0
+    )
     return Fit(bandwidth, circuit, len(modes), share, faithful, len(requests), estimate)
+
+
+def _with_distances(
+    data: PreparedData, spec: MeanShiftSpec, circuit: Circuit, requests: list[ShiftRequest]
+) -> Circuit:
+    """Have a one-shot circuit return the distances for the labels, unless they are too large.
+
+    There are more dusts than modes, so an exchange for the labels alone downloads less.
+    """
+    if spec.assisted or spec.labelling != "worker":
+        return circuit
+    measuring = msgspec.structs.replace(circuit, distances=True)
+    estimate = Workload(data, measuring).estimate(requests)
+    fits = estimate.upload_bytes + estimate.download_bytes <= UPLOAD_LIMIT
+    return measuring if fits else circuit
 
 
 def _within_limits(estimate: Estimate) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from vericlust_common.meanshift.geometry import kernel_sums
 from vericlust_common.meanshift.kernel import Kernel
 from vericlust_common.meanshift.profile import Profile
+from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.protocol.payloads import Array
 from vericlust_owner.meanshift.modes import MeanShiftIteration, cluster_modes, gaussian, merged
 from vericlust_owner.meanshift.prepared_data import PreparedData
@@ -24,6 +25,13 @@ class Circuit(msgspec.Struct, frozen=True):
     dusts: int
     climbs: int
     """Rounds in which the worker itself moves the dusts. Assisted mode has none."""
+    distances: bool = False
+    """Whether the last round also returns each row's distance to each dust, for the labels."""
+
+
+def labels_apart(spec: MeanShiftSpec, circuit: Circuit) -> bool:
+    """Whether the labels take an exchange of their own."""
+    return spec.labelling == "worker" and not circuit.distances
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from vericlust_owner.meanshift.choices import mode_of
 from vericlust_owner.meanshift.fitting import LABEL_TOLERANCE, refined
 from vericlust_owner.meanshift.modes import disagreement
 from vericlust_owner.meanshift.prepared_data import PreparedData
-from vericlust_owner.meanshift.procedure import Circuit
+from vericlust_owner.meanshift.procedure import Circuit, labels_apart
 
 
 class ResultBuilder:
@@ -54,7 +54,7 @@ class ResultBuilder:
             labelling=spec.labelling,
             components=None if data.transform.basis is None else spec.components,
             rounds=circuit.climbs + shifts,
-            exchanges=shifts + (pool_labels is not None),
+            exchanges=shifts + labels_apart(spec, circuit),
             profile=str(circuit.profile),
             settled=disagreement(self._modes, further, data.uniform_sample) <= LABEL_TOLERANCE,
             warnings=list(warnings),

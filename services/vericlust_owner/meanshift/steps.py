@@ -4,8 +4,8 @@ A decryption together with its ciphertext can reveal the secret key. So each att
 its own, and nothing derived from a decryption is used until the verifier has accepted it.
 """
 
-from collections.abc import Callable, Generator
-from typing import Any, TypeVar
+from collections.abc import Callable, Generator, Iterable
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -17,12 +17,14 @@ from vericlust_common.meanshift.layout import SlotLayout
 from vericlust_common.meanshift.params import LabelClaim, LabelTask, ShiftClaim, ShiftTask
 from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.plans import Check, Done, Plan, Send
+from vericlust_common.protocol.findings import Finding
 from vericlust_common.protocol.payloads import Array, Blob, Payload
 from vericlust_common.shards import SHARD_BYTES, named_shards
 from vericlust_owner.meanshift.choices import choose, validate, warnings_about
 from vericlust_owner.meanshift.encryptor import Encryptor
+from vericlust_owner.meanshift.labelling import Combination
 from vericlust_owner.meanshift.prepared_data import PreparedData
-from vericlust_owner.meanshift.procedure import Circuit, ShiftRequest, ShiftResult, find_modes
+from vericlust_owner.meanshift.procedure import Circuit, ShiftRequest, find_modes
 from vericlust_owner.meanshift.result import ResultBuilder
 from vericlust_owner.meanshift.workload import Workload
 
@@ -35,6 +37,18 @@ class _Prepared(msgspec.Struct, frozen=True):
     circuit: Circuit
     warnings: list[str] | None = None
     """None in a job that release 0.1.0 admitted."""
+
+
+class _Shift(NamedTuple):
+    """One exchange of ShiftTasks, which the verifier has accepted."""
+
+    dusts: Array
+    """Where they climbed to."""
+    sums: Array
+    finding: Finding
+    layout: SlotLayout
+    results: dict[int, Payload]
+    """By block."""
 
 
 def admit(request: Payload) -> Admitted:
@@ -71,6 +85,10 @@ def _compute(tasks: list[Payload], result_bytes: int) -> _Steps[list[Payload]]:
     return [output.payload for output in (yield Send(tasks, result_bytes))]
 
 
+def _by_block(results: list[Payload], shares: list[range]) -> dict[int, Payload]:
+    return {block: result for result, share in zip(results, shares, strict=True) for block in share}
+
+
 class _EncryptedRun:
     """Runs `find_modes` with a pool doing the sums, and has each of its results checked."""
 
@@ -84,28 +102,31 @@ class _EncryptedRun:
         self._layout: SlotLayout | None = None
 
     def run(self, warnings: list[str]) -> _Steps[Payload]:
-        procedure, exchanges = find_modes(self._data, self._circuit), 0
+        procedure, shifts = find_modes(self._data, self._circuit), 0
         request = next(procedure)
         while True:
-            result = yield from self._shift(request)
-            exchanges += 1
+            last = yield from self._shift(request)
+            shifts += 1
             try:
-                request = procedure.send(result)
+                request = procedure.send((last.dusts, last.sums))
             except StopIteration as end:
                 builder = ResultBuilder(self._rows, self._data, self._circuit, end.value)
                 break
-        labels = None
-        if self._spec.labelling == "worker":
-            labels = yield from self._label(self._data.transform.points(builder.centers))
-        return builder.payload(self._spec, exchanges, labels, warnings)
+        labels, modes = None, self._data.transform.points(builder.centers)
+        if self._circuit.distances:
+            labels = yield from self._label_from_sweep(modes, last)
+        elif self._spec.labelling == "worker":
+            labels = yield from self._label_in_exchange(modes)
+        return builder.payload(self._spec, shifts, labels, warnings)
 
-    def _shift(self, request: ShiftRequest) -> _Steps[ShiftResult]:
-        """Have the pool answer one request, and return the result once the verifier accepts it."""
+    def _shift(self, request: ShiftRequest) -> _Steps[_Shift]:
+        """Have the pool answer one request, and return its answer once the verifier accepts it."""
         encryptor, on_sample, climbs = self._encryptor, request.on_sample, len(request.steps)
         count, columns = request.dusts.shape
         layout, shares = self._shares(count, on_sample)
         tasks = self._shift_tasks(request, layout, shares)
-        results = yield from _compute(tasks, encryptor.result_bytes((climbs + 1) * columns + 1))
+        ciphertexts = self._workload.returned(layout, max(map(len, shares)))
+        results = yield from _compute(tasks, encryptor.result_bytes(ciphertexts))
 
         sums = np.array([encryptor.read_sums(result, layout)[:count] for result in results])
         moved = np.empty((len(results), climbs, count, columns))
@@ -127,8 +148,9 @@ class _EncryptedRun:
         if climbs:
             blobs |= {"sample": self._sample, "sample_weights": self._weights}
             blobs |= {"steps": request.steps, "moved": moved}
-        yield Check([Payload.of(claim, **blobs)])
-        return moved[:, -1].mean(axis=0) if climbs else request.dusts, sums.sum(axis=0)
+        (checked,) = yield Check([Payload.of(claim, **blobs)])
+        dusts = moved[:, -1].mean(axis=0) if climbs else request.dusts
+        return _Shift(dusts, sums.sum(axis=0), checked.finding, layout, _by_block(results, shares))
 
     def _shift_tasks(
         self, request: ShiftRequest, layout: SlotLayout, shares: list[range]
@@ -154,6 +176,7 @@ class _EncryptedRun:
                     sample_blocks=workload.sample_blocks,
                     layout=layout,
                     blocks=list(share),
+                    distances=self._circuit.distances,
                 ),
                 **common,
                 **self._blocks(layout, share, request.on_sample),
@@ -161,7 +184,27 @@ class _EncryptedRun:
             for share in shares
         ]
 
-    def _label(self, modes: Array) -> _Steps[Array]:
+    def _label_from_sweep(self, modes: Array, last: _Shift) -> _Steps[Array]:
+        """Return checked labels from the distances that came back with the last sums."""
+        distances = (
+            self._encryptor.read_dust_distances(result, block, last.layout, len(last.dusts))
+            for block, result in last.results.items()
+        )
+        circuit, sample = self._circuit, self._workload.sample
+        # A climb moves all slots of a dust alike, unless the sample repeats to fill the slots.
+        # Each repeat then has its own noise, which the check of the climbs has put a bound on.
+        repeats = sample.height * sample.copies < sample.slots
+        per_climb = float(last.finding.figures["position_tolerance"]) * circuit.kernel.bandwidth
+        claim = LabelClaim(
+            profile=circuit.profile,
+            stretch=self._encryptor.stretch,
+            roundings=circuit.climbs + last.layout.turns,
+            dust_tolerance=circuit.climbs * per_climb if repeats else 0.0,
+        )
+        combination = Combination.of(modes, last.dusts, circuit.kernel.bandwidth)
+        return (yield from self._checked_labels(claim, modes, combination, distances))
+
+    def _label_in_exchange(self, modes: Array) -> _Steps[Array]:
         """Have the pool find each point's distance to each mode, and return checked labels."""
         encryptor, profile, on_sample = (
             self._encryptor,
@@ -183,14 +226,22 @@ class _EncryptedRun:
             tasks, encryptor.result_bytes(len(groups) * max(map(len, shares)))
         )
 
-        blocks = [
-            encryptor.read_labels(result, number, layout, len(modes))
-            for result, share in zip(results, shares, strict=True)
-            for number in share
-        ]
-        labels = np.concatenate(blocks)[: len(self._data.points)].astype(np.int32)
+        distances = (
+            encryptor.read_mode_distances(result, block, layout, len(modes))
+            for block, result in _by_block(results, shares).items()
+        )
         claim = LabelClaim(profile=profile, stretch=encryptor.stretch)
-        yield Check([Payload.of(claim, points=self._points, modes=modes, labels=labels)])
+        return (
+            yield from self._checked_labels(claim, modes, Combination.identity(modes), distances)
+        )
+
+    def _checked_labels(
+        self, claim: LabelClaim, modes: Array, combination: Combination, distances: Iterable[Array]
+    ) -> _Steps[Array]:
+        """Turn each block's distances into labels, and return them once the verifier accepts."""
+        labels = np.concatenate(list(map(combination.labels, distances)))[: len(self._data.points)]
+        blobs = {"dusts": combination.dusts, "coefficients": combination.coefficients}
+        yield Check([Payload.of(claim, points=self._points, modes=modes, labels=labels, **blobs)])
         return labels
 
     def _shares(self, dusts: int, on_sample: bool) -> tuple[SlotLayout, list[range]]:

@@ -22,10 +22,11 @@ _INTERPRETER_BYTES = 150e6
 
 @dataclass(frozen=True)
 class Estimate:
-    """What a job would cost in computation, upload and peak memory."""
+    """What a job would cost in computation, traffic and peak memory."""
 
     units: float
     upload_bytes: float
+    download_bytes: float
     worker_bytes: float
     owner_bytes: float
 
@@ -65,16 +66,26 @@ class Workload:
         edges = [blocks * task // count for task in range(count + 1)]
         return list(itertools.starmap(range, itertools.pairwise(edges)))
 
-    def estimate(self, requests: list[ShiftRequest]) -> Estimate:
-        """Estimate the cost of a job that makes these requests."""
+    def returned(self, layout: SlotLayout, blocks: int) -> int:
+        """The number of ciphertexts in the result of a ShiftTask on so many blocks."""
+        distances = blocks * layout.turns if self._circuit.distances else 0
+        return (self._circuit.climbs + 1) * int(self._columns) + 1 + distances
+
+    def estimate(self, requests: list[ShiftRequest], modes: int = 0) -> Estimate:
+        """Estimate the cost of a job that makes these requests.
+
+        Give `modes` if the distances to them then take an exchange of their own.
+        """
         top, columns = self._profile.levels, self._columns
         rotations = {step for step, _ in self.sample.fold} if self._circuit.climbs else set()
         fresh = self.sample_blocks * (columns + 1) * (top + 1)  # Ciphertexts times their primes.
         units, held, layout = 0.0, self.sample_blocks, None
+        results = []  # The ciphertexts in each.
         for request in requests:
             fresh += (columns + self._profile.levels) * (top + 1)
             if request.on_sample:
                 units += self._task_overhead() + self._sweep(self.sample, self._sample_rows)
+                results.append(self.returned(self.sample, self.sample_blocks))
                 continue
             if layout is None:
                 layout = self.layout(len(request.dusts))
@@ -83,17 +94,30 @@ class Workload:
             shares = self.shares(layout)
             held = max(held, *map(len, shares))
             units += len(shares) * self._task_overhead() + self._sweep(layout, self._rows)
+            results += [self.returned(layout, len(share)) for share in shares]
+        if modes:
+            layout = layout or self.sample
+            groups = math.ceil(modes / layout.copies)
+            fresh += groups * columns * 2
+            results += [groups * len(share) for share in self.shares(layout)]
+            units += groups * layout.blocks(self._rows) * self._switch(1)
+        units += self._scaled(0.15 * sum(results))
         keys, key_primes = 1 + len(rotations), (top + 1) * (top + 2)
         units += self._scaled(0.13 * fresh + (0.25 + 0.25 * keys) * key_primes)
         prime_bytes = 2 * self._profile.degree * 8
         live = 6 * key_primes + columns * (held * (self.sweep_level + 1) + 12 * (top + 1))
+        live += 2 * max(results)
         packed = (math.ceil(self._profile.scale_bits / 8) + 0.25) / 8
         upload = packed * prime_bytes * (fresh + keys * key_primes)
+        download = (
+            (math.ceil(self._profile.prime_bits[0] / 8) + 0.1) / 8 * prime_bytes * sum(results)
+        )
         return Estimate(
             units,
             upload_bytes=upload,
+            download_bytes=download,
             worker_bytes=_INTERPRETER_BYTES + prime_bytes * live,
-            owner_bytes=_INTERPRETER_BYTES + prime_bytes * 8 * key_primes + upload,
+            owner_bytes=_INTERPRETER_BYTES + prime_bytes * 8 * key_primes + upload + download,
         )
 
     def _layout(self, rows: int, dusts: int, copies: int) -> SlotLayout:

@@ -1,4 +1,9 @@
-"""Check the labels that a pool's encrypted distances gave."""
+"""Check the labels that a pool's encrypted distances gave.
+
+The pool measured from each row to each dust, and the owner combined those into distances to places
+at or very near the modes. Labels are held to those places, so that the pool gains no room from
+their offset. The finding's tolerance adds it, and so is true of the modes.
+"""
 
 import math
 
@@ -9,7 +14,7 @@ from vericlust_common.meanshift.geometry import squared_distances
 from vericlust_common.meanshift.params import LabelClaim
 from vericlust_common.protocol.findings import Finding
 from vericlust_common.protocol.payloads import Payload
-from vericlust_verifier.meanshift.noise import MARGIN, stated
+from vericlust_verifier.meanshift.noise import distance_tolerance, stated
 
 CHECK = "labels"
 
@@ -18,17 +23,21 @@ def check_labels(claim: Payload, params: LabelClaim) -> Finding:
     """Accept if every point has the label of its nearest mode, within the noise of CKKS."""
     points, modes = claim.array("points"), claim.array("modes")
     labels = claim.array("labels", "int32", (len(points),))
-    # Two distances are compared. Each was rescaled once, from offsets of two noisy values.
-    deviation = (
-        params.profile.noise * math.sqrt(2 * (1 + 8 * params.stretch**2)) / params.stretch**2
-    )
-    tolerance = stated(MARGIN * deviation)
+    coefficients = claim.array("coefficients")
+    places = coefficients @ claim.array("dusts")
+    # Comparing two places adds up the noise of all the distances in which they differ.
+    terms = squared_distances(coefficients, coefficients).max(initial=2)
+    allowed, offset = math.sqrt(terms) * distance_tolerance(params), 0.0
     for chunk in row_chunks(len(points), len(modes)):
-        squared = squared_distances(points[chunk], modes)
+        squared = squared_distances(points[chunk], places)
         own = np.take_along_axis(squared, labels[chunk, None], axis=1)[:, 0]
-        if (own > squared.min(axis=1) + tolerance).any():
+        if (own > squared.min(axis=1) + allowed).any():
             statement = "Some rows are not labelled with their nearest cluster center."
             return Finding(accepted=False, check=CHECK, statement=statement)
+        offset = max(
+            offset, np.ptp(squared - squared_distances(points[chunk], modes), axis=1).max()
+        )
+    tolerance = stated(allowed + offset)
     return Finding(
         accepted=True,
         check=CHECK,

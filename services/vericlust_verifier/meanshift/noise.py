@@ -11,7 +11,7 @@ import numpy as np
 
 from vericlust_common.chunks import row_chunks
 from vericlust_common.meanshift.geometry import kernel_sums, squared_distances
-from vericlust_common.meanshift.params import ShiftClaim
+from vericlust_common.meanshift.params import LabelClaim, ShiftClaim
 from vericlust_common.protocol.payloads import Array
 
 MARGIN = 20.0
@@ -67,6 +67,14 @@ def expected_climb(
         dusts + steps[:, None] * sums[:, :-1],
         steps[:, None] * tolerances[:, :-1] + MARGIN * floor / params.kernel.stretch(params.peak),
     )
+
+
+def distance_tolerance(params: LabelClaim) -> float:
+    """For one squared distance of at most 1, between a row and a dust."""
+    # It was rescaled once, from the offsets between a fresh row and a dust.
+    scale = params.stretch**2
+    deviation = params.profile.noise * math.sqrt(1 + 4 * scale * (1 + params.roundings)) / scale
+    return MARGIN * deviation + 2 * params.dust_tolerance
 
 
 def stated(tolerance: float) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from vericlust_common.meanshift.ckks import Evaluator, Secret, dump
 from vericlust_common.meanshift.params import LabelTask
 from vericlust_common.protocol.payloads import Payload
-from vericlust_worker.meanshift.circuit import Columns, Shifter, compute, label, task_params
+from vericlust_worker.meanshift.circuit import Columns, Shifter, Sweep, compute, task_params
 
 
 def skip_rounds(task: Payload, rng: np.random.Generator, *, rounds: int = 1) -> Payload:
@@ -25,8 +25,8 @@ def unmoved_dusts(task: Payload, rng: np.random.Generator) -> Payload:
     if (shifter := _shifter(task)) is None:
         return compute(task)
     path = shifter.path(0) * (shifter.params.climbs + 1)
-    weights = shifter.sweep(path[0], shifter.params.blocks)[-1]
-    return shifter.result(path, [*_zeros(shifter, path[0]), weights])
+    sums, distances = shifter.sweep(path[0], shifter.params.blocks)
+    return shifter.result(path, Sweep([*_zeros(shifter, path[0]), sums[-1]], distances))
 
 
 def drop_blocks(task: Payload, rng: np.random.Generator, *, blocks: int = 1) -> Payload:
@@ -57,6 +57,8 @@ def noise(task: Payload, rng: np.random.Generator) -> Payload:
             "sums": columns + 1,
             **{f"moved-{each}": columns for each in range(params.climbs)},
         }
+        if params.distances:
+            counts |= {f"distances-{number}": params.layout.turns for number in params.blocks}
     blobs = {
         name: dump(other.encrypt(rng.random(params.profile.slots), 0) for _ in range(count))
         for name, count in counts.items()
@@ -66,12 +68,10 @@ def noise(task: Payload, rng: np.random.Generator) -> Payload:
 
 def mislabel(task: Payload, rng: np.random.Generator, *, blocks: int = 1) -> Payload:
     """Negate the distances of some blocks, so that their rows go to the farthest mode."""
-    params = task_params(task)
-    if not isinstance(params, LabelTask):
-        return compute(task)
-    evaluator = Evaluator(params.profile, task.blobs["relinearize"])
-    blobs = dict(label(task, params).blobs)
-    for name in rng.permutation(list(blobs)).tolist()[:blocks]:
+    blobs = dict(compute(task).blobs)
+    names = [name for name in blobs if name.startswith("distances-")]
+    evaluator = Evaluator(task_params(task).profile, task.blobs["relinearize"])
+    for name in rng.permutation(names).tolist()[:blocks]:
         doubled = ((each, evaluator.add(each, each)) for each in evaluator.load(blobs[name]))
         blobs[name] = dump(evaluator.subtract(once, twice) for once, twice in doubled)
     return Payload.of(None, **blobs)
@@ -85,7 +85,7 @@ def _shifter(task: Payload) -> Shifter | None:
 def _swept(shifter: Shifter, path: list[Columns], blocks: list[int]) -> Payload:
     if blocks:
         return shifter.result(path, shifter.sweep(path[-1], blocks))
-    return shifter.result(path, _zeros(shifter, path[0] + path[0][:1]))
+    return shifter.result(path, Sweep(_zeros(shifter, path[0] + path[0][:1]), {}))
 
 
 def _zeros(shifter: Shifter, columns: Columns) -> Columns:

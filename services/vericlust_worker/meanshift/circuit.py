@@ -13,9 +13,19 @@ Columns = list[Ciphertext]
 """One ciphertext for each coordinate."""
 
 
+class Sweep(NamedTuple):
+    """What the last round gives."""
+
+    sums: Columns
+    distances: dict[int, list[Ciphertext]]
+    """By block and turn. Empty unless the task asks for them."""
+
+
 class _Block(NamedTuple):
     rows: Columns
     weights: Ciphertext | None
+    distances: list[Ciphertext] | None
+    """Gathers the squared distances of each turn, if they are wanted."""
 
 
 def compute(task: Payload, context: TaskContext | None = None) -> Payload:
@@ -65,15 +75,22 @@ class Shifter:
             path.append(self._climb(path[-1], climb))
         return path
 
-    def sweep(self, dusts: Columns, numbers: Sequence[int]) -> Columns:
+    def sweep(self, dusts: Columns, numbers: Sequence[int]) -> Sweep:
         """The sums of K (p - x) and of K over these blocks. The owner adds up the slots."""
         evaluator, layout = self.evaluator, self.params.layout
+        distances: dict[int, list[Ciphertext]] = {
+            each: [] for each in numbers if self.params.distances
+        }
         constants, (one,) = self._load("sweep"), self._load("one")
         level = evaluator.level(constants[0]) + 1
         dusts = [evaluator.lower(each, level) for each in dusts]
-        blocks = (self._block(f"rows-{each}", f"weights-{each}", level) for each in numbers)
+        blocks = (
+            self._block(f"rows-{each}", f"weights-{each}", level, distances.get(each))
+            for each in numbers
+        )
         if layout.turns == 1:
-            return [evaluator.rescale(each) for each in self._sums(dusts, blocks, constants, [one])]
+            sums = self._sums(dusts, blocks, constants, [one])
+            return Sweep([evaluator.rescale(each) for each in sums], distances)
         held, totals = list(blocks), None
         self._use_rotation(layout.copies)
         for turn in range(layout.turns):
@@ -82,14 +99,15 @@ class Shifter:
             # The totals rotate with their dusts, and so end up where the dusts began.
             sums = self._sums(dusts, held, constants, [one])
             totals = [evaluator.rotate(each) for each in self._accumulate(sums, totals)]
-        return [evaluator.rescale(each) for each in totals or []]
+        return Sweep([evaluator.rescale(each) for each in totals or []], distances)
 
-    def result(self, path: Sequence[Columns], sums: Columns) -> Payload:
+    def result(self, path: Sequence[Columns], sweep: Sweep) -> Payload:
         moved = {
             f"moved-{climb}": dump(self.evaluator.lower(each, 0) for each in dusts)
             for climb, dusts in enumerate(path[1:])
         }
-        return Payload.of(None, sums=dump(sums), **moved)
+        distances = {f"distances-{block}": dump(each) for block, each in sweep.distances.items()}
+        return Payload.of(None, sums=dump(sweep.sums), **moved, **distances)
 
     def _climb(self, dusts: Columns, climb: int) -> Columns:
         """Move each dust x to x + step * sum of K (p - x) over the sample.
@@ -116,9 +134,12 @@ class Shifter:
     ) -> Columns:
         """Slot by slot over the blocks, the kernel times each offset and each extra, unrescaled."""
         evaluator, totals = self.evaluator, None
-        for rows, weights in blocks:
+        for rows, weights, distances in blocks:
             offsets = _offsets(evaluator, rows, dusts)
-            kernel = evaluator.subtract(constants[0], _squared_length(evaluator, offsets))
+            squared = _squared_length(evaluator, offsets)
+            if distances is not None:  # Only a copy gives back the memory of the dropped primes.
+                distances.append(evaluator.lower(squared, 0).copy())
+            kernel = evaluator.subtract(constants[0], squared)
             for constant in constants[1:]:
                 kernel = evaluator.subtract(evaluator.rescale(evaluator.square(kernel)), constant)
             level, factors = evaluator.level(kernel), offsets + extra
@@ -141,9 +162,13 @@ class Shifter:
     def _accumulate(self, terms: Columns, totals: Columns | None) -> Columns:
         return terms if totals is None else list(map(self.evaluator.add, terms, totals))
 
-    def _block(self, rows: str, weights: str, level: int) -> _Block:
+    def _block(
+        self, rows: str, weights: str, level: int, distances: list[Ciphertext] | None = None
+    ) -> _Block:
         columns = [self.evaluator.lower(each, level) for each in self._load(rows)]
-        return _Block(columns, self._load(weights)[0] if weights in self._blobs else None)
+        return _Block(
+            columns, self._load(weights)[0] if weights in self._blobs else None, distances
+        )
 
     def _use_rotation(self, step: int) -> None:
         self.evaluator.use_rotation(step, self._blobs[f"rotate-{step}"])

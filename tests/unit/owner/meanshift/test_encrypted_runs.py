@@ -9,7 +9,8 @@ import pytest
 from benchmarks.encrypted_accuracy import encrypted, simulated
 from benchmarks.encrypted_data import gaussians
 from vericlust_common.kinds import CheckContext, PlanContext
-from vericlust_common.meanshift.params import ShiftClaim
+from vericlust_common.meanshift.geometry import nearest_center
+from vericlust_common.meanshift.params import ShiftClaim, ShiftTask
 from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.plans import Check, Send, TaskOutput
 from vericlust_common.protocol.payloads import Blob, Payload
@@ -22,6 +23,7 @@ SMALL = gaussians("one block", CENTERS, 40)
 MEDIUM = gaussians("two blocks", CENTERS, 600)
 BIG = gaussians("three blocks", CENTERS, 20_000)
 WIDE_KERNEL = 4.0
+ONE_SHOT = MeanShiftSpec(bandwidth=WIDE_KERNEL, labelling="worker")
 
 
 def prepared(spec, rows):
@@ -55,7 +57,7 @@ def _one_block_a_task(monkeypatch):
     ("rows", "spec"),
     [
         (np.vstack([[[0, 1e6]], MEDIUM.rows + 1e3]), MeanShiftSpec(labelling="worker")),
-        (BIG.rows[:1100], MeanShiftSpec(bandwidth=WIDE_KERNEL)),
+        (BIG.rows[:1100], MeanShiftSpec(bandwidth=WIDE_KERNEL, labelling="worker")),
         (BIG.rows, MeanShiftSpec(assisted=True, labelling="worker")),
         (SMALL.rows, MeanShiftSpec(assisted=True, kernel="paper")),
         # The middle of these rows' box is farther from them than they are from each other.
@@ -74,8 +76,8 @@ def test_the_encrypted_run_gives_the_result_of_its_simulation_in_plaintext(rows,
     error = outcome.centers[outcome.labels] - centers[expected.array("labels")]
     assert np.abs(error).max() <= 0.0101 * outcome.summary["bandwidth"]
     checks = [finding.check for finding in outcome.receipt.findings]
-    assert len(checks) == outcome.summary["exchanges"]
     assert (checks[-1] == "labels") == (spec.labelling == "worker")
+    assert outcome.summary["exchanges"] == (len(checks) if spec.assisted else 1)
 
 
 def test_two_repeated_values_are_two_clusters_after_one_exchange():
@@ -86,7 +88,7 @@ def test_two_repeated_values_are_two_clusters_after_one_exchange():
 
 
 def test_equal_rows_are_one_cluster():
-    outcome = encrypted(np.full((5, 2), 3.14159), MeanShiftSpec())
+    outcome = encrypted(np.full((5, 2), 3.14159), MeanShiftSpec(labelling="worker"))
     assert outcome.centers.tolist() == [[3.14159, 3.14159]]
     assert outcome.labels.tolist() == [0] * 5
 
@@ -101,7 +103,7 @@ def test_every_cheat_is_rejected_in_assisted_mode(cheat):
 
 @pytest.fixture(scope="module")
 def one_shot_job():
-    return prepared(MeanShiftSpec(bandwidth=WIDE_KERNEL), MEDIUM.rows)
+    return prepared(ONE_SHOT, MEDIUM.rows)
 
 
 @pytest.fixture(scope="module")
@@ -160,11 +162,37 @@ def test_an_error_beyond_the_stated_tolerance_is_rejected_wherever_it_is(honest_
             assert not checked(altered).finding.accepted
 
 
-def test_the_preview_foretells_the_upload(honest_exchange):
-    blobs = {id(blob): blob for task in honest_exchange[0] for blob in task.blobs.values()}
-    uploaded = sum(blob.read().size for blob in blobs.values())
-    foretold = preview(MEDIUM.rows, MeanShiftSpec(bandwidth=WIDE_KERNEL)).upload_bytes
-    assert uploaded <= foretold <= 1.3 * uploaded
+def test_the_preview_foretells_the_upload_and_the_download(honest_exchange):
+    foretold = preview(MEDIUM.rows, ONE_SHOT)
+    tasks, results, _ = honest_exchange
+    for payloads, size in (tasks, foretold.upload_bytes), (results, foretold.download_bytes):
+        blobs = {id(blob): blob for payload in payloads for blob in payload.blobs.values()}
+        moved = sum(blob.read().size for blob in blobs.values())
+        assert moved <= size <= 1.3 * moved
+
+
+def test_wrong_distances_beside_right_sums_are_rejected_without_another_exchange(one_shot_job):
+    steps, tasks = started(one_shot_job)
+    results = [CHEATS["mislabel"](task, np.random.default_rng(0)) for task in tasks]
+    sums = checked(claim_about(steps, results))
+    (claim,) = steps.send([sums]).claims
+    labels = checked(claim).finding
+    assert sums.finding.accepted
+    assert (labels.check, labels.accepted, labels.figures) == ("labels", False, {})
+
+
+def test_rows_near_a_border_get_their_nearest_center_from_dusts_that_rotate_past_them():
+    rows = gaussians("overlapping", np.array([[0], [5]]), 9000).rows
+    steps, tasks = started(prepared(MeanShiftSpec(bandwidth=1.8, labelling="worker"), rows))
+    assert len(tasks) > 1
+    assert tasks[0].params_as(ShiftTask).layout.turns > 1
+    (claim,) = steps.send([checked(claim_about(steps, map(compute, tasks)))]).claims
+    finding = checked(claim).finding
+    assert finding.accepted
+    assert finding.figures["label_tolerance"] < 0.001
+    nearest = nearest_center(claim.array("points"), claim.array("modes"))
+    assert len(set(nearest)) == 2
+    assert np.count_nonzero(claim.array("labels") != nearest) <= 3
 
 
 def test_rows_spread_over_tasks_and_one_block_dropped_by_one_of_them_shows():
