@@ -15,7 +15,7 @@ from vericlust_owner.scheduling.state import State
 def slots_wanted(state: State) -> dict[str, int]:
     """For each pool, its busy slots and the waiting work that it may take, workers or none."""
     waiting: defaultdict[Client | None, Counter[tuple[str, Placement]]] = defaultdict(Counter)
-    for job, count in _waiting(state):
+    for job, count in waiting_jobs(state):
         limited = job.client if job.client.terms.max_running else None
         waiting[limited][job.kind, job.placement] += count
     wanted = {}
@@ -29,20 +29,27 @@ def slots_wanted(state: State) -> dict[str, int]:
 
 def oldest_submission(state: State) -> float:
     """When the oldest job that is not running was submitted. With none, that is never."""
-    return min((job.submitted for job, _ in _waiting(state)), default=math.inf)
+    return min((job.submitted for job, _ in waiting_jobs(state)), default=math.inf)
 
 
 def explain(state: State, job: Job) -> Waiting | None:
+    """The job's `reason` and, if it is queued, its place."""
+    waiting = reason(state, job)
+    if waiting is None or job.run or job.phase is Phase.PREPARING:
+        return waiting
+    return Waiting(waiting.cause, waiting.detail, _place(state, job))
+
+
+def reason(state: State, job: Job) -> Waiting | None:
     """Why the job is not being worked on, or None if it is."""
     if job.phase is Phase.PREPARING:
         return Waiting("preparing", "the owner has yet to choose its start or plan")
     if job.run:
         return _held_up(state, job.run)
-    waiting = _no_pool(state, job) or _no_turn(state, job)
-    return Waiting(waiting.cause, waiting.detail, _place(state, job))
+    return _no_pool(state, job) or _no_turn(state, job)
 
 
-def _waiting(state: State) -> Iterator[tuple[Job, int]]:
+def waiting_jobs(state: State) -> Iterator[tuple[Job, int]]:
     """The first job of each lane with the lane's length, and each job that is being prepared."""
     for lane in (*state.queue, *state.unprepared):
         yield lane.jobs[0], len(lane.jobs)
@@ -86,8 +93,8 @@ def _held_up(state: State, run: Run) -> Waiting | None:
 def _no_pool(state: State, job: Job) -> Waiting | None:
     if state.paused:
         return Waiting("paused", "Redis is away or full")
-    if reason := placement.why_no_pool(state, job):
-        return Waiting("no_pool", reason)
+    if detail := placement.why_no_pool(state, job):
+        return Waiting("no_pool", detail)
     return None
 
 

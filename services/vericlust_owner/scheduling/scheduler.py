@@ -26,6 +26,7 @@ from vericlust_owner.scheduling.dispatch import dispatch
 from vericlust_owner.scheduling.fleet import Pool
 from vericlust_owner.scheduling.jobs import Job, Phase, Run, TaskLoss
 from vericlust_owner.scheduling.state import Policy, State
+from vericlust_owner.scheduling.survey import Survey
 
 DEADLINE_PASSED = "its deadline passed"
 _LONGEST_TICK_SECONDS = 1.0
@@ -125,6 +126,9 @@ class Scheduler:
     def why_waiting(self, job: str) -> Waiting | None:
         found = self._state.jobs.get(job)
         return demand.explain(self._state, found) if found else None
+
+    def survey(self) -> Survey:
+        return Survey(self._state)
 
     def slots_wanted(self) -> dict[str, int]:
         """For each pool, its busy slots and the waiting work that it may take."""
