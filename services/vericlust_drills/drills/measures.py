@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vericlust_common.protocol.events import Action
-from vericlust_drills.drills.record import MemorySample, Record, Span
+from vericlust_drills.drills.record import MemorySample, Record, Span, Trace
 from vericlust_drills.drills.scenario import Pool
 
 # A process spends its first seconds loading code, so a shorter life says nothing about leaks.
@@ -90,7 +90,7 @@ def rerun_delays(record: Record) -> list[float | None]:
     return delays
 
 
-def rerun_of(record: Record, span: Span) -> Span | None:
+def rerun_of(record: Trace, span: Span) -> Span | None:
     """The job's next task or, for a check, its next work of any kind."""
     later = (
         each

@@ -84,14 +84,36 @@ class Span:
 
 
 @dataclass(kw_only=True)
-class Record:
+class Trace:
+    """The owner's events between two times."""
+
+    began: float
+    ended: float = 0.0
+    events: list[Event] = field(default_factory=list)
+
+    @cached_property
+    def spans(self) -> list[Span]:
+        spans = []
+        by_attempt: defaultdict[tuple[str, int], list[Span]] = defaultdict(list)
+        for event in self.events:
+            stage, _, what = event.action.partition(".")
+            siblings = by_attempt[event.job, event.attempt]
+            if event.action in ATTEMPT_ENDINGS:
+                _close_attempt(siblings, what, event.time)
+            elif event.action in WORK_STARTS:
+                spans.append(Span(stage=stage, opening=event, ended=self.ended))
+                siblings.append(spans[-1])
+            elif stage in ("task", "check"):
+                _close_span(siblings, what, event)
+        return spans
+
+
+@dataclass(kw_only=True)
+class Record(Trace):
     """Everything that one drill observed. Read its cached properties only once it is over."""
 
     scenario: Scenario
-    began: float
-    ended: float = 0.0
     timed_out: bool = False
-    events: list[Event] = field(default_factory=list)
     jobs: list[JobRecord] = field(default_factory=list)
     injections: list[Injection] = field(default_factory=list)
     memory: list[MemorySample] = field(default_factory=list)
@@ -113,22 +135,6 @@ class Record:
     def numbers(self) -> dict[str, int]:
         """Reports call jobs by these instead of their ids."""
         return {each.job: each.number for each in self.jobs}
-
-    @cached_property
-    def spans(self) -> list[Span]:
-        spans = []
-        by_attempt: defaultdict[tuple[str, int], list[Span]] = defaultdict(list)
-        for event in self.events:
-            stage, _, what = event.action.partition(".")
-            siblings = by_attempt[event.job, event.attempt]
-            if event.action in ATTEMPT_ENDINGS:
-                _close_attempt(siblings, what, event.time)
-            elif event.action in WORK_STARTS:
-                spans.append(Span(stage=stage, opening=event, ended=self.ended))
-                siblings.append(spans[-1])
-            elif stage in ("task", "check"):
-                _close_span(siblings, what, event)
-        return spans
 
     def count(self, action: str, pool: str = "", detail: str = "") -> int:
         return sum(

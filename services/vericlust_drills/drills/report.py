@@ -78,7 +78,7 @@ def write_report(record: Record, summary: Summary, out: Path) -> Path:
         summary=summary,
         figures=summary.figures,
         scenario=record.scenario,
-        timeline=timeline.Timeline(record),
+        timeline=timeline.DrillTimeline(record),
         frame=timeline,
         # A pause that a scenario adds to tasks would flatter the cost of checking.
         slowed=any("slow" in pool.habits for pool in record.scenario.pools),

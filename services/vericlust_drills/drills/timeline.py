@@ -1,7 +1,7 @@
-"""The geometry of a report's timeline: a lane for each service, in the units of its SVG."""
+"""The geometry of a timeline: a lane for each service, in the units of its SVG."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from vericlust.deployment.stack import VERIFIER
 from vericlust_common.protocol.events import JOB_ENDINGS, Action
 from vericlust_drills.drills import measures
-from vericlust_drills.drills.record import Record, Span
+from vericlust_drills.drills.record import Record, Span, Trace
 
 WIDTH, LEFT, RIGHT = 996, 150, 986
 BAR_HEIGHT = 18
@@ -28,6 +28,7 @@ class Bar(NamedTuple):
     outcome: str
     label: str
     title: str
+    link: str = ""
 
 
 class Band(NamedTuple):
@@ -56,19 +57,13 @@ class Lane:
 
 
 class Timeline:
-    """Lays out a record as lanes, for the report's SVG."""
+    """Lays out a trace as lanes, for `timeline.html`. A subclass adds the lanes that it wants."""
 
-    def __init__(self, record: Record) -> None:
-        self._record = record
-        self._detailed = len(record.spans) <= _MAX_DETAILED_SPANS
-        self._wrong = {each.job for each in record.wrong_results()}
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._detailed = len(trace.spans) <= _MAX_DETAILED_SPANS
         self._placed: dict[int, Bar] = {}
         self.lanes: list[Lane] = []
-        self._add_open_jobs()
-        for name, party, note in self._services():
-            self._add_service(name, party, note)
-        if record.memory:
-            self._add_memory()
 
     @property
     def height(self) -> float:
@@ -80,35 +75,114 @@ class Timeline:
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
-        seconds = self._record.ended - self._record.began
+        seconds = self._trace.ended - self._trace.began
         decade = 10.0 ** math.floor(math.log10(seconds / 10))
         step = next(decade * each for each in (1, 2, 5, 10) if seconds <= 12 * decade * each)
         times = (step * each for each in range(int(seconds / step) + 1))
-        return [(self._x(self._record.began + time), f"{time:g} s") for time in times]
+        return [(self._x(self._trace.began + time), f"{time:g} s") for time in times]
 
     @property
     def arrows(self) -> list[tuple[float, float, float, float]]:
         """From work that came to nothing to the place where its job went next."""
         failed = [
             span
-            for span in self._record.spans
+            for span in self._trace.spans
             if span.outcome != "accepted" and not (span.answered and span.stage == "check")
         ]
         arrows = []
         for span in failed if self._detailed and len(failed) <= _MAX_ARROWS else []:
-            if again := measures.rerun_of(self._record, span):
+            if again := measures.rerun_of(self._trace, span):
                 tail, head = self._placed[id(span)], self._placed[id(again)]
                 middle = BAR_HEIGHT / 2
                 arrows.append((tail.x + tail.width, tail.y + middle, head.x, head.y + middle))
         return arrows
 
     def _x(self, time: float) -> float:
-        share = (time - self._record.began) / (self._record.ended - self._record.began)
+        share = (time - self._trace.began) / (self._trace.ended - self._trace.began)
         return round(LEFT + min(1.0, max(0.0, share)) * (RIGHT - LEFT), 1)
 
     def _new_lane(self, name: str, note: str, height: float = 0) -> Lane:
         self.lanes.append(Lane(name, note, self.height, height))
         return self.lanes[-1]
+
+    def _add_service(self, name: str, party: str, note: str, faults: Iterable[Band] = ()) -> None:
+        lane = self._new_lane(name, note)
+        top = lane.top + _PADDING
+        top += _CAPTION * self._place_bands(lane, [*faults, *self._absences(party)])
+        track_ends: list[float] = []
+        drawn = set()
+        for span in self._trace.spans:
+            if span.opening.worker == name:
+                track = _free_track(track_ends, span.began, span.ended) if self._detailed else 0
+                bar = self._placed[id(span)] = self._bar(span, top + track * _TRACK)
+                if bar not in drawn:
+                    drawn.add(bar)
+                    lane.bars.append(bar)
+        lane.bars.sort(key=lambda bar: bar.outcome != "accepted")
+        lane.height = top - lane.top + max(1, len(track_ends)) * _TRACK + _PADDING
+        lane.height = max(lane.height, _CURVE + 2 * _PADDING)
+
+    def _bar(self, span: Span, y: float) -> Bar:
+        x, job, outcome = self._x(span.began), span.opening.job, self._outcome(span)
+        width = max(_THINNEST, round(self._x(span.ended) - x, 1))
+        if not self._detailed:  # Thousands of bars fall on the same few places.
+            return Bar(int(x), y, 1 if width == _THINNEST else int(width), outcome, "", "")
+        name = f"job {self._name_of(job)}"
+        label = next((text for text in (name, name[4:]) if len(text) * _CHARACTER < width - 4), "")
+        return Bar(x, y, width, outcome, label, f"{name}, attempt {span.opening.attempt}")
+
+    def _outcome(self, span: Span) -> str:
+        return span.outcome
+
+    def _name_of(self, job: str) -> str:
+        return job
+
+    def _absences(self, pool: str) -> Iterator[Band]:
+        changes = (Action.POOL_QUARANTINED, Action.POOL_EJECTED, Action.POOL_READMITTED)
+        events = [e for e in self._trace.events if e.pool == pool and e.action in changes]
+        ends = [*(event.time for event in events[1:]), math.inf]
+        for event, ended in zip(events, ends, strict=False):
+            if event.action != Action.POOL_READMITTED:
+                yield self._band(event.time, ended, "absence", event.action.removeprefix("pool."))
+
+    def _band(self, began: float, ended: float, kind: str, caption: str) -> Band:
+        x = self._x(began)
+        return Band(x, max(_THINNEST, round(self._x(ended) - x, 1)), kind, caption)
+
+    def _place_bands(self, lane: Lane, bands: list[Band]) -> int:
+        """Give captions rows in which they do not collide, and return how many rows that takes."""
+        row_ends: list[float] = []
+        captions = [band.caption for band in bands]
+        for index, band in enumerate(bands):
+            if captions.count(band.caption) > _MAX_CAPTIONS and band.caption in captions[:index]:
+                lane.bands.append(band._replace(caption=""))
+                continue
+            length = len(band.caption) * _CHARACTER
+            x = min(band.x + 5, WIDTH - length)
+            y = lane.top + _CAPTION * (1 + _free_track(row_ends, x, x + length + 8))
+            lane.bands.append(band._replace(caption_x=x, caption_y=y))
+        return len(row_ends)
+
+
+class DrillTimeline(Timeline):
+    """A drill's timeline, which also shows its open jobs, its faults and its memory."""
+
+    def __init__(self, record: Record) -> None:
+        super().__init__(record)
+        self._record = record
+        self._wrong = {each.job for each in record.wrong_results()}
+        self._add_open_jobs()
+        for name, party, note in self._services():
+            self._add_service(name, party, note, self._faults(name))
+        if record.memory:
+            self._add_memory()
+
+    def _outcome(self, span: Span) -> str:
+        wrong = span.outcome == "accepted" and span.opening.job in self._wrong
+        return "wrong" if wrong else span.outcome
+
+    def _name_of(self, job: str) -> str:
+        return str(self._record.numbers.get(job, job))
 
     def _services(self) -> Iterator[tuple[str, str, str]]:
         """The servers do no work that shows, so they get a lane only for their faults."""
@@ -146,33 +220,6 @@ class Timeline:
                 floor = [(points[-1][0], 0.0), (points[0][0], 0.0)]
                 lane.curves.append(_polyline(lane, points + floor))
 
-    def _add_service(self, name: str, party: str, note: str) -> None:
-        lane = self._new_lane(name, note)
-        top = lane.top + _PADDING
-        top += _CAPTION * self._place_bands(lane, [*self._faults(name), *self._absences(party)])
-        track_ends: list[float] = []
-        drawn = set()
-        for span in self._record.spans:
-            if span.opening.worker == name:
-                track = _free_track(track_ends, span.began, span.ended) if self._detailed else 0
-                bar = self._placed[id(span)] = self._bar(span, top + track * _TRACK)
-                if bar not in drawn:
-                    drawn.add(bar)
-                    lane.bars.append(bar)
-        lane.bars.sort(key=lambda bar: bar.outcome != "accepted")
-        lane.height = top - lane.top + max(1, len(track_ends)) * _TRACK + _PADDING
-        lane.height = max(lane.height, _CURVE + 2 * _PADDING)
-
-    def _bar(self, span: Span, y: float) -> Bar:
-        x, job = self._x(span.began), span.opening.job
-        width = max(_THINNEST, round(self._x(span.ended) - x, 1))
-        outcome = "wrong" if span.outcome == "accepted" and job in self._wrong else span.outcome
-        if not self._detailed:  # Thousands of bars fall on the same few places.
-            return Bar(int(x), y, 1 if width == _THINNEST else int(width), outcome, "", "")
-        name = f"job {self._record.numbers.get(job, job)}"
-        label = next((text for text in (name, name[4:]) if len(text) * _CHARACTER < width - 4), "")
-        return Bar(x, y, width, outcome, label, f"{name}, attempt {span.opening.attempt}")
-
     def _faults(self, service: str) -> Iterator[Band]:
         for injection in self._record.injections:
             fault = self._record.scenario.faults[injection.fault]
@@ -180,32 +227,6 @@ class Timeline:
                 for_good = fault.do in ("kill", "terminate") and not fault.heals
                 ended = math.inf if for_good or injection.ended is None else injection.ended
                 yield self._band(injection.began, ended, "fault", fault.do)
-
-    def _absences(self, pool: str) -> Iterator[Band]:
-        changes = (Action.POOL_QUARANTINED, Action.POOL_EJECTED, Action.POOL_READMITTED)
-        events = [e for e in self._record.events if e.pool == pool and e.action in changes]
-        ends = [*(event.time for event in events[1:]), math.inf]
-        for event, ended in zip(events, ends, strict=False):
-            if event.action != Action.POOL_READMITTED:
-                yield self._band(event.time, ended, "absence", event.action.removeprefix("pool."))
-
-    def _band(self, began: float, ended: float, kind: str, caption: str) -> Band:
-        x = self._x(began)
-        return Band(x, max(_THINNEST, round(self._x(ended) - x, 1)), kind, caption)
-
-    def _place_bands(self, lane: Lane, bands: list[Band]) -> int:
-        """Give captions rows in which they do not collide, and return how many rows that takes."""
-        row_ends: list[float] = []
-        captions = [band.caption for band in bands]
-        for index, band in enumerate(bands):
-            if captions.count(band.caption) > _MAX_CAPTIONS and band.caption in captions[:index]:
-                lane.bands.append(band._replace(caption=""))
-                continue
-            length = len(band.caption) * _CHARACTER
-            x = min(band.x + 5, WIDTH - length)
-            y = lane.top + _CAPTION * (1 + _free_track(row_ends, x, x + length + 8))
-            lane.bands.append(band._replace(caption_x=x, caption_y=y))
-        return len(row_ends)
 
 
 def _free_track(ends: list[float], began: float, ended: float) -> int:

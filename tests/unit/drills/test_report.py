@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.unit.drills.helpers import Script
 from vericlust_drills.drills.report import Summary, write_report
-from vericlust_drills.drills.timeline import LEFT, WIDTH, Timeline
+from vericlust_drills.drills.timeline import LEFT, WIDTH, DrillTimeline
 
 HOSTILE = '<script src="x">'
 
@@ -48,7 +48,7 @@ def test_each_task_is_drawn_in_its_workers_lane_with_its_outcome(jobs):
             script.say("attempt.started", "task.started", "task.lost", "attempt.lost", pool=pool)
         script.finish(pool)
         expected[f"{pool}-1"] += ["lost"] * lost_first + ["accepted"]
-    timeline = Timeline(script.record)
+    timeline = DrillTimeline(script.record)
     lanes = {lane.name: lane for lane in timeline.lanes}
     for worker, outcomes in expected.items():
         lane = lanes[worker]
