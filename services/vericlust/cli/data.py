@@ -4,41 +4,30 @@ import csv
 import io
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 import typer
 
 from vericlust.cli.options import option, tell
 from vericlust.cli.progress import reading_progress
+from vericlust.job_inputs import Inputs, read_inputs
 from vericlust.reading import (
     Dialect,
     Missing,
     Scale,
     Table,
     describe,
-    read_labels,
-    read_weights,
-    without_companions,
 )
 from vericlust.reading.cells import Mark, is_number
 from vericlust.reading.names import abridged
 from vericlust.results.sources import Reading
 from vericlust.wording import counted, listed
 from vericlust_common.errors import InputError
-from vericlust_common.protocol.payloads import Array
 
 _PANEL = "Reading the data"
 _NAMED_COLUMNS = 40
 _MARKS: dict[str | None, Mark] = {"point": ".", "comma": ","}
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
-
-
-class Inputs(NamedTuple):
-    """A table, with the labels and weights that were read for its rows."""
-
-    table: Table
-    labels: Array | None
-    weights: Array | None
 
 
 @dataclass(frozen=True)
@@ -124,21 +113,17 @@ class DataOptions:
         return self.read_with().table
 
     def read_with(self, *, labels: str | None = None, weights: str | None = None) -> Inputs:
-        """Read the data with its labels and weights. Raises InputError.
-
-        A data column that repeats the labels or weights is left out, unless `--columns` names it.
-        """
+        """Read the data with its labels and weights. Raises InputError."""
         reading = self.reading()
         with reading_progress() as on_part:
-            table = reading.read(self.data, on_part)
-        given_labels = None if labels is None else read_labels(labels, table)
-        given_weights = None if weights is None else read_weights(weights, table)
-        if self.columns is None:
-            table = without_companions(table, given_labels, given_weights)
+            inputs = read_inputs(
+                reading, self.data, labels=labels, weights=weights, on_part=on_part
+            )
+        table = inputs.table
         shape = f"{counted(len(table.rows), 'row')} of {counted(len(table.columns), 'column')}"
         used = listed(abridged(table.columns), _NAMED_COLUMNS)
         tell("\n".join([f"Read {shape} from {self.name}: {used}.", *table.notes]))
-        return Inputs(reading.record(self.data, table), given_labels, given_weights)
+        return inputs
 
     def reading(self) -> Reading:
         """Collect the options with which to read the file. Raises InputError."""

@@ -4,25 +4,18 @@ import dataclasses
 import shlex
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, get_args
-
-import numpy as np
-from msgspec.structs import replace
+from typing import Annotated, Any, Literal, get_args
 
 from vericlust.cli.data import DataOptions
 from vericlust.cli.options import RUNNING, grouped, option, tell
 from vericlust.cli.presenting import OutputOptions
 from vericlust.cli.submitting import RunOptions
+from vericlust.job_inputs import KMeansData
 from vericlust.jobs import Job
-from vericlust.reading import Table, read_centers, read_weights
-from vericlust.reading.ids import Ids
 from vericlust.results.origins import Origin
-from vericlust.starts import auto_n_init
 from vericlust.sweeps.candidates import parse_k
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans.spec import Init, KMeansSpec
-from vericlust_common.protocol.payloads import Array
-from vericlust_common.protocol.records import DatasetStatus
 
 _K = (
     "The number of clusters. A range like 2-10, a list like 4,8,16, or auto tries each and "
@@ -78,20 +71,6 @@ def kmeans(
     running.carry_out(data.job(KMeansSpec(k=clusters, **parameters), starts), data.origin, output)
 
 
-class _Data(NamedTuple):
-    rows: Array | DatasetStatus
-    shape: tuple[int, ...]
-    start: Array | None = None
-    weights: Array | None = None
-    origin: Origin | None = None
-    """None for a dataset, whose own the owner attaches."""
-
-    def job(self, spec: KMeansSpec, starts: int | Literal["auto"]) -> Job:
-        if starts == "auto":
-            starts = auto_n_init(spec, self.shape) if self.start is None else 1
-        return Job(replace(spec, n_init=starts), self.rows, self.start, self.weights)
-
-
 def _run_each(
     source: DataOptions,
     spec: KMeansSpec,
@@ -137,47 +116,16 @@ def _point_to_predict(folder: Path) -> None:
     )
 
 
-def _of_files(source: DataOptions, init: str | None, weights: str | None) -> _Data:
+def _of_files(source: DataOptions, init: str | None, weights: str | None) -> KMeansData:
     table, _, given_weights = source.read_with(weights=weights)
-    start = None if init is None else read_centers(init, table)
-    origin = Origin.of(source.name, table, show_rows=True)
-    return _Data(table.rows, table.rows.shape, start, given_weights, origin)
+    return KMeansData.of_table(source.name, table, init, given_weights)
 
 
-def _of_dataset(name: str, running: RunOptions, init: str | None, weights: str | None) -> _Data:
-    if init is None and weights is None:
-        dataset = running.find_dataset(name)
-        return _Data(dataset, (dataset.rows, dataset.columns))
-    dataset, origin = running.fetch_dataset(name)
-    described = origin.description
-    # These files are matched to the columns, scaling, ids and kept rows, and to no value.
-    unread = np.broadcast_to(np.nan, (dataset.rows, dataset.columns))
-    table = Table(
-        unread,
-        described.columns,
-        kept=origin.kept,
-        scaling=origin.scaling,
-        id_column=described.id_column,
-        ids=None if described.ids is None else Ids.of(described.ids),
-    )
-    start = None if init is None else read_centers(init, table)
-    given_weights = None if weights is None else read_weights(weights, table)
-    for note in table.notes:
+def _of_dataset(
+    name: str, running: RunOptions, init: str | None, weights: str | None
+) -> KMeansData:
+    with running.client_for(name) as client:
+        data = KMeansData.of_dataset(client, name, init, weights)
+    for note in data.notes:
         tell(note)
-    if given_weights is not None:
-        _require_no_column_of(given_weights, origin)
-    return _Data(dataset, unread.shape, start, given_weights)
-
-
-def _require_no_column_of(weights: Array, origin: Origin) -> None:
-    """From a file, a column that repeats the weights is left out. A dataset's columns are fixed."""
-    from vericlust.reading.repeats import repeats_of_weights
-
-    if origin.sample is None or (origin.reading and origin.reading.columns_named):
-        return
-    sample = Table(origin.sample, origin.description.columns, scaling=origin.scaling)
-    if repeats := repeats_of_weights(sample, weights[origin.sampled]):
-        raise InputError(
-            f"the column {repeats[0]!r} of {origin.description.name} repeats the weights; add the "
-            "dataset again, and say with --columns which columns are data"
-        )
+    return data

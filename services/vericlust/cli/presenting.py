@@ -79,7 +79,7 @@ class OutputOptions:
             for remark in result.model_remarks:
                 tell(remark)
         if self.as_json:
-            print_json(_summary(result))
+            print_json(summary(result))
         else:
             typer.echo(printable("\n".join(_lines(result))))
         if not result.accepted:
@@ -97,7 +97,8 @@ def describe_sizes(sizes: list[int]) -> str:
     return f"{counted(len(sizes), 'cluster')} of {spread} rows"
 
 
-def _summary(result: Result) -> dict[str, Any]:
+def summary(result: Result) -> dict[str, Any]:
+    """What `--json` prints."""
     receipt, description = result.receipt, result.origin.description
     unreleased = {"inertia": None} if receipt.kind == "kmeans" else {}
     audited = (

@@ -10,6 +10,7 @@ import typer
 from vericlust.cli.options import RUNNING, OptionalDeployment, option, print_json, tell
 from vericlust.cli.presenting import OutputOptions
 from vericlust.cli.progress import progress, sweep_progress
+from vericlust.job_inputs import fetch_dataset
 from vericlust.jobs import Job, Outcome, checked_options
 from vericlust.results.origins import Origin
 from vericlust.results.result import NO_ISOLATION, Result
@@ -93,16 +94,10 @@ class RunOptions:
             flag = "--detach" if self.detach else "--idempotency-key"
             raise InputError(f"{flag} is for one job, and choosing k runs many; give -k one number")
 
-    def find_dataset(self, name: str) -> DatasetStatus:
-        """Raises InputError or UnfinishedError."""
-        with self._client_for(name) as client:
-            return client.dataset(name)
-
     def fetch_dataset(self, name: str) -> tuple[DatasetStatus, Origin]:
         """Raises InputError or UnfinishedError."""
-        with self._client_for(name) as client:
-            dataset, attachment = client.dataset_attachment(name)
-        return dataset, Origin.from_payload(attachment, name, dataset.columns)
+        with self.client_for(name) as client:
+            return fetch_dataset(client, name)
 
     def carry_out(self, job: Job, origin: Origin | None, output: OutputOptions) -> None:
         """A job on a dataset needs no `origin`, because the owner attaches the dataset's."""
@@ -141,7 +136,7 @@ class RunOptions:
         result = Result.of(sweep.outcome, origin or Origin.attached_to(sweep.outcome))
         output.present(replace(result, choice=sweep.choice))
 
-    def _client_for(self, dataset: str) -> "Client":
+    def client_for(self, dataset: str) -> "Client":
         from vericlust.client import Client
 
         if self.deployment is None:

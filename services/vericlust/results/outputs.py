@@ -76,7 +76,7 @@ def write_outputs(folder: Path, result: Result, contents: Contents | None = None
     contents = contents or Contents()
     stale = _ALWAYS_REPLACED + formats.written_earlier(folder)
     with replacing(folder, stale, last=formats.RECEIPT) as staging:
-        _write_files(staging, result, contents)
+        write_files(staging, result, contents)
         names = dict.fromkeys(_files_of(contents) + _ALWAYS_REPLACED)
         return [name for name in names if (staging / name).exists()]
 
@@ -100,10 +100,16 @@ def _files_of(contents: Contents) -> list[str]:
     return [*contents.label_files, centers, formats.MODEL, formats.MODEL_CENTERS]
 
 
-def _write_files(folder: Path, result: Result, contents: Contents) -> None:
+def write_files(folder: Path, result: Result, contents: Contents, only: str = "") -> None:
+    """Write into an empty folder. With `only`, leave out what that one file does not come with."""
+
+    def wanted(*names: str) -> bool:
+        return not only or only in names
+
     origin, description = result.origin, result.origin.description
     (folder / formats.RECEIPT).write_bytes(result.receipt.to_json())
-    (folder / formats.REPORT).write_text(job_report(result), encoding="utf-8")
+    if wanted(formats.REPORT):
+        (folder / formats.REPORT).write_text(job_report(result), encoding="utf-8")
     if result.choice is not None:
         for name, scores in choice.choice_files(result.choice).items():
             (folder / name).write_text(scores, encoding="utf-8")
@@ -114,9 +120,12 @@ def _write_files(folder: Path, result: Result, contents: Contents) -> None:
     if not result.accepted or result.labels is None or result.centers is None:
         return
     labelled = _labelled_rows(result, result.labels, contents.distances)
-    write_labels(folder, contents.format, _with_ids(labelled, origin), description.id_column)
-    write_centers(folder, contents.format, result.centers, description.columns, origin.scaling)
-    write_model(folder, result)
+    if wanted(*contents.label_files):
+        write_labels(folder, contents.format, _with_ids(labelled, origin), description.id_column)
+    if wanted(f"centers.{contents.format}", formats.SCALING):
+        write_centers(folder, contents.format, result.centers, description.columns, origin.scaling)
+    if wanted(formats.MODEL, formats.MODEL_CENTERS):
+        write_model(folder, result)
     if contents.annotate:
         from vericlust.results.annotating import write_annotated
 
