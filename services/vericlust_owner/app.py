@@ -25,7 +25,17 @@ from vericlust_common.protocol.messages import WorkerLeaving
 from vericlust_common.protocol.records import JobState, PoolState
 from vericlust_common.storage import DamagedFileError
 from vericlust_common.storage.objects import Bucket
-from vericlust_owner.api import AdminApi, DatasetApi, JobApi, RequestHandler, TransferApi, WatchApi
+from vericlust_owner.api import (
+    AdminApi,
+    DatasetApi,
+    JobApi,
+    MonitoringApi,
+    RequestHandler,
+    TokenApi,
+    TransferApi,
+    WatchApi,
+    WebhookApi,
+)
 from vericlust_owner.broker import logins
 from vericlust_owner.broker.blob_server import BlobServer
 from vericlust_owner.broker.cache_scopes import CacheScopes
@@ -89,9 +99,21 @@ class Owner:
         )
         self._responses = Responses(redis)
         self._executor = self._make_executor()
-        self._requests = RequestHandler(loop)
+        self._tokens = TokenApi(
+            ledger=ledger, public_key=lambda party: self._credential.current(party)[0].public_key
+        )
+        self._requests = RequestHandler(loop, self._tokens.authenticate)
+        self._webhooks = WebhookApi(ledger=ledger)
         self._watches = WatchApi(self._requests, ledger, self._executor.why_waiting)
         self._admin = self._make_apis()
+        self._monitoring = MonitoringApi(
+            requests=self._requests,
+            ledger=ledger,
+            executor=self._executor,
+            pools=self._admin.pools,
+            has_room=self._state.has_room,
+        )
+        self._requests.add_routes(self._monitoring.routes())
         self._router = MessageRouter(
             redis=redis,
             channels=self._channels,
@@ -205,6 +227,7 @@ class Owner:
         )
         self._requests.add_routes(jobs.routes() | self._watches.routes() | admin.routes())
         self._requests.add_routes(datasets.routes() | transfers.routes())
+        self._requests.add_routes(self._tokens.routes() | self._webhooks.routes())
         return admin
 
     def _take_over(self) -> bool:
@@ -280,6 +303,7 @@ class Owner:
         unclaimed = scheduler.unclaimed_leases() if self._redis_well else []
         self._executor.handle(stimuli.Tick(self._tasks.still_queued(unclaimed)))
         self._watches.release_overdue()
+        self._monitoring.tick()
         self._scopes.refresh()
         verifiers = len(scheduler.verifier_load().workers)
         self.metrics.show_load(
@@ -353,9 +377,12 @@ class Owner:
             logs.info(fields.pop("action"), **fields)
         self.metrics.count_event(event)
         self._watches.on_event(event)
+        self._webhooks.on_event(event)
+        self._monitoring.on_event(event)
         if event.action in JOB_ENDINGS:
-            submitted = self._ledger.submission(event.job).time
-            self.metrics.time_job(event.action.removeprefix("job."), event.time - submitted)
+            submission = self._ledger.submission(event.job)
+            self.metrics.time_job(event.action.removeprefix("job."), event.time - submission.time)
+            self._monitoring.on_job_end(event, submission.client, submission.time)
 
     def _apply_parties(self) -> None:
         parties = self._ledger.parties()

@@ -5,8 +5,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from vericlust_common.errors import InputError, Parts
+from vericlust_common.protocol.access import MAX_TOKEN_CHARACTERS, AccessReply, AccessRequest
 from vericlust_common.protocol.events import Event
 from vericlust_common.protocol.messages import Id, Message, Name, Party, Seconds
+from vericlust_common.protocol.monitoring import MonitoringReply, MonitoringRequest
 from vericlust_common.protocol.payloads import CHUNK_BYTES, BlobRef, Sha256, WirePayload
 from vericlust_common.protocol.records import (
     ANYWHERE,
@@ -21,10 +23,12 @@ from vericlust_common.protocol.records import (
     Usage,
 )
 from vericlust_common.protocol.versions import OLDEST_WORKER
+from vericlust_common.protocol.webhooks import WebhookReply, WebhookRequest
 
 MAX_PIECE_CHUNKS = 16
 MAX_WAIT_SECONDS = 2
 EVENTS_A_PAGE = 100
+JOBS_A_PAGE = 50
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**50)]
 _PieceChunks = Annotated[int, msgspec.Meta(ge=1, le=MAX_PIECE_CHUNKS)]
@@ -175,7 +179,7 @@ class ListPools(Message, frozen=True, kw_only=True):
 
 
 class Enroll(Message, frozen=True, kw_only=True):
-    """Add a pool or a submitter."""
+    """Add a pool, a submitter, a viewer or the gateway."""
 
     party: Party
     terms: dict[str, Any] = msgspec.field(default_factory=dict)
@@ -205,15 +209,18 @@ class Prune(Message, frozen=True, kw_only=True):
 _AboutJobs = Submit | WatchJob | Fetch | Cancel | ListJobs | FindJob | CheckPools
 _AboutData = Stage | FetchPiece | AddDataset | ListDatasets | FetchDataset | RemoveDataset
 _AboutParties = ListPools | ListClients | ListUsage | Enroll | SetState | SetTerms
-RequestBody = _AboutJobs | _AboutData | _AboutParties | Prune
+_ForGateway = AccessRequest | MonitoringRequest | WebhookRequest
+RequestBody = _AboutJobs | _AboutData | _AboutParties | Prune | _ForGateway
 
 
-class Request(Message, frozen=True, kw_only=True):
+class Request(Message, frozen=True, kw_only=True, omit_defaults=True):
     """A client's message. `sent` is in Unix seconds."""
 
     id: Id
     sent: Seconds
     body: RequestBody
+    token: Annotated[str, msgspec.Meta(max_length=MAX_TOKEN_CHARACTERS)] = ""
+    """From the gateway: the bearer token of the client that it acts for."""
 
 
 # From the owner to a client.
@@ -224,6 +231,8 @@ class JobUpdate(Message, frozen=True, kw_only=True, tag="news"):
 
     status: JobStatus | None = None
     events: list[Event] = msgspec.field(default_factory=list)
+    latest: int = 0
+    """If no job was named, the number of the last event that the caller may see."""
 
 
 class FetchedResult(Message, frozen=True, kw_only=True, tag="delivery"):
@@ -305,10 +314,12 @@ class Refusal(Message, frozen=True, kw_only=True, omit_defaults=True):
     message: str
     parts: Parts = ()
     """The message again in pieces, if it names parameters of the job."""
+    code: str = ""
+    """One of `refusals.BY_CODE`, if the cause is among those."""
 
 
 _DataReply = Staged | NotStaged | Datasets | FetchedDataset
-_Listing = Jobs | Pools | Clients | UsagePage
+_Listing = Jobs | Pools | Clients | UsagePage | AccessReply | MonitoringReply | WebhookReply
 Reply = JobUpdate | FetchedResult | Changed | Pending | Refusal | _Listing | _DataReply
 
 

@@ -77,7 +77,7 @@ class _Secrets(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Credential(_Secrets, frozen=True, kw_only=True):
-    """The login and keys of a pool, the verifier or a client."""
+    """The login and keys of a pool, the verifier, the gateway or a client."""
 
     role: Role
     name: Name

@@ -10,7 +10,8 @@ import hashlib
 import os
 from typing import Literal
 
-Role = Literal["pool", "verifier", "operator", "submitter"]
+Role = Literal["pool", "verifier", "operator", "submitter", "viewer", "gateway"]
+CLIENT_ROLES: tuple[Role, ...] = ("operator", "submitter", "viewer")
 
 OWNER_ALIVE = "owner:alive"
 """Exists while an owner runs, and says how much room Redis has."""
@@ -24,6 +25,7 @@ SCOPES_COMPLETE = "complete"
 """A member of that set, which tells one without scopes from one that Redis has lost."""
 EVENTS = "events"
 VERIFIER = "verifier"
+GATEWAY = "gateway"
 OWNER = "owner"
 
 
@@ -38,8 +40,8 @@ def deployment_id(owner_public_key: bytes) -> str:
 
 def login(role: Role, name: str) -> str:
     """The name of a party within its deployment."""
-    if role == "verifier":
-        return VERIFIER
+    if role in (VERIFIER, GATEWAY):  # All of their processes share one login.
+        return role
     return f"pool:{name}" if role == "pool" else f"client:{name}"
 
 

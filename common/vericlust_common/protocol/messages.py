@@ -53,6 +53,10 @@ class Party(msgspec.Struct, frozen=True, kw_only=True):
     def runs_tasks(self) -> bool:
         return self.role in ("pool", "verifier")
 
+    @property
+    def is_client(self) -> bool:
+        return self.role in keyspace.CLIENT_ROLES
+
 
 # From the owner to a pool or the verifier, as the argument of a Celery task.
 

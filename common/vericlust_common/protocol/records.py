@@ -230,6 +230,7 @@ class ClientStatus(msgspec.Struct, frozen=True, kw_only=True):
     """A client as `vericlust client list` shows it: its terms, and what it uses now."""
 
     client: str
+    role: str = "submitter"
     terms: ClientTerms
     running: int
     queued: int

@@ -1,4 +1,4 @@
-"""`vericlust client`: the logins that submit jobs, with their pools and limits."""
+"""`vericlust client`: the logins that submit or watch jobs, with their limits and tokens."""
 
 import re
 from dataclasses import dataclass
@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from msgspec.structs import asdict
 from rich import filesize
 
-from vericlust.cli.listing import print_table
+from vericlust.cli.listing import local_time, print_table
 from vericlust.cli.options import (
     AvoidedPools,
     Deployment,
@@ -16,16 +17,19 @@ from vericlust.cli.options import (
     OnlyPools,
     grouped,
     option,
+    parse_age,
     print_json,
+    tell,
 )
 from vericlust.cli.parties import CredentialOut, Name, confirm
 from vericlust.client import Client
+from vericlust.deployment import layout
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.messages import checked_name
 from vericlust_common.protocol.records import ClientStatus
 from vericlust_common.runtime.cache_folder import parse_size
 
-client = typer.Typer(add_completion=False, help="List, add, limit and remove clients' logins.")
+client = typer.Typer(add_completion=False, help="Manage clients' logins, limits and tokens.")
 
 _NONE = "none"
 
@@ -74,12 +78,20 @@ def add_client(
     all_events: Annotated[
         bool, option("Let it read the events of all jobs and pools.", "--all-events")
     ] = False,
+    read_only: Annotated[
+        bool, option("It sees all jobs and pools, but changes and fetches nothing.", "--read-only")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Add a login that can submit jobs and follow its own."""
+    """Add a login that can submit jobs and follow its own, or one that only watches."""
     path = out or Path(f"{checked_name(name)}.toml")
+    if read_only and terms.given():
+        raise InputError("a --read-only login submits nothing, so it takes no pools or limits")
     with Client(deployment) as connected:
-        connected.add_submitter(name, path, all_events=all_events, **terms.given())
+        if read_only:
+            connected.add_viewer(name, path)
+        else:
+            connected.add_submitter(name, path, all_events=all_events, **terms.given())
     text = f"Added the client {name}. It connects with --deployment {path}"
     confirm({"client": name, "credential": str(path)}, text, as_json)
 
@@ -112,10 +124,74 @@ def set_terms(
 
 @client.command("remove")
 def remove_client(name: Name, deployment: Deployment, as_json: Json = False) -> None:
-    """Delete a client's login. Its jobs stay."""
+    """Delete a client's login, and end its tokens. Its jobs stay."""
     with Client(deployment) as connected:
         connected.remove_submitter(name)
     confirm({"client": name, "state": "removed"}, f"Removed the client {name}.", as_json)
+
+
+@client.command("token")
+def add_token(
+    name: Name,
+    deployment: Deployment,
+    label: Annotated[str, option("What it is for.", metavar="TEXT")] = "",
+    read_only: Annotated[bool, option("It can change nothing.", "--read-only")] = False,
+    expires: Annotated[
+        str | None, option("End it after so long, as in 12h or 90d.", metavar="AGE")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print a new token for the HTTP API and the dashboard, with that login's rights."""
+    seconds = None if expires is None else parse_age(expires)
+    if expires is not None and not seconds:
+        raise InputError(f"--expires {expires}: write a length of time, such as 12h or 90d")
+    with Client(deployment) as connected:
+        token = connected.add_token(name, label=label, read_only=read_only, expires_in=seconds)
+    tell(f"This token is shown only now. `vericlust client revoke {token.status.id}` ends it.")
+    confirm({"token": token.secret, **asdict(token.status)}, token.secret, as_json)
+
+
+@client.command("tokens")
+def list_tokens(deployment: Deployment, as_json: Json = False) -> None:
+    """Show this login's tokens or, to an operator, all."""
+    with Client(deployment) as connected:
+        tokens = connected.tokens()
+    if as_json:
+        print_json({"tokens": tokens})
+        return
+    print_table(
+        ["id", "client", "rights", "made", "by", "expires", "label"],
+        (
+            [
+                *(each.id, each.client, "read-only" if each.read_only else "all"),
+                *(local_time(each.made), each.made_by),
+                "never" if each.expires is None else local_time(each.expires),
+                each.label,
+            ]
+            for each in tokens
+        ),
+    )
+
+
+@client.command("revoke")
+def revoke_token(
+    token: Annotated[str, typer.Argument(metavar="TOKEN", help="Its id, or the token itself.")],
+    deployment: Deployment,
+    as_json: Json = False,
+) -> None:
+    """End a token, at once."""
+    with Client(deployment) as connected:
+        revoked = connected.revoke_token(token)
+    confirm({"revoked": revoked}, f"Revoked the token {revoked}.", as_json)
+
+
+@client.command("gateway")
+def add_gateway(deployment: Deployment, out: CredentialOut = None, as_json: Json = False) -> None:
+    """Add the gateway's login to a deployment that was made without one."""
+    path = out or (deployment if deployment.is_dir() else Path()) / layout.GATEWAY
+    with Client(deployment) as connected:
+        connected.add_gateway(path)
+    confirm({"credential": str(path)}, f"Added the login. Next: vericlust serve {path}", as_json)
 
 
 def _show(clients: list[ClientStatus], as_json: bool) -> None:
@@ -134,7 +210,7 @@ def _show(clients: list[ClientStatus], as_json: bool) -> None:
                 of(each.running, each.terms.max_running),
                 of(each.queued, each.terms.max_queued),
                 of(each.stored, each.terms.max_stored, filesize.decimal),
-                each.terms.placement,
+                "none: it is read-only" if each.role == "viewer" else each.terms.placement,
             ]
             for each in clients
         ),

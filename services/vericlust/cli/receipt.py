@@ -13,6 +13,7 @@ from vericlust.results.verification import Verification, verify_receipt
 from vericlust.wording import counted, listed
 from vericlust_common.protocol.credentials import Credential
 from vericlust_common.protocol.keyring import Keyring
+from vericlust_common.protocol.keyspace import CLIENT_ROLES
 
 _UNTRUSTED = (
     "The keys came from the receipt itself, so this shows that it is whole, not who signed it."
@@ -53,7 +54,7 @@ def receipt(
     """
     trusted: Path | Keyring | None = keys or deployment
     if keys is None and deployment and not deployment.is_dir():
-        trusted = Credential.load(deployment, "operator", "submitter").keyring
+        trusted = Credential.load(deployment, *CLIENT_ROLES).keyring
     found = verify_receipt(
         path, trusted, source.data or None, weights=weights, reading=source.reading()
     )

@@ -29,6 +29,9 @@ def rotate(
     verifier: Annotated[
         bool, option("The verifier's, and the clients', which pin it.", "--verifier", panel=_WHAT)
     ] = False,
+    gateway: Annotated[
+        bool, option("The gateway's. Tokens stay valid.", "--gateway", panel=_WHAT)
+    ] = False,
     everything: Annotated[
         bool, option("The owner's, the certificate, and every login's.", "--all", panel=_WHAT)
     ] = False,
@@ -69,6 +72,7 @@ def rotate(
             pools=pool or (),
             clients=client or (),
             verifier=verifier,
+            gateway=gateway,
             all=everything,
             leaked=leaked,
             host=host,
@@ -116,6 +120,8 @@ def _describe(done: Rotation) -> list[str]:
     width = max(map(len, done.credentials))
     lines = ["New credentials. Where a machine has a copy of the old one, replace it:"]
     lines += [f"  {login:<{width}}  {path}" for login, path in done.credentials.items()]
+    if any(login.startswith("client:") for login in done.credentials):
+        lines.append("The tokens that these clients held or made have ended; make new ones.")
     if done.added_since_init:
         lines.append(
             f"Whoever had the old client.toml could add logins. Check that you know "

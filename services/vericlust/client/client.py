@@ -12,7 +12,9 @@ from msgspec.structs import replace
 from vericlust.client.connection import Connection
 from vericlust.client.datasets import DatasetClient
 from vericlust.client.parties import PartyClient
+from vericlust.client.tokens import TokenClient
 from vericlust.client.transfers import StagedUpload, Waiting, fetch_in_pieces
+from vericlust.client.webhooks import WebhookClient
 from vericlust.deployment import layout
 from vericlust.jobs import MAX_WHOLE_BYTES, Job, Outcome, checked_options
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
@@ -26,11 +28,12 @@ from vericlust_common.protocol.records import (
     JobState,
     JobStatus,
 )
+from vericlust_common.protocol.refusals import NoResultError
 
 _NO_EVENTS = 2**62
 
 
-class Client(DatasetClient, PartyClient):
+class Client(DatasetClient, PartyClient, TokenClient, WebhookClient):
     """A connection to a deployment, given its folder or a client's credential file.
 
     Methods raise InputError for what the caller must change, and UnfinishedError when the
@@ -40,6 +43,13 @@ class Client(DatasetClient, PartyClient):
 
     def __init__(self, deployment: str | Path, *, patience: float = 120) -> None:
         self._connection = Connection(layout.find_file(deployment, layout.CLIENT), patience)
+
+    @classmethod
+    def over(cls, connection: Connection) -> Self:
+        """A client that uses a connection which exists already."""
+        client = cls.__new__(cls)
+        client._connection = connection
+        return client
 
     def __enter__(self) -> Self:
         return self
@@ -127,7 +137,7 @@ class Client(DatasetClient, PartyClient):
             if status.state.final and len(update.events) < wire.EVENTS_A_PAGE:
                 return status
             if not seconds and not status.state.final:
-                raise UnfinishedError(f"job {job} is still {status.state} after {timeout:g} s")
+                raise NoResultError(f"job {job} is still {status.state} after {timeout:g} s")
 
     def result(
         self,
@@ -166,9 +176,8 @@ class Client(DatasetClient, PartyClient):
         """Stop the job unless it has ended, and return how it stands."""
         return _status_in(self._connection.ask(wire.Cancel(job=_id(job)), wire.JobUpdate))
 
-    def jobs(self, state: JobState | None = None) -> Iterator[JobStatus]:
-        """Newest first. Reasons are cut short here; `status` has them whole."""
-        before = ""
+    def jobs(self, state: JobState | None = None, *, before: str = "") -> Iterator[JobStatus]:
+        """Newest first, from the job before that one. Reasons are cut short; `status` has them."""
         while page := self._connection.ask(
             wire.ListJobs(state=state, before=before), wire.Jobs
         ).jobs:

@@ -1,18 +1,21 @@
 """A client's requests to the owner. Each is sent again until it is answered."""
 
+import copy
 import math
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import msgspec
-from redis import AuthenticationError, OutOfMemoryError, RedisError
+from redis import AuthenticationError, OutOfMemoryError, Redis, RedisError
 
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
-from vericlust_common.protocol import keyspace
+from vericlust_common.protocol import keyspace, refusals
+from vericlust_common.protocol.channels import SignedChannel
 from vericlust_common.protocol.client_messages import (
     OwnerState,
     Pending,
@@ -51,21 +54,51 @@ _MAY_PASS = (RedisError, TransitError, NoRoomError, _NoOwner, _NoResponse)
 _PAUSE_SECONDS = (0.1, 0.4)
 
 
+@dataclass(repr=False)
+class _Login:
+    """What a connection shares with those that act for tokens through it."""
+
+    credential: Credential
+    redis: Redis
+    channel: SignedChannel
+    answered: bool = False
+
+
 class Connection:
     """One login's way to the owner. Threads can share it."""
 
-    def __init__(self, path: Path, patience: float) -> None:
+    def __init__(
+        self, path: Path, patience: float, roles: Sequence[keyspace.Role] = keyspace.CLIENT_ROLES
+    ) -> None:
         """`path` is the credential's file, which is read again after each failure."""
+        credential = Credential.load(path, *roles)
+        self._login = _Login(credential, credential.connect(), credential.channel())
         self._path = path.absolute()
-        self._use(Credential.load(path, "operator", "submitter"))
         self._patience = patience
-        self._answered = False
+        self._token = ""
+
+    def acting_for(self, token: str) -> Self:
+        """The gateway's connection, with the rights of a client's token. This does no I/O."""
+        acting = copy.copy(self)
+        acting._token = token
+        return acting
+
+    @property
+    def credential(self) -> Credential:
+        return self._login.credential
+
+    @property
+    def redis(self) -> Redis:
+        return self._login.redis
+
+    @property
+    def _channel(self) -> SignedChannel:
+        return self._login.channel
 
     def _use(self, credential: Credential) -> None:
-        self.credential = credential
-        self.redis = credential.connect()
-        self._channel = credential.channel()
-        self._address = credential.redis.url
+        login = self._login
+        login.redis, login.channel = credential.connect(), credential.channel()
+        login.credential = credential
 
     def persist(
         self,
@@ -79,17 +112,20 @@ class Connection:
         """
         failing_since = math.inf
         while True:
+            used = self.credential  # Another thread may take up its successor meanwhile.
             try:
                 return action()
             except _MAY_PASS as failure:
                 error, now = failure, time.monotonic()
+            if self.credential is not used:
+                continue
             if successor := working_successor_in(self._path, self.credential):
                 self._use(successor)
                 continue
             # Other jobs make room as they go, so that wait has no limit but the deadline.
             failing_since = math.inf if isinstance(error, NoRoomError) else min(failing_since, now)
             # A deployment that has never answered gets no patience, so a mistake shows at once.
-            reached = self._answered or isinstance(error, TransitError | OutOfMemoryError)
+            reached = self._login.answered or isinstance(error, TransitError | OutOfMemoryError)
             if now >= min(deadline, failing_since + self._patience * reached):
                 raise UnfinishedError(self._describe(error)) from error
             on_wait(self._describe(error))
@@ -156,14 +192,15 @@ class Connection:
     def ask_once(self, request: str, body: RequestBody, *expected: type[T]) -> T:
         """Call this inside `persist`. Raises InputError or UnfinishedError for a refusal."""
         _require_valid(body)
-        if not self._answered:
+        if not self._login.answered:
             self.owner()
         response = self._exchange(request, body)
-        self._answered = True
+        self._login.answered = True
         reply = response.body
         if isinstance(reply, Refusal):
             errors = {"input": InputError, "unfinished": UnfinishedError, "resend": TransitError}
-            raise errors[reply.cause](*reply.parts or [reply.message])
+            error = refusals.BY_CODE.get(reply.code) or errors[reply.cause]
+            raise error(*reply.parts or [reply.message])
         if response.id != request or not isinstance(reply, expected):
             raise TransitError("the owner's response belongs to another request")
         return reply
@@ -172,7 +209,8 @@ class Connection:
         outbox = keyspace.outbox(self._channel.namespace)
         silences = 0
         while silences < _MAX_SILENCES:
-            packed: Any = self._channel.pack(Request(id=request, sent=time.time(), body=body))
+            message = Request(id=request, sent=time.time(), body=body, token=self._token)
+            packed: Any = self._channel.pack(message)
             silences += 1
             for response in self._responses(request, outbox, packed):
                 if not isinstance(response.body, Pending):
@@ -195,21 +233,22 @@ class Connection:
             popped = self.redis.blpop([key], _RESEND_SECONDS)
 
     def _describe(self, error: BaseException | None) -> str:
+        address = self.credential.redis.url
         if isinstance(error, _NoOwner):
-            return f"no owner is running on {self._address}; start one with `vericlust up DIR`"
+            return f"no owner is running on {address}; start one with `vericlust up DIR`"
         if isinstance(error, _NoResponse):
             return (
                 "the owner does not respond; its log shows whether it drops this login's messages"
             )
         if isinstance(error, AuthenticationError):
             return (
-                f"the Redis at {self._address} refuses this login: it was removed or rotated, it "
+                f"the Redis at {address} refuses this login: it was removed or rotated, it "
                 "belongs to another deployment, or the owner has not started"
             )
         if isinstance(error, OutOfMemoryError | NoRoomError):
-            return f"the Redis at {self._address} is too full to take the request"
+            return f"the Redis at {address} is too full to take the request"
         if isinstance(error, RedisError):
-            return f"cannot reach Redis at {self._address} ({error}); is the deployment up?"
+            return f"cannot reach Redis at {address} ({error}); is the deployment up?"
         return str(error)
 
 

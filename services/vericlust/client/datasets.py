@@ -12,6 +12,7 @@ from vericlust_common.protocol import client_messages as wire
 from vericlust_common.protocol.messages import checked_name
 from vericlust_common.protocol.payloads import Payload
 from vericlust_common.protocol.records import ANYWHERE, DatasetStatus, Placement
+from vericlust_common.protocol.refusals import ConflictError
 
 
 class DatasetClient:
@@ -65,13 +66,13 @@ class DatasetClient:
     def require_no_dataset(self, name: str) -> str:
         """Raise InputError unless this login could add a dataset of this name, and return it."""
         name = dataset_name(name)
-        if (self._connection.credential.name, name) in {
-            (each.client, each.name) for each in self.datasets()
-        }:
-            raise InputError(
-                f"there already is a dataset @{name}; remove it, or choose another name"
-            )
-        return name
+        try:
+            self.dataset(name)
+        except InputError:  # An earlier release's owner does not say which.
+            return name
+        raise ConflictError(
+            f"there already is a dataset @{name}; remove it, or choose another name"
+        )
 
     def require_pools(self, placement: Placement) -> None:
         """Raise InputError if this login could not use the placement. That spares a long upload."""

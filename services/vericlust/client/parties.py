@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 from msgspec.structs import asdict, replace
 
@@ -76,6 +76,14 @@ class PartyClient:
         """Write a credential file that can submit jobs and follow its own, or all events."""
         self._enroll("submitter", name, path, _checked_terms(ClientTerms, {**terms}), all_events)
 
+    def add_viewer(self, name: str, path: Path) -> None:
+        """Write a credential file that sees all jobs and pools, but changes and fetches nothing."""
+        self._enroll("viewer", name, path, {})
+
+    def add_gateway(self, path: Path) -> None:
+        """Write the gateway's credential file, for a deployment that was made without one."""
+        self._enroll("gateway", keyspace.GATEWAY, path, {})
+
     def set_terms(self, name: str, **terms: Unpack[Terms]) -> None:
         """Change these of a client's terms, and leave the others. None lifts a limit."""
         self._set_terms("submitter", name, _checked_terms(ClientTerms, {**terms}))
@@ -107,7 +115,7 @@ class PartyClient:
 
     def _enroll(
         self,
-        role: Literal["pool", "submitter"],
+        role: keyspace.Role,
         name: str,
         path: Path,
         terms: dict[str, Any],

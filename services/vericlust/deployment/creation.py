@@ -117,6 +117,7 @@ def _write_credentials(
             draft.pool(name): Credential.issue("pool", name, endpoint, keys)
             for name in blueprint.pools
         },
+        draft.root / layout.GATEWAY: Credential.issue("gateway", "gateway", endpoint, keys),
     }
     owner = OwnerCredential(
         format=operator.format,

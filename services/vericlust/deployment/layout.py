@@ -8,6 +8,7 @@ from vericlust_common.protocol.endpoint import refuse_address
 
 OWNER = "owner.toml"
 VERIFIER = "verifier.toml"
+GATEWAY = "gateway.toml"
 CLIENT = "client.toml"
 SETTINGS = "settings.toml"
 PUBLIC_KEYS = "public-keys.json"

@@ -63,7 +63,7 @@ def restore(
                 configuration |= {
                     name: contents
                     for name, contents in kept.items()
-                    if name in configuration or not name.startswith("pools/")
+                    if name in configuration or not _may_be_added_later(name)
                 }
                 jobs = _extract_state(backup, draft, copier)
                 # The ledger is the first to go and the last to come, and the marker is there
@@ -192,15 +192,24 @@ def _extract_state(backup: ArchiveReader, draft: Path, copier: Copier) -> int:
         raise backup.refusal(str(error).replace(str(draft / LEDGER), "in it")) from error
 
 
+def _may_be_added_later(name: str) -> bool:
+    """Whether it is the credential of a login that a backup's ledger may not know."""
+    return name.startswith("pools/") or name == layout.GATEWAY
+
+
 def _install_configuration(root: Path, files: dict[str, bytes]) -> Path | None:
     """Returns the folder to which files that differ were moved, if any did.
 
-    The credential of a pool that was added since goes there too: the ledger does not know it.
+    The credential of a login that was added since goes there too: the ledger does not know it.
     """
     stale = [
         name
         for name in archive.configuration_files(root)
-        if ((root / name).read_bytes() != files[name] if name in files else name[:6] == "pools/")
+        if (
+            (root / name).read_bytes() != files[name]
+            if name in files
+            else _may_be_added_later(name)
+        )
     ]
     replaced = None
     if stale:

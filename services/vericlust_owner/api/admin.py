@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from vericlust_common.errors import InputError
+from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.client_messages import (
     Changed,
     Clients,
@@ -19,7 +20,6 @@ from vericlust_common.protocol.client_messages import (
     ListUsage,
     Pools,
     Prune,
-    Reply,
     SetState,
     SetTerms,
     UsagePage,
@@ -33,7 +33,12 @@ from vericlust_common.protocol.records import (
     PoolStatus,
     PoolTerms,
 )
-from vericlust_owner.api.requests import REQUEST_SECONDS, Caller, RequestHandler, Route, fitting
+from vericlust_common.protocol.refusals import (
+    ConflictError,
+    ForbiddenError,
+    NotFoundError,
+)
+from vericlust_owner.api.requests import Caller, RequestHandler, Route, fitting, once, remember
 from vericlust_owner.api.terms import usable_pools
 from vericlust_owner.execution import TaskExecutor
 from vericlust_owner.files import JobFiles
@@ -58,27 +63,15 @@ class AdminApi:
     on_parties_changed: Callable[[], None]
 
     def routes(self) -> dict[type, Route]:
-        routes: dict[type, Route] = {
+        return {
             ListPools: self._list_pools,
-            Enroll: self._enroll,
-            SetState: self._set_state,
-            SetTerms: self._set_terms,
-            Prune: self._prune,
+            ListClients: self._list_clients,
+            ListUsage: self._list_usage,
+            Enroll: once(self.ledger, self._enroll),
+            SetState: once(self.ledger, self._set_state),
+            SetTerms: once(self.ledger, self._set_terms),
+            Prune: once(self.ledger, self._prune),
         }
-        guarded = {request: self.for_operator(route) for request, route in routes.items()}
-        return guarded | {ListClients: self._list_clients, ListUsage: self._list_usage}
-
-    def for_operator(self, route: Route) -> Route:
-        """Refuse anyone else, and answer a repeated change from memory."""
-
-        def guarded(caller: Caller, body: Any) -> Reply | None:
-            if not caller.is_operator:
-                raise InputError("this login can only submit and follow its own jobs")
-            if (count := self.ledger.recall_request(caller.request)) is not None:
-                return Changed(count=count)
-            return route(caller, body)
-
-        return guarded
 
     def pools(self) -> list[PoolStatus]:
         wanted = self.executor.scheduler.slots_wanted()
@@ -115,62 +108,69 @@ class AdminApi:
         names = sorted(
             entry.party.name
             for entry in self.ledger.parties().values()
-            if not entry.party.runs_tasks and entry.state is not PoolState.EJECTED
+            if entry.party.is_client and entry.state is not PoolState.EJECTED
         )
-        seen = (name for name in names if caller.is_operator or name == caller.name)
+        seen = (name for name in names if caller.sees_all or name == caller.name)
         return Clients(clients=fitting(self._client(each) for each in seen if each > listing.after))
 
     def _client(self, name: str) -> ClientStatus:
         running, queued = self.executor.scheduler.client_load(name)
         terms, stored = self.ledger.client_terms(name), self.ledger.stored_bytes(name)
-        return ClientStatus(client=name, terms=terms, running=running, queued=queued, stored=stored)
+        role = self.ledger.parties()[keyspace.login("submitter", name)].party.role
+        return ClientStatus(
+            client=name, role=role, terms=terms, running=running, queued=queued, stored=stored
+        )
 
     def _list_usage(self, caller: Caller, asked: ListUsage) -> UsagePage:
-        client = None if caller.is_operator else caller.name
+        client = None if caller.sees_all else caller.name
         page = self.ledger.usage_page(asked.since, asked.until, client, asked.after, _USAGE_A_PAGE)
         return UsagePage(usage=page)
 
     def _enroll(self, caller: Caller, enroll: Enroll) -> Changed:
         party, parties = enroll.party, self.ledger.parties()
         is_pool = party.role == "pool"
-        if party.role not in ("pool", "submitter") or is_pool == bool(party.seal_key):
-            raise InputError("only a pool, or a submitter with a seal key, can be added")
+        if party.role in ("operator", "verifier") or is_pool == bool(party.seal_key):
+            raise InputError(
+                "only a pool, or a submitter, viewer or gateway with a seal key, can be added"
+            )
+        if caller.token and not is_pool:  # The new login would outlive the token's revocation.
+            raise ForbiddenError("a token can add a pool, but no other login")
         if party.login not in parties:
             self.require_free_names(party)
         elif parties[party.login].state is not PoolState.EJECTED:
-            raise InputError(
-                f"there already is a {'pool' if is_pool else 'client'} named {party.name!r}"
-            )
+            raise ConflictError(_already_there(party))
         if sum(entry.state is not PoolState.EJECTED for entry in parties.values()) >= MAX_PARTIES:
             raise InputError(f"a deployment can have at most {MAX_PARTIES:,} logins")
-        self._put_terms(party, PoolTerms() if is_pool else ClientTerms(), enroll.terms)
+        if party.role != "gateway":
+            self._put_terms(party, PoolTerms() if is_pool else ClientTerms(), enroll.terms)
         self.ledger.put_party(party)
         self._announce(party, "added", PoolState.ACTIVE)
-        return self._changed(caller, 1)
+        return Changed(count=1)
 
     def _set_state(self, caller: Caller, change: SetState) -> Changed:
         entry = self.ledger.parties().get(change.login)
         group, _, name = change.login[:100].partition(":")
-        if entry is None or entry.party.role not in ("pool", "submitter"):
-            raise InputError(f"there is no {group} named {name!r} that can be changed")
+        if entry is None or entry.party.role not in ("pool", "submitter", "viewer"):
+            raise NotFoundError(f"there is no {group} named {name!r} that can be changed")
         if entry.state is change.state:
-            return self._changed(caller, 0)
+            return Changed(count=0)
         if entry.state is PoolState.EJECTED:
-            raise InputError(f"{name!r} was ejected and its login is gone; add it again")
-        if entry.party.role == "submitter" and change.state is not PoolState.EJECTED:
+            raise ConflictError(f"{name!r} was ejected and its login is gone; add it again")
+        if entry.party.is_client and change.state is not PoolState.EJECTED:
             raise InputError("a client can be removed, but not quarantined")
         self.change_state(entry.party, change.state, f"by {caller.name}")
-        return self._changed(caller, 1)
+        return Changed(count=1)
 
     def _set_terms(self, caller: Caller, change: SetTerms) -> Changed:
         entry = self.ledger.parties().get(change.login)
-        if entry is None or entry.party.role == "verifier" or entry.state is PoolState.EJECTED:
+        has_terms = entry and (entry.party.is_client or entry.party.role == "pool")
+        if not (entry and has_terms) or entry.state is PoolState.EJECTED:
             group, _, name = change.login[:100].partition(":")
-            raise InputError(f"there is no {group} named {name!r}")
+            raise NotFoundError(f"there is no {group} named {name!r}")
         party = entry.party
         read = self.ledger.pool_terms if party.role == "pool" else self.ledger.client_terms
         self._put_terms(party, read(party.name), change.terms)
-        return self._changed(caller, 1)
+        return Changed(count=1)
 
     def _put_terms(self, party: Party, old: PoolTerms | ClientTerms, new: dict[str, Any]) -> None:
         """Raises InputError, and then changes nothing."""
@@ -189,12 +189,13 @@ class AdminApi:
         if party.role == "pool":
             record(Event(action=Action.of("pool", what), pool=party.name, detail=reason))
             self.executor.handle(PoolChanged(party.name, state))
-        else:
+        elif party.is_client:
             record(Event(action=Action.of("client", what), detail=party.name))
         self.on_parties_changed()
 
-    def _prune(self, caller: Caller, prune: Prune) -> Changed | None:
-        return self._prune_batch(caller, time.time() - prune.older_than, 0)
+    def _prune(self, caller: Caller, prune: Prune) -> None:
+        ended_before = time.time() - prune.older_than
+        self.requests.respond(caller, partial(self._prune_batch, caller, ended_before, 0))
 
     def _prune_batch(self, caller: Caller, ended_before: float, count: int) -> Changed | None:
         self.ledger.commit()  # A batch that finds the disk full must roll back only itself.
@@ -206,8 +207,10 @@ class AdminApi:
             self.requests.respond_later(caller, rest)
             return None
         self.state.using_reserve(self.ledger.scrub)
-        return self._changed(caller, count)
+        return remember(self.ledger, caller, Changed(count=count))
 
-    def _changed(self, caller: Caller, count: int) -> Changed:
-        self.ledger.remember_request(caller.request, count, 2 * REQUEST_SECONDS)
-        return Changed(count=count)
+
+def _already_there(party: Party) -> str:
+    if party.role == "gateway":
+        return "the gateway has a login already; `vericlust rotate DIR --gateway` replaces it"
+    return f"there already is a {'pool' if party.role == 'pool' else 'client'} named {party.name!r}"

@@ -18,9 +18,21 @@ from vericlust_common.protocol.client_messages import (
     RemoveDataset,
 )
 from vericlust_common.protocol.records import DatasetStatus
+from vericlust_common.protocol.refusals import (
+    ConflictError,
+    ForbiddenError,
+    NotFoundError,
+)
 from vericlust_common.shards import Shards, shard_name
 from vericlust_owner.api import terms
-from vericlust_owner.api.requests import REQUEST_SECONDS, Caller, RequestHandler, Route, fitting
+from vericlust_owner.api.requests import (
+    REQUEST_SECONDS,
+    Caller,
+    RequestHandler,
+    Route,
+    fitting,
+    once,
+)
 from vericlust_owner.files import JobFiles
 from vericlust_owner.ledger import DatasetContents, DatasetEntry, Ledger
 from vericlust_owner.staging import Staging
@@ -44,7 +56,7 @@ class DatasetApi:
             AddDataset: self._add,
             ListDatasets: self._list,
             FetchDataset: self._fetch,
-            RemoveDataset: self._remove,
+            RemoveDataset: once(self.ledger, self._remove),
         }
 
     def _add(self, caller: Caller, add: AddDataset) -> Datasets | NotStaged | None:
@@ -69,7 +81,7 @@ class DatasetApi:
         ledger, client = self.ledger, caller.name
         try:
             if ledger.dataset(client, add.name):
-                raise InputError(
+                raise ConflictError(
                     f"there already is a dataset @{add.name}; remove it, or choose another name"
                 )
             if ledger.count_datasets(client) >= MAX_DATASETS:
@@ -127,7 +139,7 @@ class DatasetApi:
         return Datasets(datasets=[entry.status])
 
     def _list(self, caller: Caller, listing: ListDatasets) -> Datasets:
-        client = None if caller.is_operator else caller.name
+        client = None if caller.sees_all else caller.name
         page = self.ledger.dataset_page(client, listing.after, _DATASETS_A_PAGE)
         return Datasets(datasets=fitting(page))
 
@@ -138,28 +150,25 @@ class DatasetApi:
     def _remove(self, caller: Caller, remove: RemoveDataset) -> Changed:
         client = remove.client or caller.name
         if client != caller.name and not caller.is_operator:
-            raise InputError("this login can only remove its own datasets")
-        if (count := self.ledger.recall_request(caller.request)) is not None:
-            return Changed(count=count)
+            raise ForbiddenError("this login can only remove its own datasets")
         dataset_id = find_dataset(self.ledger, client, remove.name).status.id
         if jobs := self.ledger.jobs_using(dataset_id):
             others = len(jobs) - _NAMED_JOBS
             named = ", ".join(jobs[:_NAMED_JOBS]) + (f" and {others:,} more" if others > 0 else "")
-            raise InputError(
+            raise ConflictError(
                 f"the dataset @{remove.name} is in use by open jobs ({named}); "
                 "wait for them, or cancel them"
             )
         self.ledger.remove_dataset(dataset_id)
-        self.ledger.remember_request(caller.request, 1, 2 * REQUEST_SECONDS)
         self.files.delete_dataset(dataset_id)
         return Changed(count=1)
 
 
 def find_dataset(ledger: Ledger, client: str, name: str, dataset_id: str = "") -> DatasetEntry:
-    """Raises InputError, in the same words for a dataset that is another client's."""
+    """Raises NotFoundError, in the same words for a dataset that is another client's."""
     entry = ledger.dataset(client, name)
     if entry is None:
-        raise InputError(
+        raise NotFoundError(
             f"the login {client} has no dataset @{name[:80]}; see `vericlust dataset list`"
         )
     if dataset_id not in ("", entry.status.id):

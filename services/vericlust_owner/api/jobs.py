@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from vericlust_common.errors import InputError, UnfinishedError, VericlustError
 from vericlust_common.protocol.client_messages import (
+    JOBS_A_PAGE,
     Cancel,
     Changed,
     CheckPools,
@@ -22,6 +23,12 @@ from vericlust_common.protocol.client_messages import (
 )
 from vericlust_common.protocol.payloads import CHUNK_BYTES, Manifest, Payload, WirePayload
 from vericlust_common.protocol.records import ANYWHERE, JobState, JobStatus
+from vericlust_common.protocol.refusals import (
+    ConflictError,
+    LimitError,
+    NoResultError,
+    NotFoundError,
+)
 from vericlust_common.shards import named_shards
 from vericlust_common.storage import DamagedFileError, DiskStore
 from vericlust_owner.api import terms
@@ -32,8 +39,6 @@ from vericlust_owner.files import JobFiles
 from vericlust_owner.ledger import DatasetEntry, Inputs, JobEntry, Ledger, Submission
 from vericlust_owner.scheduling.stimuli import JobStopped
 from vericlust_owner.staging import Staging
-
-_JOBS_A_PAGE = 50
 
 
 @dataclass(kw_only=True)
@@ -94,12 +99,12 @@ class JobApi:
             )
 
     def _require_below_limits(self, caller: Caller, size: int) -> None:
-        """Raises UnfinishedError if the queue or the client's storage is full."""
+        """Raises LimitError if the queue or the client's storage is full."""
         scheduler, limit = self.executor.scheduler, self.ledger.client_terms(caller.name).max_queued
         if scheduler.waiting_jobs >= self.max_queued:
-            raise UnfinishedError(f"{self.max_queued:,} jobs are queued (the setting max_queued)")
+            raise LimitError(f"{self.max_queued:,} jobs are queued (the setting max_queued)")
         if limit is not None and scheduler.client_load(caller.name)[1] >= limit:
-            raise UnfinishedError(
+            raise LimitError(
                 f"the login {caller.name} is at its limit on queued jobs, {limit:,}; "
                 "submit again when some have started"
             )
@@ -133,10 +138,12 @@ class JobApi:
             blobs = named_shards(shards) | blobs
         request = Manifest(submit.request.params, blobs)
         if (earlier.client, earlier.request.sha256) != (caller.name, request.sha256):
-            raise InputError("this idempotency key was used before, with other data or parameters")
+            raise ConflictError(
+                "this idempotency key was used before, with other data or parameters"
+            )
         # The earlier job may have gone to a pool that this request rules out.
         if earlier.options.placement & ANYWHERE != submit.options.placement & ANYWHERE:
-            raise InputError(
+            raise ConflictError(
                 "this idempotency key was used before, with other pools "
                 f"({earlier.options.placement})"
             )
@@ -217,7 +224,7 @@ class JobApi:
             raise InputError(*ending.parts or [ending.reason])
         if receipt is None:
             reason = ending.reason and f": {ending.reason}"
-            raise UnfinishedError(f"job {fetch.job} has no result; it is {entry.state}{reason}")
+            raise NoResultError(f"job {fetch.job} has no result; it is {entry.state}{reason}")
         saved = list(filter(None, [ending.result, ending.attachment]))
         reply = FetchedResult(receipt=receipt, result=ending.result, attachment=ending.attachment)
         size = sum(ref.size for each in saved for ref in each.large_refs)
@@ -249,8 +256,8 @@ class JobApi:
         return JobUpdate(status=self.ledger.status(find_job(self.ledger, caller, cancel.job)))
 
     def _list(self, caller: Caller, listing: ListJobs) -> Jobs:
-        client = None if caller.is_operator else caller.name
-        page = self.ledger.page(client, listing.state, listing.before, _JOBS_A_PAGE)
+        client = None if caller.sees_all else caller.name
+        page = self.ledger.page(client, listing.state, listing.before, JOBS_A_PAGE)
         return Jobs(jobs=fitting(_brief(self.ledger.status(entry)) for entry in page))
 
     def _check_pools(self, caller: Caller, check: CheckPools) -> Changed:
@@ -263,10 +270,10 @@ class JobApi:
 
 
 def find_job(ledger: Ledger, caller: Caller, job: str) -> JobEntry:
-    """Raises InputError, in the same words for a job that is another client's."""
+    """Raises NotFoundError, in the same words for a job that is another client's."""
     entry = ledger.job(job)
-    if entry is None or not (caller.is_operator or entry.submission.client == caller.name):
-        raise InputError(f"there is no job {job[:80]!r}")
+    if entry is None or not (caller.sees_all or entry.submission.client == caller.name):
+        raise NotFoundError(f"there is no job {job[:80]!r}")
     return entry
 
 

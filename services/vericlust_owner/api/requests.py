@@ -13,12 +13,15 @@ from redis import RedisError
 
 from vericlust_common import logs
 from vericlust_common.errors import InputError, UnfinishedError, VericlustError
+from vericlust_common.protocol.access import TokenStatus
 from vericlust_common.protocol.channels import MAX_MESSAGE_BYTES
-from vericlust_common.protocol.client_messages import Pending, Refusal, Reply, Request
+from vericlust_common.protocol.client_messages import Changed, Pending, Refusal, Reply, Request
 from vericlust_common.protocol.messages import Party
+from vericlust_common.protocol.refusals import code_of
 from vericlust_common.storage import TransitError
 from vericlust_common.storage.redis import RedisStore
-from vericlust_owner.ledger import DiskFullError
+from vericlust_owner.api.rights import require_right
+from vericlust_owner.ledger import DiskFullError, Ledger
 from vericlust_owner.loop import Loop
 
 T = TypeVar("T")
@@ -38,6 +41,8 @@ class Caller:
     send: Callable[[Reply], None]
     uploads: Callable[[], RedisStore]
     downloads: Callable[[], RedisStore]
+    token: TokenStatus | None = None
+    """Set if the gateway acts for the client."""
 
     @property
     def name(self) -> str:
@@ -47,12 +52,19 @@ class Caller:
     def is_operator(self) -> bool:
         return self.party.role == "operator"
 
+    @property
+    def sees_all(self) -> bool:
+        """Whether it may see other clients' jobs, datasets and usage."""
+        return self.party.role in ("operator", "viewer")
+
 
 class RequestHandler:
     """Gives each request one reply, after the commit that the reply rests on."""
 
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: Loop, authenticate: Callable[[Caller, str], Caller]) -> None:
+        """`authenticate` gives the client that a token stands for."""
         self._loop = loop
+        self._authenticate = authenticate
         self._routes: dict[type, Route] = {}
         self._in_progress: set[str] = set()
 
@@ -105,7 +117,27 @@ class RequestHandler:
             raise UnfinishedError(
                 f"the request is dated {abs(skew):.0f} s from the owner's clock; check both clocks"
             )
+        if request.token:
+            caller = self._authenticate(caller, request.token)
+        require_right(caller.party.role, caller.token, type(request.body))
         return self._routes[type(request.body)](caller, request.body)
+
+
+def once(ledger: Ledger, route: Route) -> Route:
+    """Answer a repeated change from memory. A route that replies later calls `remember` itself."""
+
+    def remembering(caller: Caller, body: Any) -> Reply | None:
+        if (count := ledger.recall_request(caller.request)) is not None:
+            return Changed(count=count)
+        reply = route(caller, body)
+        return remember(ledger, caller, reply) if isinstance(reply, Changed) else reply
+
+    return remembering
+
+
+def remember(ledger: Ledger, caller: Caller, reply: Changed) -> Changed:
+    ledger.remember_request(caller.request, reply.count, 2 * REQUEST_SECONDS)
+    return reply
 
 
 def fitting(items: Iterable[T]) -> list[T]:
@@ -124,5 +156,6 @@ def _refusal(error: Exception) -> Refusal:
     if isinstance(error, OSError):
         return Refusal(cause="unfinished", message=f"the owner's disk failed: {error.strerror}")
     if isinstance(error, InputError):
-        return Refusal(cause="input", message=error.with_options[:10_000], parts=error.parts)
-    return Refusal(cause="unfinished", message=str(error)[:10_000])
+        message = error.with_options[:10_000]
+        return Refusal(cause="input", message=message, parts=error.parts, code=code_of(error))
+    return Refusal(cause="unfinished", message=str(error)[:10_000], code=code_of(error))

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 
-from vericlust_common.errors import InputError, UnfinishedError
+from vericlust_common.errors import InputError
 from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.records import ANYWHERE, Placement, PoolState
+from vericlust_common.protocol.refusals import (
+    LimitError,
+)
 from vericlust_owner.ledger import Ledger
 
 _NAMED_POOLS = 20
@@ -46,10 +49,10 @@ def of_login(ledger: Ledger, client: str) -> dict[str, Placement]:
 
 
 def require_storage(ledger: Ledger, client: str, size: int) -> None:
-    """Raises UnfinishedError if so many more bytes would take the client past its limit."""
+    """Raises LimitError if so many more bytes would take the client past its limit."""
     limit = ledger.client_terms(client).max_stored
     if limit is not None and (stored := ledger.stored_bytes(client)) + size > limit:
-        raise UnfinishedError(
+        raise LimitError(
             f"the login {client} may store {limit:,} bytes, has {stored:,} and needs {size:,} "
             "more; remove a dataset, wait for jobs to end, or have an operator prune old ones"
         )

@@ -71,9 +71,11 @@ class WatchApi:
         status = ledger.status(find_job(ledger, caller, job)) if job else None
         if status and (waiting := self._why_waiting(job)):
             status = replace(status, waiting=waiting)
-        client = None if caller.is_operator or caller.party.all_events else caller.name
+        client = None if caller.sees_all or caller.party.all_events else caller.name
         return JobUpdate(
-            status=status, events=ledger.events(watch.after, EVENTS_A_PAGE, job, client)
+            status=status,
+            events=ledger.events(watch.after, EVENTS_A_PAGE, job, client),
+            latest=0 if job else ledger.latest_event(client),
         )
 
     def _release(self, job: str, is_due: Callable[[_Watcher], bool]) -> None:

@@ -133,5 +133,6 @@ def _write(redis: Redis, owner: OwnerCredential, wanted: Iterable[Login]) -> Non
 
 
 def _streams(party: Party) -> list[str]:
-    everything = [keyspace.EVENTS] if party.role == "operator" or party.all_events else []
+    sees_all = party.role in ("operator", "viewer") or party.all_events
+    everything = [keyspace.EVENTS] if sees_all else []
     return everything + ([keyspace.events(party.login)] if party.role == "submitter" else [])

@@ -78,7 +78,7 @@ class MessageRouter:
     def _route(self, channel: SignedChannel, data: bytes) -> None:
         login, cost, lease = channel.login, cost_of(len(data)), ""
         try:
-            if login.startswith("client:"):
+            if login.startswith("client:") or login == keyspace.GATEWAY:
                 self.on_request(login, channel.unpack(data, Request))
             elif data.startswith(result_chunks.MARK):
                 address, chunk = result_chunks.unpack_chunk(data)

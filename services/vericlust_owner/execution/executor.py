@@ -80,7 +80,7 @@ class TaskExecutor:
         for entry in self._ledger.parties().values():
             if entry.party.role == "pool":
                 self.handle(stimuli.PoolChanged(entry.party.name, entry.state))
-            elif not entry.party.runs_tasks:
+            elif entry.party.is_client:
                 name = entry.party.name
                 self.handle(stimuli.ClientChanged(name, self._ledger.client_terms(name)))
         for job in list(self._ledger.open_jobs()):

@@ -22,6 +22,8 @@ from vericlust_owner.ledger.entries import (
     Submission,
     decode_private,
 )
+from vericlust_owner.ledger.tokens import TokenEntry
+from vericlust_owner.ledger.webhooks import Webhook
 
 _SCHEMA = "SELECT type, name FROM sqlite_master"
 
@@ -127,6 +129,11 @@ class Snapshot:
         if self.format >= 5:
             for login, terms in read("SELECT login, terms FROM terms"):
                 decode(terms, PoolTerms if login.startswith("pool:") else ClientTerms)
+        if self.format >= 6:
+            for (token,) in read("SELECT token FROM tokens"):
+                decode(token, TokenEntry)
+            for (webhook,) in read("SELECT webhook FROM webhooks"):
+                decode(webhook, Webhook)
         for job, submission in read("SELECT id, submission FROM jobs"):
             # The owner makes and deletes a folder by this name.
             if not re.fullmatch(r"[\w-]+", job) or decode(submission, Submission).job != job:

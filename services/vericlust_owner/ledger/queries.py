@@ -32,12 +32,15 @@ from vericlust_owner.ledger.entries import (
     encode_private,
 )
 from vericlust_owner.ledger.pruning import prune_batch
+from vericlust_owner.ledger.recent import RecentQueries
+from vericlust_owner.ledger.tokens import TokenQueries
 from vericlust_owner.ledger.usage import UsageQueries
+from vericlust_owner.ledger.webhooks import WebhookQueries
 
 _JOB = "SELECT submission, state, ended, ending FROM jobs"
 
 
-class Ledger(DatasetQueries, UsageQueries):
+class Ledger(DatasetQueries, UsageQueries, TokenQueries, WebhookQueries, RecentQueries):
     """Parties, jobs, attempts and events. One thread uses it, and changes last once committed.
 
     A write or a commit raises DiskFullError on a full disk, and then again until `rollback`.
@@ -52,6 +55,7 @@ class Ledger(DatasetQueries, UsageQueries):
         self._parties: dict[str, PartyEntry] | None = None
         self._stored: dict[str, int] = {}
         """The bytes of each client that `stored_bytes` was asked about."""
+        self._webhooks = None
         self._forget_usage_caches()
 
     def commit(self) -> None:
@@ -63,7 +67,7 @@ class Ledger(DatasetQueries, UsageQueries):
         self._db.rollback()
         self._stored.clear()
         self._forget_usage_caches()
-        self._parties = None
+        self._parties = self._webhooks = None
 
     def scrub(self) -> bool:
         """Remove deleted rows from the write-ahead log too. Call it after a commit.
@@ -197,12 +201,16 @@ class Ledger(DatasetQueries, UsageQueries):
     def page(
         self, client: str | None, state: JobState | None, before: str, size: int
     ) -> list[JobEntry]:
+        """Newest first. A `before` that is another client's job counts as unknown."""
+        wanted = {"client": client, "state": state}
+        given = {column: value for column, value in wanted.items() if value is not None}
+        start = "SELECT position FROM jobs WHERE id = ? AND client = coalesce(?, client)"
+        conditions = "".join(f" AND {column} = ?" for column in given)
         return list(
             self._jobs(
-                "WHERE client = coalesce(?, client) AND state = coalesce(?, state)"
-                " AND position < coalesce((SELECT position FROM jobs WHERE id = ?), 1 << 62)"
+                f"WHERE position < coalesce(({start}), 1 << 62){conditions}"
                 " ORDER BY position DESC LIMIT ?",
-                *(client, state, before, size),
+                *(before, client, *given.values(), size),
             )
         )
 
@@ -324,6 +332,12 @@ class Ledger(DatasetQueries, UsageQueries):
             (msgspec.structs.replace(decode(event, type=Event), number=number), client)
             for number, event, client in rows
         ]
+
+    def latest_event(self, client: str | None) -> int:
+        """The number of the last event, or of the last of one client's jobs, or 0."""
+        if client is None:
+            return self.last_event_number()
+        return self._db.read_one("SELECT max(number) FROM events WHERE client = ?", client) or 0
 
     def last_event_number(self) -> int:
         query = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'events'"

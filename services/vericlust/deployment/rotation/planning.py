@@ -26,6 +26,8 @@ from vericlust_common.protocol.records import PoolState
 from vericlust_common.protocol.renewal import is_accepted
 from vericlust_owner.ledger import PartyEntry
 
+_USUAL_FILES = {"operator": layout.CLIENT, "verifier": layout.VERIFIER, "gateway": layout.GATEWAY}
+
 Files = dict[str, bytes]
 """By their path in the deployment's folder."""
 
@@ -37,6 +39,7 @@ class Selection:
     pools: Sequence[str] = ()
     clients: Sequence[str] = ()
     verifier: bool = False
+    gateway: bool = False
     all: bool = False
     leaked: bool = False
     host: str | None = None
@@ -54,7 +57,7 @@ class Selection:
             raise InputError(Advice("port"), " must be from 1 to 65535")
 
     def __bool__(self) -> bool:
-        return bool(self.pools or self.clients or self.verifier or self.all)
+        return bool(self.pools or self.clients or self.verifier or self.gateway or self.all)
 
     @property
     def changes_listener(self) -> bool:
@@ -65,6 +68,7 @@ class Selection:
         parties = [each.party for each in entries if each.state is not PoolState.EJECTED]
         named = {keyspace.login("pool", name) for name in self.pools}
         named |= {keyspace.login("submitter", name) for name in self.clients}
+        named |= {keyspace.GATEWAY} if self.gateway else set()
         if unknown := sorted(named - {each.login for each in parties}):
             known = [each.login for each in parties if each.role != "verifier"]
             raise InputError(f"there is no {listed(unknown)}; the logins are {listed(known, 20)}")
@@ -192,7 +196,7 @@ def _on_shared_redis(
 
 def _file_of(root: Path, party: Party) -> tuple[str, Credential | None]:
     """Where a party's new credential goes, and the one that is there now."""
-    usual = {"operator": layout.CLIENT, "verifier": layout.VERIFIER}.get(party.role)
+    usual = _USUAL_FILES.get(party.role)
     name = usual or f"pools/{party.name}.toml"
     # `up` runs a worker for each file in pools/, so one that was kept elsewhere must stay out.
     if not usual and not (party.role == "pool" and (root / name).exists()):

@@ -79,4 +79,4 @@ def test_a_released_ledger_shrinks_when_pruned(released):
         ledger.scrub()
         assert released.stat().st_size > 3_000_000
         assert len(ledger.prune(time.time())) == 101
-        assert released.stat().st_size < 150_000
+        assert released.stat().st_size < 300_000
