@@ -17,7 +17,7 @@ COPY services services
 RUN pip install --no-deps .
 
 FROM worker-packages AS all-packages
-RUN pip install --constraint constraints.txt '.[s3]'
+RUN pip install --constraint constraints.txt '.[s3,studies]'
 
 # The S3 server of Compose's `store` profile, from the same package as that of the tests.
 FROM $BASE AS store

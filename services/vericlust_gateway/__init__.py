@@ -1,1 +1,1 @@
-"""The gateway: an HTTP API, a dashboard and webhooks, in front of the owner's queue."""
+"""The gateway: a deployment over HTTP. It is a client of the owner, and holds no state."""

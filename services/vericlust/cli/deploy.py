@@ -1,5 +1,6 @@
 """`vericlust init` and `vericlust up`."""
 
+import shlex
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ from vericlust.deployment.creation import LOOPBACK, Blueprint, create_deployment
 from vericlust.deployment.layout import OWNER
 from vericlust.deployment.own_redis import is_remote
 from vericlust.deployment.shared_redis import PASSWORD_VARIABLE, SharedRedis
-from vericlust.deployment.stack import Stack, ending_on_signals
+from vericlust.deployment.stack import Stack, ending_on_signals, require_free_port
 from vericlust.wording import listed
 from vericlust_common.errors import InputError
 from vericlust_common.machine import usable_cores
@@ -115,11 +116,22 @@ def up(
     metrics_port: Annotated[
         int | None, option("Serve Prometheus metrics on this port.", min=1, max=65535)
     ] = None,
+    http: Annotated[
+        int | None,
+        option(
+            "Serve the dashboard and the HTTP API on this port of loopback.",
+            min=1,
+            max=65535,
+            metavar="PORT",
+        ),
+    ] = None,
 ) -> None:
     """Run Redis, the owner, a verifier and a worker for each pool, until Ctrl-C."""
     with suppress(KeyboardInterrupt), ending_on_signals(), Stack(directory) as stack:
         options = _worker_options(stack.layout.pool_names(), pool, cheat or [])
         size = ("--slots", str(slots or max(1, usable_cores() // max(1, len(options)))))
+        if http:
+            require_free_port(http)
         if not stack.credential.redis.prefix:
             stack.start_redis()
         stack.start_owner(*(["--metrics-port", str(metrics_port)] if metrics_port else []))
@@ -128,6 +140,12 @@ def up(
             stack.start_worker(name, *size, *cheats)
         stack.wait_until_ready()
         tell(f"Redis is at {stack.credential.redis.url}; the logs are in {stack.layout.logs}.")
+        if http:
+            stack.start_gateway(http)
+            tell(
+                f"The dashboard and the API are at http://{LOOPBACK}:{http}. For a token, run: "
+                f"vericlust client token operator --deployment {shlex.quote(str(directory))}"
+            )
         typer.echo("ready")
         _restart_what_crashes(stack)
 

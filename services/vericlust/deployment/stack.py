@@ -7,16 +7,17 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from types import FrameType
 from typing import Self
 
 from vericlust.client import Client
 from vericlust.deployment import layout
-from vericlust.deployment.creation import is_free
+from vericlust.deployment.creation import LOOPBACK, is_free
 from vericlust.deployment.layout import DeploymentPaths
 from vericlust.deployment.watchdog import Watchdog
 from vericlust_common.errors import InputError, UnfinishedError
@@ -24,7 +25,7 @@ from vericlust_common.protocol.credentials import OwnerCredential
 from vericlust_common.protocol.records import PoolState
 from vericlust_common.protocol.renewal import successor_in
 
-REDIS, OWNER, VERIFIER = "redis", "owner", "verifier"
+REDIS, OWNER, VERIFIER, GATEWAY = "redis", "owner", "verifier", "gateway"
 _POLL_SECONDS = 0.05
 _STOP_SECONDS = 10.0
 
@@ -122,8 +123,17 @@ class Stack:
     They also end if this process is killed.
     """
 
-    def __init__(self, directory: Path, environment: Mapping[str, str] | None = None) -> None:
-        """The services get `environment`, or else this process's."""
+    def __init__(
+        self,
+        directory: Path,
+        environment: Mapping[str, str] | None = None,
+        launcher: Callable[[str], Sequence[str]] = lambda name: (),
+    ) -> None:
+        """The services get `environment`, or else this process's.
+
+        `launcher` gives, for a service's name, the words to put before its command.
+        """
+        self._launcher = launcher
         self._environment = environment
         owner_file = layout.find_file(directory, layout.OWNER).resolve()
         self.layout = DeploymentPaths(owner_file.parent)
@@ -139,7 +149,9 @@ class Stack:
     def __exit__(self, *_: object) -> None:
         try:
             runtimes = [self.services[name] for name in self._pool_of]
-            others = [[self.services[name]] for name in (OWNER, REDIS) if name in self.services]
+            others = [
+                [self.services[name]] for name in (GATEWAY, OWNER, REDIS) if name in self.services
+            ]
             for group in (runtimes, *others):
                 _stop(group)
         finally:
@@ -152,8 +164,7 @@ class Stack:
         if (program := find_redis_server()) is None:
             raise InputError("redis-server 7 or later is not on the PATH; `make install` adds it")
         _, port = self.credential.redis.host_and_port()
-        if not is_free(port):
-            raise InputError(f"port {port} is in use; is this deployment already up?")
+        require_free_port(port)
         # The redis.conf of 0.1.0 asks for snapshots. They hold rows, and one that a later Redis
         # wrote stops an earlier one from starting.
         for pattern in ("dump.rdb", "temp-*.rdb"):
@@ -186,6 +197,26 @@ class Stack:
         self._pool_of[name] = pool
         command = _vericlust("worker", str(self.layout.pool(pool)), "--name", name, *options)
         return self._start(name, command)
+
+    def start_gateway(self, port: int, *options: str, seconds: float = 120) -> Service:
+        """Start it on loopback once the owner is ready, and wait until it answers.
+
+        Raises InputError or UnfinishedError.
+        """
+        if GATEWAY in self.services:
+            self.services[GATEWAY].kill()
+        require_free_port(port)
+        command = _vericlust("serve", str(self.layout.root), "--port", str(port), *options)
+        service, deadline = self._start(GATEWAY, command), time.monotonic() + seconds
+        while not _answers(port):
+            if not service.running:
+                raise UnfinishedError(f"{GATEWAY} stopped: {service.last_words()}")
+            if time.monotonic() > deadline:
+                raise UnfinishedError(
+                    f"{GATEWAY} did not start in {seconds:g} s; see {service.log}"
+                )
+            time.sleep(_POLL_SECONDS)
+        return service
 
     def wait_until_ready(self, seconds: float = 120) -> None:
         """Until the owner knows every worker and verifier. Raises UnfinishedError."""
@@ -224,12 +255,28 @@ class Stack:
     ) -> Service:
         if name in self.services:
             self.services[name].kill()
-        log = self.layout.logs / f"{name}.log"
+        log, command = self.layout.logs / f"{name}.log", [*self._launcher(name), *command]
         service = self.services[name] = Service(
             command, folder, log, self.watchdog, environment or self._environment
         )
         service.start()
         return service
+
+
+def require_free_port(port: int) -> None:
+    """Raises InputError."""
+    if not is_free(port):
+        raise InputError(f"port {port} is in use; is this deployment already up?")
+
+
+def _answers(port: int) -> bool:
+    try:
+        with closing(HTTPConnection(LOOPBACK, port, timeout=5)) as connection:
+            connection.request("GET", "/healthz")
+            connection.getresponse()
+    except (OSError, HTTPException):
+        return False
+    return True
 
 
 def _vericlust(*arguments: str) -> list[str]:

@@ -1,0 +1,208 @@
+"""Streams a request's body into a temporary folder, where the product's reader finds it.
+
+The reader takes paths, globs and s3:// addresses. It is only ever given the files made here, under
+names made here, so no request can name anything else.
+"""
+
+import asyncio
+import errno
+import os
+import re
+import tempfile
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import closing
+from pathlib import Path
+from typing import TypeVar
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import HTTPException, Request
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+
+from vericlust.wording import listed
+from vericlust_common.errors import InputError, VericlustError
+from vericlust_gateway.access import gateway_of
+from vericlust_gateway.settings import MAX_FILES, MAX_SILENCE_SECONDS
+
+T = TypeVar("T")
+DATA = "data"
+_BATCH_BYTES = 2**20
+_LARGE_AT_ONCE = CapacityLimiter(2)
+"""Reading a file takes several times its size in memory, and all cores."""
+_NAME_CHARACTERS = 60
+
+
+class Upload:
+    """The files of one request. Feed it the body, finish it, and close it."""
+
+    def __init__(self, content_type: str, filename: str, fields: Collection[str]) -> None:
+        """A body that is no form is the one file of `DATA`. Raises InputError."""
+        self._fields = fields
+        self._filename = filename
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._files: dict[str, list[Path]] = {}
+        self._descriptor: int | None = None
+        kind, parameters = parse_options_header(content_type)
+        is_form = kind.lower() == b"multipart/form-data"
+        self._form = _Form(self, parameters.get(b"boundary", b"")) if is_form else None
+
+    def feed(self, chunk: bytes) -> None:
+        """Raises InputError or OSError."""
+        if self._form:
+            self._form.feed(chunk)
+        elif chunk:
+            if not self._files:
+                self.begin(DATA, self._filename)
+            self.write(chunk)
+
+    def finish(self) -> None:
+        """Raises InputError."""
+        self._close_file()
+        if self._form and not self._form.ended:
+            raise InputError("the form ends before its last boundary")
+
+    def close(self) -> None:
+        self._close_file()
+        if self._folder:
+            self._folder.cleanup()
+
+    def paths(self, field: str, part: str | None = None) -> list[str]:
+        """What to give the reader for a field's files. `part` picks a sheet, array or column."""
+        if part is not None and not (part and part.isprintable()):
+            raise InputError(f"{part!r} cannot name a sheet, an array or a column")
+        # No file here has a colon in its name, so FILE:PART matches none, even as a glob.
+        suffix = "" if part is None else f":{part}"
+        return [f"{path}{suffix}" for path in self._files.get(field, ())]
+
+    def without_folder(self, text: str) -> str:
+        """A message of the reader, with each file under its own name alone."""
+        return text.replace(f"{self._folder.name}/", "") if self._folder else text
+
+    def begin(self, field: str, filename: str) -> None:
+        if field not in self._fields:
+            raise InputError(
+                f"the form has a field {field[:80]!r}, and takes only the files "
+                f"{listed(list(self._fields))}; options go in the query"
+            )
+        files, count = self._files.setdefault(field, []), sum(map(len, self._files.values()))
+        if count >= MAX_FILES or (files and field != DATA):
+            raise InputError(f"a form has at most {MAX_FILES:,} files, and several only as {DATA}")
+        self._close_file()
+        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="vericlust-upload-")
+        path = Path(self._folder.name, safe_name(filename) or field)
+        if path.exists():
+            path = path.with_name(f"({count + 1}) {path.name}")
+        self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        files.append(path)
+
+    def write(self, chunk: bytes | memoryview) -> None:
+        assert self._descriptor is not None
+        rest = memoryview(chunk)
+        while rest:
+            rest = rest[os.write(self._descriptor, rest) :]
+
+    def _close_file(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+
+class _Form:
+    """Writes each part of a multipart form to a file of the upload, as it arrives."""
+
+    def __init__(self, upload: Upload, boundary: bytes) -> None:
+        if not 0 < len(boundary) <= 70:
+            raise InputError("the form's Content-Type has no usable boundary")
+        self.ended = False
+        self._upload = upload
+        self._name, self._value, self._disposition = b"", b"", b""
+        self._parser = MultipartParser(
+            boundary,
+            {
+                "on_header_field": self._on_header_name,
+                "on_header_value": self._on_header_value,
+                "on_header_end": self._on_header_end,
+                "on_headers_finished": self._on_headers_finished,
+                "on_part_data": lambda data, start, end: upload.write(memoryview(data)[start:end]),
+                "on_end": self._on_end,
+            },
+        )
+
+    def feed(self, chunk: bytes) -> None:
+        try:
+            self._parser.write(chunk)
+        except FormParserError as error:
+            raise InputError(f"the body is not a valid form: {error}") from error
+
+    def _on_header_name(self, data: bytes, start: int, end: int) -> None:
+        self._name += data[start:end]
+
+    def _on_header_value(self, data: bytes, start: int, end: int) -> None:
+        self._value += data[start:end]
+
+    def _on_header_end(self) -> None:
+        if self._name.lower() == b"content-disposition":
+            self._disposition = self._value
+        self._name = self._value = b""
+
+    def _on_headers_finished(self) -> None:
+        _, given = parse_options_header(self._disposition)
+        field, filename = (given.get(key, b"") for key in (b"name", b"filename"))
+        self._upload.begin(field.decode(errors="replace"), filename.decode(errors="replace"))
+        self._disposition = b""
+
+    def _on_end(self) -> None:
+        self.ended = True
+
+
+def safe_name(filename: str) -> str:
+    """The end of a sender's name for a file, with no folder, colon or wildcard. It may be empty."""
+    name = re.sub(r"[^\w .=+-]", "_", re.split(r"[/\\]", filename)[-1])
+    return name[-_NAME_CHARACTERS:].lstrip(". ")
+
+
+async def with_upload(
+    request: Request, filename: str, fields: Collection[str], work: Callable[[Upload], T]
+) -> T:
+    """Receive the body, do `work` with it on another thread, and delete it."""
+    gateway = gateway_of(request)
+    limit, size, batch = gateway.settings.max_upload, 0, bytearray()
+    _require_within(int(request.headers.get("content-length", 0)), limit)
+    upload = Upload(request.headers.get("content-type", ""), filename, fields)
+
+    def finish_and_work() -> T:
+        with closing(upload):
+            upload.feed(bytes(batch))
+            upload.finish()
+            return work(upload)
+
+    with gateway.long_request(request.user), closing(upload):
+        try:
+            chunks = request.stream()
+            while chunk := await _next(chunks):
+                _require_within(size := size + len(chunk), limit)
+                batch += chunk
+                if len(batch) >= _BATCH_BYTES:
+                    await to_thread.run_sync(upload.feed, bytes(batch))
+                    batch.clear()
+            limiter = _LARGE_AT_ONCE if size >= _BATCH_BYTES else None
+            return await to_thread.run_sync(finish_and_work, limiter=limiter)
+        except VericlustError as error:
+            raise type(error)(upload.without_folder(str(error))) from error
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            raise HTTPException(507, "the gateway's disk is too full for this upload") from error
+
+
+async def _next(chunks: AsyncIterator[bytes]) -> bytes:
+    try:
+        async with asyncio.timeout(MAX_SILENCE_SECONDS):
+            return await anext(chunks, b"")
+    except TimeoutError:
+        raise HTTPException(408, f"the body stalled for {MAX_SILENCE_SECONDS} s") from None
+
+
+def _require_within(size: int, limit: int) -> None:
+    if size > limit:
+        raise HTTPException(413, f"the body is over the limit of {limit:,} bytes")
