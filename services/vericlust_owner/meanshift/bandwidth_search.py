@@ -9,9 +9,14 @@ import numpy as np
 
 from vericlust_common.errors import InputError, Parts
 from vericlust_common.meanshift.geometry import squared_distances
-from vericlust_common.meanshift.kernel import DEPTHS, narrowest
 from vericlust_common.protocol.payloads import Array
-from vericlust_owner.meanshift.prepared_data import MOST_DUSTS
+from vericlust_owner.meanshift.prepared_data import MOST_CLUSTERS, MOST_DUSTS
+from vericlust_owner.meanshift.refusals import (
+    LEAST_BANDWIDTH,
+    NoStableAnswerError,
+    limit_passed,
+    refusal,
+)
 from vericlust_owner.meanshift.trials import BandwidthTrial, TrialRunner
 
 _WIDEST = 0.6
@@ -23,11 +28,8 @@ _SIGNIFICANT = 2.0
 _LONG_PLATEAU = 7
 _DISTINCT = 0.45
 _PULL = 0.05
-_SCATTERED = 5 / 8
-
-
-class NoStableAnswerError(InputError):
-    """No clustering holds up. The message lists options with which to go ahead anyway."""
+_CLEAR = 0.5
+_SCATTERED = MOST_CLUSTERS / MOST_DUSTS
 
 
 class Candidate(msgspec.Struct, frozen=True, kw_only=True):
@@ -121,30 +123,39 @@ def search_bandwidths(
 ) -> list[Plateau]:
     """Return the best plateau, followed by other candidates that are worth showing.
 
-    Raises NoStableAnswerError, which lists each candidate with the options that go ahead with it.
+    Raises InputError if the clusters are past a limit, and else NoStableAnswerError, which lists
+    the candidates that `options_for` has a way to go ahead with.
     """
+    if hint is not None and hint > MOST_CLUSTERS:
+        problem = f"{hint:,} clusters are past encrypted mean-shift's limit of {MOST_CLUSTERS}"
+        raise InputError(*refusal(problem, clusters=hint))
     plateaus = _plateaus(runner, _RATIO)
     if hint is None:
         varied = len(runner.data.dusts) > 1
         chosen = _finest_stable(plateaus, _grain(runner.data.sample)) if varied else plateaus[0]
-        problem = "the rows have no clusters that hold up across bandwidths and seeds"
+        # Among very many clusters, chance makes a few broad hills that pass for stable ones.
+        if (chosen is None or chosen.silhouette < _CLEAR) and (limit := limit_passed(runner.data)):
+            raise InputError(*refusal(limit.problem, clusters=limit.clusters))
+        problem = (
+            f"the search, which covers up to {MOST_CLUSTERS} clusters, found none that hold up "
+            "across bandwidths and seeds"
+        )
     else:
         if all(each.clusters != hint for each in plateaus):
             plateaus = _plateaus(runner, _RATIO ** (1 / 3))
         chosen = _longest_by_count(plateaus).get(hint)
         if chosen and hint > 1 and chosen.stability < _STABLE_IF_HINTED:
             chosen = None
-        problem = f"no bandwidth gives {hint} clusters that hold up across seeds"
+        problem = f"the search found no bandwidth whose {hint} clusters hold up across seeds"
+        if chosen is None and (limit := limit_passed(runner.data)):
+            problem += f"; {limit.problem}"
     ranked = sorted(
-        _longest_by_count(plateaus).values(),
+        (each for each in _longest_by_count(plateaus).values() if each.clusters > 1),
         key=lambda each: (each.clusters != hint, -len(each.trials)),
     )
     if chosen is None:
-        listed = sorted(ranked[:_LISTED], key=lambda each: each.clusters)
-        raise _refusal(problem, [each.candidate() for each in listed], options_for)
-    return [chosen, *(each for each in ranked if each.clusters not in (1, chosen.clusters))][
-        :_LISTED
-    ]
+        raise NoStableAnswerError(*refusal(problem, _offers(ranked[:_LISTED], options_for), hint))
+    return [chosen, *(each for each in ranked if each.clusters != chosen.clusters)][:_LISTED]
 
 
 def plateau_at(runner: TrialRunner, bandwidth: float) -> Plateau:
@@ -185,10 +196,10 @@ def _plateaus(runner: TrialRunner, ratio: float) -> list[Plateau]:
 
 
 def _descending_trials(runner: TrialRunner, ratio: float) -> Iterator[BandwidthTrial]:
-    least, unit = narrowest("chebyshev", DEPTHS[-1]), runner.data.transform.unit
+    unit = runner.data.transform.unit
     for power in itertools.count():
         trial = runner.trial(_short(unit * _WIDEST / ratio**power) / unit)
-        if trial.bandwidth < least or trial.peaks > _SCATTERED * MOST_DUSTS:
+        if trial.bandwidth < LEAST_BANDWIDTH or trial.peaks > MOST_CLUSTERS:
             return
         yield trial
 
@@ -197,17 +208,17 @@ def _longest_by_count(plateaus: list[Plateau]) -> dict[int, Plateau]:
     return {each.clusters: each for each in sorted(plateaus, key=lambda each: len(each.trials))}
 
 
-def _refusal(
-    problem: str, candidates: list[Candidate], options_for: Callable[[Candidate], Parts]
-) -> NoStableAnswerError:
-    parts: Parts = (f"{problem}, so nothing was encrypted. To go ahead anyway:",)
-    for each in candidates:
-        line = (
-            f"\n  {each.clusters} cluster{'s' * (each.clusters > 1)} "
-            f"(stability {each.stability:.2f}, silhouette {each.silhouette:.2f}): "
+def _offers(plateaus: list[Plateau], options_for: Callable[[Candidate], Parts]) -> list[Parts]:
+    candidates = sorted((each.candidate() for each in plateaus), key=lambda each: each.clusters)
+    return [
+        (
+            f"{each.clusters} clusters "
+            f"(stability {each.stability:.2f}, silhouette {each.silhouette:.2f}): ",
+            *options,
         )
-        parts += (line, *options_for(each))
-    return NoStableAnswerError(*parts)
+        for each in candidates
+        if (options := options_for(each))
+    ]
 
 
 def _grain(sample: Array) -> float:

@@ -12,7 +12,6 @@ from vericlust_common.meanshift.spec import MeanShiftSpec, Mode
 from vericlust_common.protocol.payloads import Array
 from vericlust_owner.meanshift.bandwidth_search import (
     Candidate,
-    NoStableAnswerError,
     Plateau,
     plateau_at,
     search_bandwidths,
@@ -20,6 +19,7 @@ from vericlust_owner.meanshift.bandwidth_search import (
 from vericlust_owner.meanshift.fitting import LABEL_TOLERANCE, UPLOAD_LIMIT, Fit, fit
 from vericlust_owner.meanshift.prepared_data import PreparedData
 from vericlust_owner.meanshift.procedure import labels_apart
+from vericlust_owner.meanshift.refusals import NoStableAnswerError, limit_passed, refusal
 from vericlust_owner.meanshift.trials import TrialRunner
 
 _UNIT_SECONDS = 0.015
@@ -131,7 +131,9 @@ def warnings_about(choices: Choices, asked: MeanShiftSpec) -> list[str]:
             if asked.components is None
             else f"This job clusters only the {kept} of the {columns} columns."
         )
-    if plateau.scattered:
+    if plateau.scattered and (limit := limit_passed(choices.data)):
+        warnings.append(f"Some clusters may be missed, because {limit.problem}.")
+    elif plateau.scattered:
         warnings.append(
             "This bandwidth is so narrow that most starting points find a mode of their own, "
             "so the clusters may be arbitrary."
@@ -181,20 +183,26 @@ def _search(data: PreparedData, spec: MeanShiftSpec) -> Choices:
     # Fitting again to the winner alone gives the circuit that its bandwidth gives when submitted.
     chosen = fit(data, spec, [fit(data, spec, plateaus[0].bandwidths).bandwidth])
     if chosen.disagreement > _ARBITRARY and not spec.assisted:
-        raise NoStableAnswerError(
-            "the few rounds of one-shot mode do not settle on these rows' clusters, so nothing was "
-            "encrypted. Use ",
-            Advice("assisted", True),
-            ", or go ahead anyway with ",
-            Advice("bandwidth", chosen.bandwidth),
-        )
+        raise _unsettled(data, spec, chosen)
     return Choices(
         msgspec.structs.replace(spec, bandwidth=chosen.bandwidth), data, chosen, plateaus
     )
 
 
+def _unsettled(data: PreparedData, spec: MeanShiftSpec, chosen: Fit) -> NoStableAnswerError:
+    problem = "the few rounds of one-shot mode do not settle on these rows' clusters"
+    with contextlib.suppress(InputError):
+        assisted = msgspec.structs.replace(spec, assisted=True)
+        if fit(data, assisted, [chosen.bandwidth]).disagreement <= _ARBITRARY:
+            return NoStableAnswerError(
+                f"{problem}, so nothing was encrypted. Use ", Advice("assisted", True)
+            )
+    offer = f"{chosen.clusters} clusters: ", Advice("bandwidth", chosen.bandwidth)
+    return NoStableAnswerError(*refusal(problem, [offer] * (chosen.clusters > 1)))
+
+
 def _options_for(data: PreparedData, spec: MeanShiftSpec, candidate: Candidate) -> Parts:
-    """Say which options make a job find this candidate's clusters.
+    """Say which options make a job find this candidate's clusters; none, if it finds only one.
 
     Unstable clusters converge slowly, so the few rounds of a circuit may give another count.
     """
@@ -205,7 +213,9 @@ def _options_for(data: PreparedData, spec: MeanShiftSpec, candidate: Candidate) 
             counts.append(fit(data, variant, [candidate.bandwidth]).clusters)
             if counts[-1] == candidate.clusters:
                 return (option, " ", Advice("assisted", True)) if assisted else (option,)
-    return (option, f" (the encrypted job would find {counts[0]})") if counts else (option,)
+    if not counts or counts[0] == 1:
+        return ()
+    return option, f" (the encrypted job would find {counts[0]})"
 
 
 def _recommended(data: PreparedData, spec: MeanShiftSpec, chosen: Fit) -> Mode:

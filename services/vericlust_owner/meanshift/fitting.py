@@ -17,6 +17,7 @@ from vericlust_common.protocol.payloads import Array
 from vericlust_owner.meanshift.modes import cluster_modes, converged, disagreement
 from vericlust_owner.meanshift.prepared_data import PreparedData
 from vericlust_owner.meanshift.procedure import Circuit, ShiftRequest, labels_apart, simulate
+from vericlust_owner.meanshift.refusals import LEAST_BANDWIDTH, try_kmeans
 from vericlust_owner.meanshift.workload import Estimate, Workload
 
 LABEL_TOLERANCE = 0.02
@@ -150,14 +151,17 @@ def _within_limits(estimate: Estimate) -> bool:
 
 
 def _too_narrow(data: PreparedData, spec: MeanShiftSpec, bandwidth: float) -> InputError:
-    least = 1.01 * narrowest(spec.kernel, DEPTHS[-1]) * data.transform.unit
-    other = (", or ", Advice("kernel", "chebyshev")) if spec.kernel == "paper" else ()
+    unit = data.transform.unit
+    least = float(f"{1.01 * narrowest(spec.kernel, DEPTHS[-1]) * unit:.3g}")
+    remedies: list[Parts] = []
+    if bandwidth >= LEAST_BANDWIDTH * unit:
+        remedies.append((Advice("kernel", "chebyshev"),))
+    if len(_exact_modes(data, least / unit)) > 1:
+        remedies.append((Advice("bandwidth", least), " or more"))
     return InputError(
-        f"a bandwidth of {bandwidth:g} is too narrow for rows that span {data.transform.unit:.3g}: "
-        f"its kernel needs more than {DEPTHS[-1]} squarings. Use ",
-        Advice("bandwidth", float(f"{least:.3g}")),
-        " or more",
-        *other,
+        f"a bandwidth of {bandwidth:g} is too narrow for rows that span {unit:.3g}: below the "
+        f"limit of {least:g}, its kernel needs more than {DEPTHS[-1]} squarings. ",
+        *(("Use ", *_any_of(remedies)) if remedies else (try_kmeans(),)),
     )
 
 
@@ -176,5 +180,9 @@ def _too_large(data: PreparedData, spec: MeanShiftSpec, estimate: Estimate) -> I
         f"this job would upload {estimate.upload_bytes / 1e9:.1f} GB and need "
         f"{estimate.worker_bytes / 1e9:.1f} GB of memory in a worker, and the limits are "
         f"{UPLOAD_LIMIT / 1e9:g} and {MEMORY_LIMIT / 1e9:g} GB. It would fit with ",
-        *[part for remedy in remedies for part in (", or ", *remedy)][1:],
+        *_any_of(remedies),
     )
+
+
+def _any_of(remedies: list[Parts]) -> Parts:
+    return tuple(part for remedy in remedies for part in (", or ", *remedy))[1:]

@@ -13,6 +13,8 @@ from vericlust_common.protocol.payloads import Array
 
 SAMPLE_ROWS = 1024
 MOST_DUSTS = 128
+MOST_CLUSTERS = 80
+"""With more, too few dusts meet at each to show that none was missed."""
 _UNIFORM_ROWS = 16384
 _RARE_ROWS = 256
 _OUTER_ROWS = 2048

@@ -1,13 +1,14 @@
 """What is chosen before encryption, with a simulation in plaintext standing in for the pool."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
-from sklearn.datasets import load_breast_cancer, load_iris, load_wine
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine, make_circles
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.encrypted_accuracy import simulated
@@ -16,12 +17,14 @@ from vericlust_common.errors import InputError
 from vericlust_common.meanshift.geometry import nearest_center
 from vericlust_common.meanshift.profile import VALUE_LIMIT
 from vericlust_common.meanshift.spec import MeanShiftSpec, MeanShiftSummary
-from vericlust_owner.meanshift import preview
+from vericlust_owner.meanshift import choices, preview
 from vericlust_owner.meanshift.choices import choose
+from vericlust_owner.meanshift.fitting import fit
 from vericlust_owner.meanshift.prepared_data import PreparedData
 from vericlust_owner.meanshift.workload import Workload
 
 THREE = gaussians("three", np.array([[0, 0], [12, 0], [0, 12]]), 300)
+GRID = 12.0 * np.indices((10, 10)).reshape(2, -1).T
 
 
 def clustered(rows, **options):
@@ -84,13 +87,71 @@ def test_whole_numbers_do_not_each_become_a_cluster():
 
 
 @pytest.mark.parametrize("shape", [(60, 2), (600, 1), (600, 2), (600, 8)])
-def test_noise_is_refused_and_each_listed_bandwidth_goes_ahead(shape):
+def test_noise_is_sent_to_kmeans_and_each_listed_bandwidth_gives_several_clusters(shape):
     rows = np.random.default_rng(1).random(shape)
-    listed = re.findall(r"(\d+) clusters? .*--bandwidth (\S+)", refusal(rows))
+    message = refusal(rows)
+    assert "vericlust kmeans" in message
+    assert "clear clusters" not in message
+    listed = re.findall(r"\n +(\d+) clusters? .*--bandwidth (\S+)( --assisted)?", message)
     assert listed
-    for clusters, bandwidth in listed:
-        plan = preview(rows, MeanShiftSpec(bandwidth=float(bandwidth)))
+    for clusters, bandwidth, assisted in listed:
+        plan = preview(rows, MeanShiftSpec(bandwidth=float(bandwidth), assisted=bool(assisted)))
         assert [each.clusters for each in plan.candidates] == [int(clusters)]
+        assert plan.clusters > 1
+
+
+@pytest.mark.parametrize(
+    ("centers", "limit"),
+    [
+        (GRID, "limit of 80"),
+        # Three components of these would hide the clusters.
+        (np.random.default_rng(0).normal(scale=6, size=(120, 10)), "limit of 80"),
+        # Slightly wider gaps make four broad hills of these, which are stable.
+        (GRID + 8 * (GRID > 50), "limit of 80"),
+        (12.0 * np.arange(70)[:, None], "limit of 0.54% of the data's diameter"),
+    ],
+    ids=["grid", "wide", "hills", "close"],
+)
+def test_clear_clusters_past_a_limit_are_refused_with_that_limit(centers, limit):
+    message = refusal(gaussians("", centers, 3000).rows)
+    assert limit in message
+    count = re.search(r"about (\d+) clear clusters", message)[1]
+    assert f"vericlust kmeans -k {count}" in message
+    assert int(count) == pytest.approx(len(centers), rel=0.03)
+
+
+def test_rings_around_one_middle_are_not_taken_for_clusters_that_are_too_close():
+    rows, _ = make_circles(200, noise=0.03, factor=0.4, random_state=0)
+    assert "clear clusters" not in refusal(rows)
+
+
+def test_a_bandwidth_given_for_too_many_clear_clusters_draws_a_warning_with_the_limit():
+    plan = preview(gaussians("", GRID, 1000).rows, MeanShiftSpec(bandwidth=2.5, assisted=True))
+    assert "limit of 80" in plan.warnings[0]
+
+
+def test_rounds_that_do_not_settle_are_sent_to_assisted_mode_only_if_that_does(monkeypatch):
+    def fit_unsettled_in(*modes):
+        def unsettled(data, spec, bandwidths):
+            found = fit(data, spec, bandwidths)
+            return replace(found, clusters=1, disagreement=1) if spec.assisted in modes else found
+
+        monkeypatch.setattr(choices, "fit", unsettled)
+
+    fit_unsettled_in(False)
+    assert refusal(THREE.rows).endswith("Use --assisted")
+    fit_unsettled_in(False, True)
+    message = refusal(THREE.rows)
+    assert "vericlust kmeans" in message
+    assert "--" not in message
+
+
+def test_the_least_bandwidth_is_not_offered_if_it_gives_one_cluster():
+    rows = np.random.default_rng(0).normal(size=(1000, 1)).round(1)
+    rows[:12] = np.linspace(-6, 6, 12)[:, None]
+    assert "--bandwidth" not in (message := refusal(rows, bandwidth=0.1, kernel="paper"))
+    assert "--kernel chebyshev" in message
+    assert "vericlust kmeans" in refusal(rows, bandwidth=1e-3, kernel="paper")
 
 
 def test_a_bandwidth_that_gives_arbitrary_modes_goes_ahead_with_a_warning():
@@ -111,7 +172,7 @@ def test_the_hint_picks_among_answers_that_all_hold():
         [2, 4],
     )
     assert preview(rows, MeanShiftSpec(clusters=2)).clusters == 2
-    assert "no bandwidth gives 300 clusters" in refusal(rows, clusters=300)
+    assert "limit of 80" in refusal(rows, clusters=300)
 
 
 @pytest.mark.parametrize(
@@ -175,14 +236,14 @@ def test_bad_input_is_refused_by_name(rows, options, cause):
 
 def test_large_is_shared_evenly_among_tasks_whose_sums_cannot_overflow():
     rows = large().rows
-    _, data, fit, _ = choose(rows, MeanShiftSpec())
-    workload = Workload(data, fit.circuit)
-    layout = workload.layout(fit.circuit.dusts)
+    _, data, chosen, _ = choose(rows, MeanShiftSpec())
+    workload = Workload(data, chosen.circuit)
+    layout = workload.layout(chosen.circuit.dusts)
     shares = workload.shares(layout)
     assert [block for share in shares for block in share] == list(range(layout.blocks(len(rows))))
     assert len(shares) % 2 == 0
     assert max(map(len, shares)) * layout.turns * workload.peak <= VALUE_LIMIT
-    assert preview(rows, MeanShiftSpec(bandwidth=fit.bandwidth)).recommended == "assisted"
+    assert preview(rows, MeanShiftSpec(bandwidth=chosen.bandwidth)).recommended == "assisted"
 
 
 @settings(max_examples=25)
@@ -201,7 +262,7 @@ def test_each_option_that_a_refusal_offers_gives_the_count_beside_it():
     rows = load_iris().data
     with pytest.raises(InputError) as refusal:
         preview(rows, MeanShiftSpec(clusters=3))
-    pattern = r"(\d+) clusters? .*--bandwidth (\S+)( --assisted)?(?: .*would find (\d+))?"
+    pattern = r"\n +(\d+) clusters? .*--bandwidth (\S+)( --assisted)?(?: .*would find (\d+))?"
     offers = re.findall(pattern, refusal.value.with_options)
     assert any(assisted for _, _, assisted, _ in offers)
     for listed, bandwidth, assisted, instead in offers:

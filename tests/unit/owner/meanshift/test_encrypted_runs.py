@@ -10,11 +10,14 @@ from benchmarks.encrypted_accuracy import encrypted, simulated
 from benchmarks.encrypted_data import gaussians
 from vericlust_common.kinds import CheckContext, PlanContext
 from vericlust_common.meanshift.geometry import nearest_center
+from vericlust_common.meanshift.kernel import Kernel
 from vericlust_common.meanshift.params import ShiftClaim, ShiftTask
+from vericlust_common.meanshift.profile import Profile
 from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.plans import Check, Send, TaskOutput
 from vericlust_common.protocol.payloads import Blob, Payload
 from vericlust_owner.meanshift import admit, plan, prepare, preview, workload
+from vericlust_owner.meanshift.procedure import Circuit
 from vericlust_verifier.meanshift import check
 from vericlust_worker.meanshift import CHEATS, compute
 
@@ -182,8 +185,12 @@ def test_wrong_distances_beside_right_sums_are_rejected_without_another_exchange
 
 
 def test_rows_near_a_border_get_their_nearest_center_from_dusts_that_rotate_past_them():
-    rows = gaussians("overlapping", np.array([[0], [5]]), 9000).rows
-    steps, tasks = started(prepared(MeanShiftSpec(bandwidth=1.8, labelling="worker"), rows))
+    rows = gaussians("bridged", np.array([[0], [12]]), 8500).rows
+    rows[::100] = np.linspace(5.8, 6.2, 85)[:, None]
+    kernel = Kernel.of("chebyshev", bandwidth=0.2, depth=3)
+    circuit = Circuit(Profile.fitting(3, rounds=2), kernel, dusts=8, climbs=1, distances=True)
+    params = {"spec": ONE_SHOT, "circuit": circuit, "warnings": []}
+    steps, tasks = started(Payload.of(params, rows=rows))
     assert len(tasks) > 1
     assert tasks[0].params_as(ShiftTask).layout.turns > 1
     (claim,) = steps.send([checked(claim_about(steps, map(compute, tasks)))]).claims
@@ -192,7 +199,7 @@ def test_rows_near_a_border_get_their_nearest_center_from_dusts_that_rotate_past
     assert finding.figures["label_tolerance"] < 0.001
     nearest = nearest_center(claim.array("points"), claim.array("modes"))
     assert len(set(nearest)) == 2
-    assert np.count_nonzero(claim.array("labels") != nearest) <= 3
+    assert np.count_nonzero(claim.array("labels") != nearest) <= 1
 
 
 def test_rows_spread_over_tasks_and_one_block_dropped_by_one_of_them_shows():
