@@ -105,9 +105,14 @@ class Overview(Message, frozen=True, kw_only=True):
     paused: bool
     disk_full: bool
     verifiers: int
+    workers: int
+    """Those of the pools that are in service."""
     pools: list[PoolStatus]
+    """Without their workers' names, but for one that is too old."""
     running: int
     waiting: int
+    failed_lately: int
+    """How many jobs ended as failed or rejected in the last five minutes."""
     longest_running: list[JobStatus]
     waiting_groups: list[WaitingGroup]
     """The largest first."""
@@ -119,10 +124,9 @@ class Overview(Message, frozen=True, kw_only=True):
 
 
 class Workers(Message, frozen=True, kw_only=True):
-    """As many workers as fit in a reply, and how many there are."""
+    """As many workers as fit in a reply."""
 
     workers: list[WorkerStatus]
-    total: int
 
 
 class Activity(Message, frozen=True, kw_only=True):

@@ -16,17 +16,18 @@ from vericlust_common.protocol.monitoring import (
     ListWorkers,
     Overview,
     PoolTasks,
+    Step,
     Workers,
 )
-from vericlust_common.protocol.records import PoolStatus
+from vericlust_common.protocol.records import ANYWHERE, JobStatus, PoolState, PoolStatus
 from vericlust_owner.api.jobs import find_job
 from vericlust_owner.api.requests import Caller, RequestHandler, Route, fitting
 from vericlust_owner.api.trends import Trends
 from vericlust_owner.execution import TaskExecutor
 from vericlust_owner.ledger import Ledger
 
-_LISTED = 8
-"""How many jobs, reasons and setbacks an overview has."""
+_LISTED, _SETBACKS = 8, 4
+"""How many running jobs and reasons to wait an overview has, and how many of each setback."""
 _EVENTS = 1000
 """How many events an answer has, and how many one turn of the owner's loop reads."""
 _MAX_UNDER_WAY = 1000
@@ -102,41 +103,37 @@ class MonitoringApi:
         ledger, scheduler, now = self.ledger, self.executor.scheduler, time.time()
         survey, client = scheduler.survey(), _scope(caller)
         running, waiting = survey.loads().get(client, (0, 0))
-        jobs = (
-            ledger.status(find_job(ledger, caller, job)) for job in survey.running(client)[:_LISTED]
-        )
+        lately = self._trends.periods(client, Step.FIVE_MINUTES, now)
+        pools = self.pools() if caller.sees_all else []
+        longest = [find_job(ledger, caller, job) for job in survey.running(client)[:_LISTED]]
         return Overview(
             now=now,
             started=self._started,
             paused=survey.paused,
             disk_full=not self.has_room(0),
             verifiers=len(scheduler.verifier_load().workers),
-            pools=fitting(replace(each, versions={}) for each in self.pools())
-            if client is None
-            else [],
+            workers=sum(len(each.workers) for each in pools if each.state is PoolState.ACTIVE),
+            pools=[replace(e, workers=[], versions={}, too_old=e.too_old[:1]) for e in pools],
             running=running,
             waiting=waiting,
-            longest_running=[
-                replace(job, attempts=[each for each in job.attempts if not each.ended][:_LISTED])
-                for job in jobs
-            ],
+            failed_lately=sum(each.failed for each in lately),
+            longest_running=[_brief(ledger.status(each)) for each in longest],
             waiting_groups=survey.waiting(client)[:_LISTED],
             trend=self._trends.periods(client, asked.step, now),
-            rejections=ledger.latest_setbacks("rejected", _LISTED, client),
-            losses=ledger.latest_setbacks("lost", _LISTED, client),
+            rejections=ledger.latest_setbacks("rejected", _SETBACKS, client),
+            losses=ledger.latest_setbacks("lost", _SETBACKS, client),
         )
 
     def _workers(self, caller: Caller, asked: ListWorkers) -> Workers:
-        present = list(self.executor.scheduler.survey().workers(asked.pool))
         with_records = (
             replace(
                 each,
                 finished=self._finished[each.pool, each.name],
                 lost=self._lost[each.pool, each.name],
             )
-            for each in present
+            for each in self.executor.scheduler.survey().workers(asked.pool)
         )
-        return Workers(workers=fitting(with_records), total=len(present))
+        return Workers(workers=fitting(with_records))
 
     def _activity(self, caller: Caller, asked: GetActivity) -> Activity | None:
         job, client, survey = asked.job, _scope(caller), self.executor.scheduler.survey()
@@ -168,6 +165,12 @@ class MonitoringApi:
 def _scope(caller: Caller) -> str | None:
     """The client whose jobs the caller may see, or None for every client's."""
     return None if caller.sees_all else caller.name
+
+
+def _brief(job: JobStatus) -> JobStatus:
+    """Only its open attempts, and not its placement, which may name a thousand pools."""
+    attempts = [each for each in job.attempts if not each.ended]
+    return replace(job, attempts=attempts[:_LISTED], placement=ANYWHERE)
 
 
 def _worker_in(event: Event) -> tuple[str, str]:

@@ -17,7 +17,9 @@ class Trend:
     def __init__(self, step: Step) -> None:
         self._step = int(step)
         self._closed: deque[Period] = deque(maxlen=PERIODS_KEPT)
-        self._open(0)
+        self._start = self._failed = self._running = self._waiting = 0
+        self._latencies: Counter[int] = Counter()
+        """How many accepted jobs fell in each bin."""
 
     def count_job(self, now: float, latency: float | None) -> None:
         """A job ended. It has a latency if it was accepted."""
@@ -42,12 +44,9 @@ class Trend:
         # If the clock is set back, the open period lasts until it has caught up.
         if now >= self._start + self._step:
             self._closed.append(self._summary())
-            self._open(int(now // self._step) * self._step)
-
-    def _open(self, start: int) -> None:
-        self._start = start
-        self._failed = self._running = self._waiting = 0
-        self._latencies: Counter[int] = Counter()
+            self._start = int(now // self._step) * self._step
+            self._failed = self._running = self._waiting = 0
+            self._latencies.clear()
 
     def _summary(self) -> Period:
         counts = self._latencies.total(), self._failed, self._waiting, self._running

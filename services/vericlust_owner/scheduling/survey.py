@@ -8,7 +8,7 @@ from vericlust_common.protocol.monitoring import Shard, WaitingGroup, WorkerStat
 from vericlust_common.protocol.records import Waiting
 from vericlust_owner.scheduling import demand, dispatch
 from vericlust_owner.scheduling.jobs import Job
-from vericlust_owner.scheduling.state import State
+from vericlust_owner.scheduling.state import State, printable
 
 
 class Survey:
@@ -97,4 +97,5 @@ def _is_of(job: Job, client: str | None) -> bool:
 
 def _group(why: Waiting, lanes: list[tuple[Job, int]]) -> WaitingGroup:
     oldest = min((job for job, _ in lanes), key=lambda job: job.position)
+    why = Waiting(why.cause, printable(why.detail))  # It may name a thousand pools.
     return WaitingGroup(why, sum(count for _, count in lanes), oldest.id, oldest.submitted)
