@@ -8,7 +8,7 @@ from importlib.metadata import version
 from fastapi import FastAPI, Request, Response
 
 from vericlust_common.errors import UnfinishedError
-from vericlust_gateway import problems, v1
+from vericlust_gateway import dashboard, problems, v1
 from vericlust_gateway.access import Gateway, gateway_of
 from vericlust_gateway.guard import HEALTH, Guard
 from vericlust_gateway.webhooks import WebhookSender
@@ -28,6 +28,7 @@ def create_app(gateway: Gateway) -> FastAPI:
     app.add_api_route(HEALTH, _health, include_in_schema=False)
     problems.install(app)
     v1.install(app)
+    dashboard.install(app)
     return app
 
 

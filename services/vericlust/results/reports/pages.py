@@ -13,25 +13,25 @@ from vericlust import wording
 
 def render(template: str, package: str = __name__.rpartition(".")[0], /, **values: object) -> str:
     """Render a template from the folder `templates` of `package`."""
-    return _environment(package).get_template(template).render(values)
+    return environment(package).get_template(template).render(values)
 
 
 @cache
-def _environment(package: str) -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader(
-            [jinja2.PackageLoader(package), jinja2.PackageLoader("vericlust.results.reports")]
-        ),
+def environment(*packages: str) -> jinja2.Environment:
+    """The templates of these packages, and then the reports' own."""
+    loaders = [jinja2.PackageLoader(each) for each in (*packages, "vericlust.results.reports")]
+    templates = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(loaders),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
+    templates.filters.update(
         counted=wording.counted,
         duration=wording.duration,
         listed=wording.listed,
         number=wording.number,
         sentence=wording.sentence,
     )
-    return environment
+    return templates

@@ -1,6 +1,5 @@
 import os
 import re
-import shutil
 import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
@@ -10,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.browser import find_chromium
 from vericlust.results.profiles import Profiles
 from vericlust.results.reports import histograms, scatter
 
@@ -38,10 +38,7 @@ def saved_report():
 
 def in_browser(path):
     """The page as a real browser has built it."""
-    names = ("chromium", "chromium-browser", "google-chrome")
-    browser = next(filter(None, map(shutil.which, names)), None)
-    if browser is None:
-        pytest.skip("no Chromium on PATH")
+    browser = find_chromium()
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
     flags += " --disable-background-networking --disable-component-update"
     flags += " --no-sandbox" * (os.geteuid() == 0)
