@@ -1,20 +1,18 @@
 """`vericlust demo`: a lazy pool is caught, and an honest one finishes the job."""
 
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from vericlust.cli import busy_demo
 from vericlust.cli.options import option
-from vericlust.client import Client
-from vericlust.deployment.creation import Blueprint, any_free_port, create_deployment
-from vericlust.deployment.stack import Stack, ending_on_signals, find_redis_server
+from vericlust.deployment.stack import find_redis_server
+from vericlust.deployment.temporary import temporary_stack
 from vericlust.embedded import Embedded
 from vericlust.jobs import Job, Outcome
-from vericlust_common.errors import UnfinishedError
+from vericlust_common.errors import InputError, UnfinishedError
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.ckks import find_pyfhel
 from vericlust_common.meanshift.spec import MeanShiftSpec
@@ -36,8 +34,26 @@ def demo(
     embedded: Annotated[
         bool, option("Stay in this process, even with Redis.", "--embedded")
     ] = False,
+    http: Annotated[
+        int | None,
+        option(
+            "Keep a deployment busy until Ctrl-C, with its dashboard on this port.",
+            metavar="PORT",
+            min=1,
+            max=65535,
+        ),
+    ] = None,
 ) -> None:
     """Watch a lazy pool get caught, and an honest one finish the job."""
+    if http is None:
+        _catch_a_lazy_pool(embedded)
+    elif embedded:
+        raise InputError("--http needs a real deployment, so it cannot go with --embedded")
+    else:
+        busy_demo.keep_busy(http)
+
+
+def _catch_a_lazy_pool(embedded: bool) -> None:
     from sklearn.datasets import load_digits, load_iris
 
     if embedded or find_redis_server() is None:
@@ -77,20 +93,15 @@ def _in_this_process() -> Iterator[tuple[Runner, Runner]]:
 
 @contextmanager
 def _on_a_private_stack() -> Iterator[tuple[Runner, Runner]]:
-    with ending_on_signals(), tempfile.TemporaryDirectory(prefix="vericlust-") as folder:
-        create_deployment(Path(folder), Blueprint(pools=["lazy", "honest"], port=any_free_port()))
-        with Stack(Path(folder)) as stack, Client(folder) as client:
-            stack.start_redis()
-            stack.start_owner()
-            stack.start_verifier("--slots", "1")
-            stack.start_worker("lazy", "--slots", "1", "--cheat", _CHEAT)
-            stack.start_worker("honest", "--slots", "1")
-            stack.wait_until_ready()
+    with temporary_stack(["lazy", "honest"]) as (stack, client):
+        stack.start_worker("lazy", "--slots", "1", "--cheat", _CHEAT)
+        stack.start_worker("honest", "--slots", "1")
+        stack.wait_until_ready()
 
-            def run(job: Job) -> Outcome:
-                return client.result(client.submit(job), on_event=_narrate)
+        def run(job: Job) -> Outcome:
+            return client.result(client.submit(job), on_event=_narrate)
 
-            yield run, run
+        yield run, run
 
 
 def _narrate(event: Event) -> None:
