@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,9 +12,11 @@ import typer
 
 from vericlust.cli import REJECTED
 from vericlust.cli.options import Json, option, print_json, printable, tell
-from vericlust.wording import counted, duration
+from vericlust.cli.progress import stages
+from vericlust.wording import counted, duration, listed
 from vericlust_common.errors import InputError
 from vericlust_drills.drills import catalog
+from vericlust_drills.drills.data_file import DataFile
 from vericlust_drills.drills.requirements import lacking_for
 from vericlust_drills.drills.scenario import Scenario
 
@@ -81,9 +85,15 @@ def _run(scenarios: list[Scenario], out: Path, parallel: int, *, quietly: bool) 
         raise InputError("two scenarios have the same name, so one report would replace the other")
     require_writable(out)
     say = tell if quietly else lambda line: typer.echo(printable(line))
+    for line in dict.fromkeys(line for each in scenarios for line in _data_notes(each)):
+        tell(line)
     tell(f"Running {counted(len(scenarios), 'drill')}, each on a private stack")
     summaries = []
-    with ending_on_signals(), closing(run_scenarios(scenarios, out, parallel)) as records:
+    with (
+        ending_on_signals(),
+        stages() as show,
+        closing(run_scenarios(scenarios, out, parallel, partial(_show_progress, show))) as records,
+    ):
         for record in records:
             summaries.append(summary := Summary.of(record))
             page = write_report(record, summary, out)
@@ -95,3 +105,19 @@ def _run(scenarios: list[Scenario], out: Path, parallel: int, *, quietly: bool) 
     if len(summaries) > 1:
         say(f"{sum(each.passed for each in summaries)} of {len(summaries)} drills passed")
     return summaries
+
+
+def _show_progress(show: Callable[[str], None], scenario: Scenario, ended: int) -> None:
+    open_ended = any(batch.outlast_faults for batch in scenario.jobs)
+    total = "" if open_ended else f" of {sum(batch.count for batch in scenario.jobs):,}"
+    show(f"jobs ended in {scenario.name}: {ended:,}{total}")
+
+
+def _data_notes(scenario: Scenario) -> Iterator[str]:
+    """How the user's files were understood."""
+    for batch in scenario.jobs:
+        if isinstance(batch.data, DataFile):
+            table = batch.data.table
+            shape = f"{counted(len(table.rows), 'row')} of {counted(len(table.columns), 'column')}"
+            yield f"Read {shape} from {batch.data.path}: {listed(table.columns)}."
+            yield from table.notes

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 from vericlust.deployment.stack import VERIFIER
 from vericlust.wording import counted, duration
-from vericlust_common.protocol.events import Action
+from vericlust_common.protocol.events import Action, Event
 from vericlust_drills.drills.expectation import Expectation
 from vericlust_drills.drills.record import Injection, Record
 from vericlust_drills.drills.scenario import STORE, Fault, FaultAction, Pool
+from vericlust_worker.cheating import CheatError
 
 _LOG_PRECISION_SECONDS = 0.001
+_RAISED, _PROCESS_DIED = f"{CheatError.__name__}: ", "exited prematurely"
 # What each action's effect counts, and whether it matters only to work that is under way.
 _EFFECTS: dict[FaultAction, tuple[str, bool]] = {
     "kill": ("killed {} service", True),
@@ -34,6 +36,8 @@ def all_proofs(record: Record) -> Iterator[Expectation]:
     for pool in record.scenario.pools:
         if pool.lies:
             yield _cheated(record, pool)
+        if _has_own_cheat(pool):
+            yield _never_crashed(record, pool)
         if pool.breaks_down:
             lost = record.count(Action.ATTEMPT_LOST, pool.name)
             yield Expectation(
@@ -41,6 +45,27 @@ def all_proofs(record: Record) -> Iterator[Expectation]:
             )
     for index, fault in enumerate(record.scenario.faults):
         yield _injected(record, fault, [each for each in record.injections if each.fault == index])
+
+
+def is_crash(pool: Pool, event: Event) -> bool:
+    """Whether the event reports that a cheat of the user's own crashed in this pool."""
+    if event.action != Action.TASK_LOST or event.pool != pool.name or not _has_own_cheat(pool):
+        return False
+    died = _PROCESS_DIED in event.detail and "crash" not in pool.habits
+    return died or _RAISED in event.detail
+
+
+def _has_own_cheat(pool: Pool) -> bool:
+    return any(":" in habit for habit in pool.habits)
+
+
+def _never_crashed(record: Record, pool: Pool) -> Expectation:
+    name = f"no cheat of {pool.name} crashed"
+    crashes = [event.detail for event in record.events if is_crash(pool, event)]
+    if not crashes:
+        return Expectation(name, True, "no task was lost to one")
+    where = f"{counted(len(crashes), 'task')} lost; see the logs of {pool.name}"
+    return Expectation(name, False, f"{crashes[0].rpartition(_RAISED)[2]} ({where})")
 
 
 def _cheated(record: Record, pool: Pool) -> Expectation:

@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +23,7 @@ from vericlust_common.meanshift.ckks import require_pyfhel
 from vericlust_drills.drills.deployment import DrillDeployment, open_deployment
 from vericlust_drills.drills.history import POLL_SECONDS, History
 from vericlust_drills.drills.network import Network
+from vericlust_drills.drills.proofs import is_crash
 from vericlust_drills.drills.record import Record
 from vericlust_drills.drills.requirements import lacking_for
 from vericlust_drills.drills.scenario import Scenario
@@ -36,8 +39,24 @@ _SAMPLE_SECONDS = 1.0
 _LINGER_SECONDS, _CLEANING_SECONDS = 0.5, 15.0
 
 
+OnProgress = Callable[[Scenario, int], None]
+"""Is told, about once a second, how many of a running drill's jobs have ended."""
+
+
+@dataclass(frozen=True)
+class _Supervision:
+    """What all the drills of one run share."""
+
+    out: Path
+    on_progress: OnProgress
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+
 def run_scenarios(
-    scenarios: Sequence[Scenario], out: Path, parallel: int = 1
+    scenarios: Sequence[Scenario],
+    out: Path,
+    parallel: int = 1,
+    on_progress: OnProgress = lambda scenario, ended: None,
 ) -> Generator[Record, None, None]:
     """In order. Each drill's logs go to `out`/NAME-logs. Raises InputError or UnfinishedError."""
     for scenario in scenarios:
@@ -47,17 +66,17 @@ def run_scenarios(
             raise InputError(f"the drill {scenario.name} needs {lacking}")
     for scenario in scenarios:
         _warm_up(scenario)
-    cancelled = threading.Event()
+    supervision = _Supervision(out, on_progress)
     threads = ThreadPoolExecutor(parallel, "drill")
     try:
-        for drill in [threads.submit(_run_scenario, each, out, cancelled) for each in scenarios]:
+        for drill in [threads.submit(_run_scenario, each, supervision) for each in scenarios]:
             # A signal may land on any thread, and then this one handles it only when it wakes.
             while wait([drill], POLL_SECONDS).not_done:
                 pass
             yield drill.result()
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
-        cancelled.set()
+        supervision.cancelled.set()
         threads.shutdown()
 
 
@@ -69,26 +88,26 @@ def _warm_up(scenario: Scenario) -> None:
             run(make_exercise(brief, np.random.default_rng(0)).job, threads=1)
 
 
-def _run_scenario(scenario: Scenario, out: Path, cancelled: threading.Event) -> Record:
+def _run_scenario(scenario: Scenario, supervision: _Supervision) -> Record:
     if not scenario.separate_hosts:
-        return _run_on(None, scenario, out, cancelled)
+        return _run_on(None, scenario, supervision)
     with closing(Network()) as network:
-        return network.call(lambda: _run_on(network, scenario, out, cancelled))
+        return network.call(partial(_run_on, network, scenario, supervision))
 
 
-def _run_on(
-    network: Network | None, scenario: Scenario, out: Path, cancelled: threading.Event
-) -> Record:
+def _run_on(network: Network | None, scenario: Scenario, supervision: _Supervision) -> Record:
     with tempfile.TemporaryDirectory(prefix="vericlust-drill-") as folder:
         try:
             with (
                 open_deployment(scenario, Path(folder), network) as deployment,
                 Client(folder, patience=1) as client,
             ):
-                return Drill(scenario, deployment, client).run(cancelled)
+                return Drill(scenario, deployment, client).run(
+                    supervision.cancelled, supervision.on_progress
+                )
         finally:
             if (logs := Path(folder, "logs")).exists():
-                shutil.copytree(logs, out / f"{scenario.name}-logs", dirs_exist_ok=True)
+                shutil.copytree(logs, supervision.out / f"{scenario.name}-logs", dirs_exist_ok=True)
 
 
 class Drill:
@@ -100,6 +119,9 @@ class Drill:
         self._stop = threading.Event()
         self._record = record = Record(scenario=scenario, began=time.time())
         self._history = history = History(client, record.events)
+        self._crashed = {
+            pool.name: history.watch(partial(is_crash, pool)) for pool in scenario.pools
+        }
         self._schedulers = [
             FaultScheduler(index, deployment, history, record, self._stop)
             for index in range(len(scenario.faults))
@@ -112,7 +134,7 @@ class Drill:
             stop=self._stop,
         )
 
-    def run(self, cancelled: threading.Event) -> Record:
+    def run(self, cancelled: threading.Event, on_progress: OnProgress) -> Record:
         with ThreadPoolExecutor(_MAX_THREADS) as threads:
             try:
                 chores = [threads.submit(*chore) for chore in self._chores()]
@@ -121,7 +143,7 @@ class Drill:
                     for index, batch in enumerate(self._scenario.jobs)
                     for _ in range(batch.at_once)
                 ]
-                self._supervise(clients, chores, cancelled)
+                self._supervise(clients, chores, cancelled, on_progress)
             finally:
                 self._stop.set()
         for future in (*chores, *clients):
@@ -131,9 +153,11 @@ class Drill:
         return self._record
 
     def _faults_over(self) -> bool:
-        """A cheat counts as a fault that is over once it has shown, whether caught or not."""
+        """A cheat counts as a fault that is over once it has shown, caught or not, or crashed."""
         return all(scheduler.over.is_set() for scheduler in self._schedulers) and all(
-            pool.name in self._history.caught or self._record.wrong_results(pool.name)
+            pool.name in self._history.caught
+            or self._crashed[pool.name]()
+            or self._record.wrong_results(pool.name)
             for pool in self._scenario.pools
             if pool.lies
         )
@@ -153,11 +177,16 @@ class Drill:
             self._history.catch_up()
 
     def _supervise(
-        self, clients: list[Future[None]], chores: list[Future[None]], cancelled: threading.Event
+        self,
+        clients: list[Future[None]],
+        chores: list[Future[None]],
+        cancelled: threading.Event,
+        on_progress: OnProgress,
     ) -> None:
         """Until the jobs are done, time is up, or there is no point in going on."""
         record = self._record
         while wait(clients, _SAMPLE_SECONDS).not_done and not cancelled.is_set():
+            on_progress(self._scenario, len(self._history.endings))
             if self._scenario.expect.memory_growth:
                 record.memory.extend(self._deployment.memory())
             record.deaths.update(self._deployment.deaths())

@@ -10,7 +10,8 @@ from vericlust_drills.drills import catalog, runner
 def test_a_signal_that_another_thread_receives_still_cancels_the_drills(monkeypatch, tmp_path):
     cancellations = []
 
-    def run_scenario(scenario, out, cancelled):
+    def run_scenario(scenario, supervision):
+        cancelled = supervision.cancelled
         cancelled.wait(0.5)  # Until the main thread is asleep.
         signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
         cancellations.append(cancelled.wait(20))

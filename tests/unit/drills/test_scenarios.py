@@ -29,7 +29,7 @@ def test_the_list_sets_apart_what_all_does_not_run(capsys):
     assert main(["drill", "--list", "--json"]) == 0
     scenarios = json.loads(capsys.readouterr().out)["scenarios"]
     apart = {each["name"] for each in scenarios if not each["in_all"]}
-    assert apart == {"soak", "soak-calm", "traps-outwitted"}
+    assert apart == {"soak", "soak-calm", "soak-hosts", "traps-outwitted"}
     assert all(each["description"] for each in scenarios)
 
 
