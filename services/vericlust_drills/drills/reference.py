@@ -11,8 +11,10 @@ import numpy as np
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.protocol.payloads import Array
 
-# A drill's k-means rows lie in the unit cube, so one absolute tolerance serves them all.
+# K-means rows are moved into the unit cube, so one absolute tolerance serves them all.
 _ROUNDING = 1e-9
+# Rows far from the origin carry its rounding, so the cube's side is at least this share of that.
+_LEAST_SIDE = 1e-5
 # In standard deviations of a blob, for each column.
 _MODE_TOLERANCE = 1.0
 
@@ -21,6 +23,9 @@ def kmeans_flaw(spec: KMeansSpec, rows: Array, start: Array, labels: Array, cent
     """`spec` must hold the beta or theta that its check uses."""
     if flaw := _shape_flaw(rows, labels, centers):
         return flaw
+    corner = rows.min(axis=0)
+    side = max((rows - corner).max(), _LEAST_SIDE * np.abs(rows).max()) or 1.0
+    rows, start, centers = ((each - corner) / side for each in (rows, start, centers))
     flaw = _center_flaw(rows, start, labels, centers) or _shortfall(
         spec, rows, start, labels, centers
     )
@@ -30,7 +35,7 @@ def kmeans_flaw(spec: KMeansSpec, rows: Array, start: Array, labels: Array, cent
     plain = lloyd(rows, start, spec.max_iter)[1]
     nearest = _distances(rows, plain).argmin(axis=1)
     same = np.array_equal(labels, nearest) and np.abs(centers - plain).max() <= _ROUNDING
-    return "" if same else flaw
+    return "" if same or _may_follow_from_a_tie(spec, rows, start, labels, centers) else flaw
 
 
 def meanshift_flaw(rows: Array, truth: Array, labels: Array, centers: Array) -> str:
@@ -86,12 +91,41 @@ def _shortfall(spec: KMeansSpec, rows: Array, start: Array, labels: Array, cente
         return f"its inertia is {excess - 1:.1%} above that of iteration {owed:,}"
     if spec.check == "traps":
         return ""
-    distances = _distances(rows, centers)
-    own = distances[np.arange(len(rows)), labels]
-    restless = np.count_nonzero(own > distances.min(axis=1) + _ROUNDING)
+    restless = _restless(rows, labels, centers)
     if restless and (spec.beta is None or len(rows) - restless <= spec.beta * len(rows)):
         return f"{restless:,} of {len(rows):,} rows have a nearer center than their own"
     return "a cluster is empty" if len(np.unique(labels)) < len(centers) else ""
+
+
+def _may_follow_from_a_tie(
+    spec: KMeansSpec, rows: Array, start: Array, labels: Array, centers: Array
+) -> bool:
+    """Whether plain Lloyd meets a tie, and could end so if rounding broke it another way.
+
+    Real data has ties. After the first, all that is certain is that the inertia does not rise, and
+    that a run ends with an assignment: at a fixed point, unless it is capped.
+    """
+    if _restless(rows, labels, centers) or len(centers) < 2:
+        return False
+    if spec.max_iter is None and _center_flaw(rows, start, labels, centers):
+        return False
+    before, reached = np.full(len(rows), -1), start
+    for _ in count() if spec.max_iter is None else range(spec.max_iter + 1):
+        distances = _distances(rows, reached)
+        nearest, (first, second) = distances.argmin(axis=1), np.sort(distances)[:, :2].T
+        if (second - first <= _ROUNDING).any():
+            return _inertia(rows, labels, centers) <= (first**2).sum() + _ROUNDING
+        if np.array_equal(nearest, before):
+            break
+        before, reached = nearest, _means(rows, nearest, reached)
+    return False
+
+
+def _restless(rows: Array, labels: Array, centers: Array) -> int:
+    """How many rows have a nearer center than their own."""
+    distances = _distances(rows, centers)
+    own = distances[np.arange(len(rows)), labels]
+    return int(np.count_nonzero(own > distances.min(axis=1) + _ROUNDING))
 
 
 def _distances(rows: Array, centers: Array) -> Array:

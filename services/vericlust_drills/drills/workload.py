@@ -30,8 +30,8 @@ def make_exercise(batch: Batch, rng: np.random.Generator) -> Exercise:
     shape = (batch.rows, batch.columns)
     if isinstance(batch.spec, KMeansSpec):
         if isinstance(batch.data, DataFile):
-            rows = _sample(batch.data.table.rows, batch.rows, rng)
-            start = _distinct_rows(rows, batch.spec.k, rng)
+            rows = sample(batch.data.table.rows, batch.rows, rng)
+            start = distinct_rows(rows, batch.spec.k, rng)
         else:
             # Lloyd takes many iterations on uniform rows, so every shortcut leaves a trace.
             rows = rng.random(shape)
@@ -43,14 +43,14 @@ def make_exercise(batch: Batch, rng: np.random.Generator) -> Exercise:
     return Exercise(Job(batch.spec, rows), partial(reference.meanshift_flaw, rows, truth))
 
 
-def _sample(rows: Array, count: int, rng: np.random.Generator) -> Array:
+def sample(rows: Array, count: int, rng: np.random.Generator) -> Array:
     """In the file's order, and in the precision that the drill's own check allows for."""
     if count < len(rows):
         rows = rows[np.sort(rng.choice(len(rows), count, replace=False))]
     return np.ascontiguousarray(rows, np.float64)
 
 
-def _distinct_rows(rows: Array, count: int, rng: np.random.Generator) -> Array:
+def distinct_rows(rows: Array, count: int, rng: np.random.Generator) -> Array:
     """Random rows that all differ. If there are too few such, some come twice."""
     found: dict[tuple[float, ...], Array] = {}
     for index in rng.permutation(len(rows)):
@@ -58,6 +58,13 @@ def _distinct_rows(rows: Array, count: int, rng: np.random.Generator) -> Array:
         if len(found) == count:
             break
     return np.resize(np.array(list(found.values())), (count, rows.shape[1]))
+
+
+def overlapping_blobs(count: int, columns: int, blobs: int, rng: np.random.Generator) -> Array:
+    """Clusters of unequal sizes that take many iterations to part, in columns of unequal scales."""
+    members = rng.choice(blobs, count, p=rng.dirichlet(np.full(blobs, 4.0)))
+    rows = rng.standard_normal((blobs, columns))[members] + rng.standard_normal((count, columns))
+    return (rows + rng.normal(0, 3, columns)) * rng.lognormal(rng.normal(0, 2), 0.3, columns)
 
 
 def _blob_centers(batch: Batch) -> Array:
