@@ -25,6 +25,23 @@ pools = [{ name = "a" }, { name = "idle", workers = 0 }]
 jobs = [{ count = 1, forbidden = ["a"] }]
 faults = [{ do = "kill", target = "idle" }, { do = "wipe", target = "redis", on = "job.failed" }]
 """
+OWN = """
+jobs = [{ data = "shop.csv", at_once = 2, outlast_faults = true }]
+pools = [
+    { name = "honest" },
+    { name = "sly", cheats = ["mine:shift:by=2"] },
+    { name = "clumsy", cheats = ["mine:divide"] },
+]
+"""
+OWN_CHEATS = """from vericlust_worker.kmeans import Task
+def divide(task, rng):
+    return 1 / 0
+def shift(task, rng, *, by: int = 1):
+    opened = Task.open(task)
+    run = opened.run()
+    run.labels[:] = (run.labels + by) % len(opened.start)
+    return opened.answer(run)
+"""
 
 
 def command(out, *names):
@@ -63,6 +80,18 @@ def test_the_judge_fails_outwitted_traps_strayed_rows_and_faults_that_missed(tmp
     strayed = failures["missed"].pop("no rows reached a forbidden pool")
     assert strayed == "a received 6,000 values of job 1"
     assert list(failures["missed"]) == ["“kill idle” really struck", "“wipe redis” really struck"]
+
+
+def test_your_own_data_and_cheats_run_and_a_crashing_cheat_says_where(tmp_path):
+    rows = (f"{each % 7};{1000 + each * each % 31},5" for each in range(200))
+    (tmp_path / "shop.csv").write_text("\n".join(["visits;spent", *rows]))
+    (tmp_path / "mine.py").write_text(OWN_CHEATS)
+    (tmp_path / "own.toml").write_text(OWN)
+    status, failures = drill(tmp_path, str(tmp_path / "own.toml"))
+    assert status == 1
+    assert list(failures["own"]) == ["clumsy really cheated", "no cheat of clumsy crashed"]
+    crash = failures["own"]["no cheat of clumsy crashed"]
+    assert crash.startswith("mine.py:divide crashed at line 3: ZeroDivisionError")
 
 
 def test_an_interrupted_drill_leaves_no_process_not_even_a_frozen_one(tmp_path):

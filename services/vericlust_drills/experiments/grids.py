@@ -8,6 +8,7 @@ import msgspec
 
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans.spec import KMeansSpec
+from vericlust_drills import typos
 
 _Count = Annotated[int, msgspec.Meta(ge=1, le=10**7)]
 _Share = Annotated[float, msgspec.Meta(gt=0, lt=1)]
@@ -86,7 +87,7 @@ def read_grid(path: Path) -> Grid:
     """Raises InputError."""
     try:
         fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        grid: Grid = msgspec.convert({"kind": "detection", **fields}, Grid)
+        grid: Grid = typos.convert({"kind": "detection", **fields}, Grid)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, RecursionError) as error:

@@ -6,9 +6,9 @@ from sklearn.cluster import KMeans
 
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.spec import MeanShiftSpec
-from vericlust_drills.drills.reference import lloyd
+from vericlust_drills.drills.reference import kmeans_flaw, lloyd
 from vericlust_drills.drills.scenario import Batch
-from vericlust_drills.drills.workload import make_exercise
+from vericlust_drills.drills.workload import distinct_rows, make_exercise
 
 CHECKS = {
     "exact": {},
@@ -98,3 +98,26 @@ def test_mean_shift_must_find_each_blob_in_any_order(seed, blobs, columns):
     assert "clusters" in made.flaw(0 * labels, centers[:1])
     labels[0] = labels[1]
     assert "1 of 180 rows" in made.flaw(labels, centers)
+
+
+@given(seeds, st.sampled_from([(1e-12, 0), (1e9, 0), (1, 1e9)]))
+def test_the_rows_units_change_no_verdict(seed, units):
+    made, (factor, offset) = exercise(seed), units
+    rows, start = (each * factor + offset for each in (made.job.rows, made.job.start))
+    for iterations in (None, 1):
+        labels, centers = stopped(made, iterations)
+        flaw = kmeans_flaw(made.job.spec, rows, start, labels, centers * factor + offset)
+        assert bool(flaw) == (iterations is not None)
+
+
+@given(seeds)
+def test_a_tie_may_be_broken_either_way_but_excuses_no_early_stop(seed):
+    rng, spec = np.random.default_rng(seed), KMeansSpec(k=4, check="replay")
+    rows = rng.integers(0, 6, (200, 2)).astype(float)
+    start = distinct_rows(rows, 4, rng)
+    for iterations in (None, 1):
+        labels, centers = lloyd(rows, start[::-1], iterations)  # Ties go to the last center.
+        finished = np.array_equal(labels, lloyd(rows, centers, 1)[0])
+        flaw = kmeans_flaw(spec, rows, start, 3 - labels, centers[::-1])
+        assert flaw or finished
+        assert not flaw or iterations

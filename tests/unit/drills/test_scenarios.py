@@ -1,19 +1,23 @@
 import json
 import typing
 
+import numpy as np
 import pytest
 
 from vericlust.cli import main
 from vericlust_common.protocol.events import Event
 from vericlust_drills.cli import drill
-from vericlust_drills.drills import catalog, requirements
+from vericlust_drills.drills import catalog, network, requirements
 from vericlust_drills.drills.scenario import Batch, FaultAction, Pool, Scenario
+from vericlust_drills.drills.workload import make_exercise
 from vericlust_worker.fault_injection import Faults
 from vericlust_worker.kmeans import CHEATS
 
 POOL, JOBS = '[[pools]]\nname = "a"\n', "[[jobs]]\n"
 VALID = POOL + JOBS
 FAULT = VALID + "[[faults]]\n"
+HOSTS = "separate_hosts = true\n"
+ROWS = "x,y,name\n" + "".join(f"{each % 7},{each * each % 11}.5,n{each}\n" for each in range(30))
 
 
 def test_the_shipped_scenarios_use_every_fault_and_every_k_means_cheat():
@@ -67,6 +71,40 @@ def test_without_an_s3_server_its_drill_is_refused_by_name_and_skipped_by_all(
     assert not any(each.store for each in ran)
 
 
+def test_without_namespaces_their_drill_is_refused_by_name_and_skipped_by_all(
+    monkeypatch, capsys, tmp_path
+):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(network, "_libc", refuse)
+    monkeypatch.setattr(requirements, "why_no_namespaces", network.why_no_namespaces.__wrapped__)
+    assert main(["drill", "partitions", "--out", str(tmp_path)]) == 2
+    assert "partitions needs network namespaces" in capsys.readouterr().err
+
+    monkeypatch.setattr(drill, "_run", lambda *_, **__: [])
+    assert main(["drill", "--all", "--json"]) == 0
+    assert "partitions" in json.loads(capsys.readouterr().out)["skipped"]
+
+
+def test_data_beside_the_scenario_gives_its_jobs_their_rows(tmp_path):
+    (tmp_path / "rows.csv").write_text(ROWS)
+    sampled = JOBS + 'data = { path = "rows.csv", columns = ["y"] }\nrows = 12\n'
+    (tmp_path / "own.toml").write_text(VALID + 'data = "rows.csv"\n' + sampled)
+    batches = catalog.find(str(tmp_path / "own.toml")).jobs
+    whole, part = (make_exercise(each, np.random.default_rng(0)).job for each in batches)
+    assert whole.rows.tolist() == [[each % 7, each * each % 11 + 0.5] for each in range(30)]
+    assert len(np.unique(whole.start, axis=0)) == 8
+    assert part.rows.shape == (12, 1)
+    assert set(part.rows[:, 0]) <= set(whole.rows[:, 1])
+
+
+def test_a_module_named_like_a_harmless_fault_still_makes_its_pool_a_cheat(tmp_path):
+    (tmp_path / "slow.py").write_text("def lie(task, rng): ...")
+    (tmp_path / "own.toml").write_text(POOL + 'cheats = ["slow:lie"]\n' + JOBS)
+    assert not catalog.find(str(tmp_path / "own.toml")).honest_pools
+
+
 def test_a_file_saved_on_windows_is_read_and_named_after_itself(tmp_path):
     path = tmp_path / "My Drill.TOML"
     path.write_text(VALID, encoding="utf-8-sig", newline="\r\n")
@@ -83,6 +121,26 @@ def test_a_file_saved_on_windows_is_read_and_named_after_itself(tmp_path):
         (VALID + 'rows = 10_000_000\nspec = { kind = "kmeans", k = 9 }', "rows times k"),
         ("time_limit = nan\n" + VALID, "time_limit"),
         (POOL + "worker = 2\n" + JOBS, "unknown key 'worker' in pools[0]; did you mean `workers`?"),
+        ("Time-Limit = 5\n" + VALID, "at the top; did you mean `time_limit`?"),
+        (VALID + "[owner]\nlease_second = 3", "in owner; did you mean `lease_seconds`?"),
+        (VALID + 'spec = { kind = "kmeans", k = 2, shard = 2 }', "did you mean `shards`?"),
+        (VALID + 'spec = { kind = "k-means" }', "Did you mean `kmeans`?"),
+        (VALID + 'options = { priority = "hihg" }', "Did you mean `high`?"),
+        (VALID + 'data = { path = "x.csv", scales = "log" }', "did you mean `scale`?"),
+        (VALID + "[[expect.events]]\natleast = 1", "expect.events[0]; did you mean `at_least`?"),
+        (VALID + "verifiers = 2", "it belongs at the top"),
+        ('data = "x.csv"\n' + VALID, "it belongs in jobs"),
+        (VALID + "zzz = 1", "the keys are count,"),
+        (VALID + 'data = "absent.csv"', "absent.csv"),
+        (VALID + 'data = "rows.csv"\nrows = 31', "has only 30"),
+        (VALID + 'data = "rows.csv"\ncolumns = 1', "choose columns"),
+        (VALID + 'data = "rows.csv"\nforbidden = ["a"]', "no pool can be `forbidden`"),
+        (VALID + 'data = "rows.csv"\nspec = { kind = "meanshift" }', "its own blobs"),
+        (VALID + 'spec = { kind = "kmeans", k = 2, metric = "cosine" }', "only Euclidean"),
+        (POOL + 'cheats = ["broken:cheat"]\n' + JOBS, "SyntaxError"),
+        (FAULT + 'do = "partition"\ntarget = "a"', "needs `separate_hosts = true`"),
+        (HOSTS + FAULT + 'do = "cut"\ntarget = "a"', "separate hosts use TLS"),
+        (HOSTS + "store = true\n" + VALID, "out of separate hosts' reach"),
         (POOL + 'cheats = ["lazy"]\n' + JOBS, "there is no cheat 'lazy'"),
         (POOL + "workers = 64\n" + JOBS, "at most 64"),
         (POOL + "workers = 0\n" + JOBS, "no pool ever has a worker"),
@@ -108,6 +166,8 @@ def test_a_file_saved_on_windows_is_read_and_named_after_itself(tmp_path):
 )
 def test_a_bad_scenario_gets_one_message_that_names_the_cause(text, cause, tmp_path, capsys):
     (tmp_path / "bad.toml").write_text(text)
+    (tmp_path / "rows.csv").write_text(ROWS)
+    (tmp_path / "broken.py").write_text("def cheat(")
     assert main(["drill", str(tmp_path / "bad.toml"), "--out", str(tmp_path / "out")]) == 2
     (message,) = capsys.readouterr().err.splitlines()
     assert "bad.toml" in message
