@@ -35,7 +35,7 @@ with socket.socket(type=socket.SOCK_DGRAM) as server:
 
 def machines_network():
     routes = Path("/proc/thread-self/net/route").read_text()
-    return os.readlink("/proc/thread-self/ns/net"), socket.if_nameindex(), routes
+    return str(Path("/proc/thread-self/ns/net").readlink()), socket.if_nameindex(), routes
 
 
 def namespaces_held(processes):

@@ -124,7 +124,7 @@ def test_samples_and_traps_repeat_from_run_to_run(run):
     ("old", "new", "message"),
     [
         ("trials = 6", "trials = ", "grid.toml"),
-        ("trials = 6", "trails = 6", "unknown field `trails`"),
+        ("trials = 6", "trails = 6", "did you mean `trials`?"),
         ("trials = 6", "format = 2", "format"),
         ('"replay"', '"dawdle"', "no cheat 'dawdle'"),
         ("theta = 5", "theta = 0", "theta must be"),
