@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from numpy.typing import ArrayLike
 
 from vericlust.arrays import as_rows
 from vericlust.client import Client
-from vericlust.jobs import Job, Outcome, checked_options
+from vericlust.jobs import Job, Outcome, checked
 from vericlust.wording import listed
 from vericlust_common.chunks import row_chunks
 from vericlust_common.errors import InputError, UnfinishedError
@@ -96,13 +96,13 @@ def run_canary(
         raise InputError(f"each pool can get from 1 to {MAX_JOBS:,} jobs, not {jobs:,}")
     own_rows = None if data is None else _usable(as_rows(data))
     # With a deadline, a job ends by itself even if this process is killed.
-    options = checked_options(
-        JobOptions(
-            deadline=timeout, max_attempts=1, pools=pools, priority=Priority.HIGH, name=JOB_NAME
-        )
-    )
+    options = JobOptions(deadline=timeout, max_attempts=1, priority=Priority.HIGH, name=JOB_NAME)
+    options = checked(asdict(options) | {"pools": pools}, JobOptions, "argument")
     with Client(deployment, patience=_PATIENCE_SECONDS) as client:
-        fleet = client.fleet()
+        try:
+            fleet = client.fleet()
+        except InputError as error:
+            raise InputError(f"the canary needs the operator's login: {error}") from error
         chosen = _chosen(fleet.pools, options.pools)
         if not fleet.verifiers:
             raise UnfinishedError("no verifier is running, so no job could end")
@@ -181,10 +181,8 @@ class _Run:
             try:
                 if status := self._try(report, self._make_job(*sizes)):
                     times.append(self._note_right(report, status))
-            except (InputError, UnfinishedError) as error:
-                # The owner refuses a pool that this login may not use.
-                refused = isinstance(error, InputError) and not report.jobs
-                report.verdict, report.detail = "skipped" if refused else "unanswered", str(error)
+            except UnfinishedError as error:
+                report.verdict, report.detail = "unanswered", str(error)
         if times:
             report.turnaround, report.compute = map(statistics.median, zip(*times, strict=True))
 

@@ -5,7 +5,8 @@ It reads the keys from the type itself, so a new key or table needs no entry her
 
 from collections.abc import Collection, Iterator, Mapping
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from types import UnionType
+from typing import Any, TypeVar, overload
 
 import msgspec
 from msgspec import inspect
@@ -17,7 +18,11 @@ T = TypeVar("T")
 _MAX_SHOWN = 80
 
 
-def convert(document: Mapping[str, Any], expected: type[T]) -> T:
+@overload
+def convert(document: Mapping[str, Any], expected: type[T]) -> T: ...
+@overload
+def convert(document: Mapping[str, Any], expected: UnionType) -> Any: ...
+def convert(document: Mapping[str, Any], expected: Any) -> Any:
     """Raises InputError."""
     root = inspect.type_info(expected)
     if typo := next(_typos(document, root, "", root), None):

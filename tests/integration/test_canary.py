@@ -88,11 +88,10 @@ def test_your_own_rows_may_be_full_of_ties(deployment):
     assert run_canary(deployment[0], pools=["honest"], data=rows, jobs=3).passed
 
 
-def test_a_login_tests_only_the_pools_that_it_may_use(deployment, tmp_path):
-    deployment[1].add_submitter("team", tmp_path / "team.toml", pools=["honest"])
-    report = run_canary(tmp_path / "team.toml", jobs=1)
-    assert report.passed
-    assert [each.pool for each in report.pools if each.jobs] == ["honest"]
+def test_it_needs_the_operators_login(deployment, tmp_path):
+    deployment[1].add_submitter("team", tmp_path / "team.toml")
+    with pytest.raises(InputError, match="needs the operator's login"):
+        run_canary(tmp_path / "team.toml")
 
 
 def test_a_run_that_tests_no_pool_does_not_pass(deployment, capsys):

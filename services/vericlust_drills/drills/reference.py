@@ -1,4 +1,4 @@
-"""The drill's own check of a released result, in plain numpy and with none of the verifier's code.
+"""The drill's own check of a result, in numpy and SciPy, with none of the verifier's code.
 
 A result is wrong when it violates what its job's check establishes. Each function returns what
 is wrong, or an empty string.
@@ -7,6 +7,7 @@ is wrong, or an empty string.
 from itertools import count
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.protocol.payloads import Array
@@ -114,7 +115,7 @@ def _may_follow_from_a_tie(
         distances = _distances(rows, reached)
         nearest, (first, second) = distances.argmin(axis=1), np.sort(distances)[:, :2].T
         if (second - first <= _ROUNDING).any():
-            return _inertia(rows, labels, centers) <= (first**2).sum() + _ROUNDING
+            return _inertia(rows, labels, centers) <= float(first @ first) + _ROUNDING
         if np.array_equal(nearest, before):
             break
         before, reached = nearest, _means(rows, nearest, reached)
@@ -129,7 +130,8 @@ def _restless(rows: Array, labels: Array, centers: Array) -> int:
 
 
 def _distances(rows: Array, centers: Array) -> Array:
-    return np.stack([np.linalg.norm(rows - center, axis=1) for center in centers], axis=1)
+    distances: Array = cdist(rows, centers)
+    return distances
 
 
 def _means(rows: Array, labels: Array, centers: Array) -> Array:
