@@ -47,11 +47,11 @@ def drill(
         return
     scenarios = [catalog.find(name) for name in names or []]
     skipped = []
-    for scenario in catalog.shipped() if run_all else []:
+    for scenario in [each for each in catalog.shipped() if each.in_all] if run_all else []:
         if lacking := lacking_for(scenario):
             skipped.append(scenario.name)
             tell(f"skipped {scenario.name}: it needs {lacking}")
-        elif scenario.in_all:
+        else:
             scenarios.append(scenario)
     summaries = _run(scenarios, out, parallel, quietly=as_json)
     passed = all(summary.passed for summary in summaries)
