@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import psutil
@@ -17,7 +16,7 @@ from redis import Redis
 
 from vericlust.deployment import layout
 from vericlust.deployment.creation import LOOPBACK, Blueprint, any_free_port, create_deployment
-from vericlust.deployment.stack import OWNER, REDIS, VERIFIER, Service, Stack
+from vericlust.deployment.stack import OWNER, REDIS, VERIFIER, Stack
 from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.credentials import ADDRESS_VARIABLE, Credential, OwnerCredential
 from vericlust_drills.drills.network import Network
@@ -60,7 +59,8 @@ def open_deployment(
             party: cleanup.enter_context(closing(Proxy(port, scenario.seed, taps.get(party))))
             for party in harmed | taps.keys()
         }
-        stack = cleanup.enter_context(_HostedStack(folder, network))
+        launcher = network.launcher if network else lambda name: []
+        stack = cleanup.enter_context(Stack(folder, environment_without_stores(), launcher))
         password = secrets.token_hex()
         with (stack.layout.redis / "redis.conf").open("a") as configuration:
             configuration.write(f"\nuser {_LOGIN} on >{password} ~* +@all\n")
@@ -69,18 +69,6 @@ def open_deployment(
         deployment = DrillDeployment(scenario, stack, redis, proxies, network)
         deployment.start()
         yield deployment
-
-
-class _HostedStack(Stack):
-    """Starts each service on its own host, if there is a network."""
-
-    def __init__(self, folder: Path, network: Network | None) -> None:
-        super().__init__(folder, environment_without_stores())
-        self._network = network
-
-    def _start(self, name: str, command: list[str], *rest: Any, **named: Any) -> Service:
-        launcher = self._network.launcher(name) if self._network else []
-        return super()._start(name, [*launcher, *command], *rest, **named)
 
 
 class _LogLine(msgspec.Struct):
@@ -98,7 +86,7 @@ class DrillDeployment:
         stack: Stack,
         redis: Redis,
         proxies: dict[str, Proxy],
-        network: Network | None,
+        network: Network | None = None,
     ) -> None:
         """`redis` is a login that may do anything."""
         self.stack = stack

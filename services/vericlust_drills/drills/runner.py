@@ -43,6 +43,10 @@ OnProgress = Callable[[Scenario, int], None]
 """Is told, about once a second, how many of a running drill's jobs have ended."""
 
 
+def _ignore_progress(scenario: Scenario, ended: int) -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class _Supervision:
     """What all the drills of one run share."""
@@ -56,7 +60,7 @@ def run_scenarios(
     scenarios: Sequence[Scenario],
     out: Path,
     parallel: int = 1,
-    on_progress: OnProgress = lambda scenario, ended: None,
+    on_progress: OnProgress = _ignore_progress,
 ) -> Generator[Record, None, None]:
     """In order. Each drill's logs go to `out`/NAME-logs. Raises InputError or UnfinishedError."""
     for scenario in scenarios:
@@ -134,7 +138,7 @@ class Drill:
             stop=self._stop,
         )
 
-    def run(self, cancelled: threading.Event, on_progress: OnProgress) -> Record:
+    def run(self, cancelled: threading.Event, on_progress: OnProgress = _ignore_progress) -> Record:
         with ThreadPoolExecutor(_MAX_THREADS) as threads:
             try:
                 chores = [threads.submit(*chore) for chore in self._chores()]
