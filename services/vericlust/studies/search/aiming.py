@@ -7,10 +7,12 @@ import math
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from vericlust.studies.search import peaks
+from vericlust.studies.search.peaks import Peak
+from vericlust.studies.search.readings import Readings, expected_errors
+from vericlust.studies.search.valleys import CERTAINTY, depth
 from vericlust.studies.search.mixture import Mixture
 from vericlust_common.protocol.payloads import Array
-from vericlust_common.study.questions import GROUP
+from vericlust_common.study.questions import GROUP, half_side
 
 NARROWEST = 0.0135
 """Narrower kernels have sidelobes, which a mixture's response leaves out."""
@@ -20,49 +22,54 @@ SIGNAL = 10
 
 
 def survey(
-    mixture: Mixture, count: int, last: float, noise: float, rng: np.random.Generator
+    mixture: Mixture, count: int, last: Readings | None, noise: float, rng: np.random.Generator
 ) -> tuple[Array, float]:
     """Dusts spread over the rows, and a bandwidth below the last while that can show more."""
     dusts = _spread(mixture.sample(6 * count, rng), count, rng)
     radius = math.sqrt(mixture.typical_variances.sum())
-    bandwidth = max(min(NARROWING * last, radius), 0.35 * radius, NARROWEST)
-    while bandwidth < 2 * radius:
-        if np.median(mixture.masses(dusts, bandwidth).sum(axis=1)) > SIGNAL * noise:
-            break
+    if last is None:
+        return dusts, radius
+    # A mixture overrates the mass where it has not been measured, so heed the last answer too.
+    faint = np.median(last.sums[-1]) < 0.7 * SIGNAL * noise
+    bandwidth = float(last.bandwidths[0]) * (1.1 if faint else NARROWING)
+    bandwidth = max(min(bandwidth, 2 * radius if faint else radius), 0.35 * radius, NARROWEST)
+    while bandwidth < 2 * radius and np.median(mixture.heights(dusts, bandwidth)) < SIGNAL * noise:
         bandwidth *= 1.1
     return dusts, bandwidth
 
 
 def probe(
-    mixture: Mixture, most: int, last: float, noise: float, rng: np.random.Generator
+    mixture: Mixture, pairs: list[tuple[Peak, Peak]], finest: float, noise: float
 ) -> tuple[Array, float]:
-    """Dusts on the peaks and in the valleys, and the bandwidth that best tells them apart."""
-    found = peaks.valleys(mixture, last / 2)
-    tops, bottoms = peaks.drops(mixture, found, last / 2)
-    found = [
-        found[each] for each in np.argsort(-bottoms / tops) if bottoms[each] < 0.9 * tops[each]
-    ]
-    if not found:
-        return survey(mixture, most, last, noise, rng)
+    """Dusts on pairs of peaks and between them, and the bandwidth that best shows the valleys."""
+    triples = np.array([(peak.top, parent.top, peak.saddle) for peak, parent in pairs])
 
-    def clarity(bandwidth: float) -> float:
-        tops, bottoms = peaks.drops(mixture, found, bandwidth)
-        depths = (peaks.SHALLOWEST * tops - bottoms).clip(0) / np.sqrt(noise**2 + tops / 4)
-        return float(-np.exp(-depths / 4).sum())
+    def shown(bandwidth: float) -> float:
+        depths = depth(mixture.heights(triples, bandwidth).T, noise)
+        return float(np.tanh(depths / (2 * CERTAINTY)).sum())
 
-    bandwidth = max((last * np.geomspace(1.5, 0.4, 12)).clip(NARROWEST), key=clarity)
-    summits = peaks.summits(mixture, last / 2)
-    highest = summits[mixture.masses(summits, last / 2).sum(axis=1).argmax()]
-    wanted = [highest, *(each.peak for each in found), *(each.saddle for each in found)][:most]
-    spare = _spread(mixture.sample(6 * GROUP, rng), GROUP, rng)[: -len(wanted) % GROUP]
-    return np.vstack([wanted, spare]), bandwidth
+    bandwidth = max((finest * np.geomspace(3, 0.5, 16)).clip(NARROWEST), key=shown)
+    return np.unique(triples.reshape(-1, mixture.columns), axis=0), bandwidth
 
 
-def census(clusters: list[Mixture], count: int) -> tuple[Array, float]:
+def census(clusters: list[Mixture]) -> tuple[Array, float]:
     """A dust on each cluster, and a bandwidth that takes in most of a typical one."""
-    whole = Mixture(np.vstack([each.merged().table for each in clusters]))
+    whole = Mixture.joined(each.merged() for each in clusters)
     radius = math.sqrt(whole.typical_variances.sum())
-    return np.resize(whole.means, (count, whole.columns)), max(radius, NARROWEST)
+    return whole.means, max(radius, NARROWEST)
+
+
+def filled(dusts: Array, rng: np.random.Generator) -> Array:
+    """The dusts made up to whole groups, in the way that adds least noise.
+
+    Repeating them all costs nothing. Any others go as far from the rest as they can.
+    """
+    count, columns = GROUP * math.ceil(len(dusts) / GROUP), dusts.shape[1]
+    dusts = np.tile(dusts, (count // len(dusts), 1))
+    places = rng.uniform(-1, 1, (8 * GROUP, columns)) * half_side(columns)
+    while len(dusts) < count:
+        dusts = np.vstack([dusts, places[cdist(places, dusts).min(axis=1).argmax()]])
+    return dusts
 
 
 def _spread(points: Array, count: int, rng: np.random.Generator) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,10 @@ class Mixture:
     @classmethod
     def of(cls, weights: Array, means: Array, variances: Array) -> Mixture:
         return cls(np.column_stack([weights, means, np.log(variances)]))
+
+    @classmethod
+    def joined(cls, mixtures: Iterable[Mixture]) -> Mixture:
+        return cls(np.vstack([each.table for each in mixtures]))
 
     def __len__(self) -> int:
         return len(self.table)
@@ -72,6 +77,11 @@ class Mixture:
         exponents += (self.means**2 / spread + np.log(spread / bandwidth**2)).sum(axis=1)
         masses: Array = self.weights * np.exp(-exponents / 2)
         return masses
+
+    def heights(self, points: Array, bandwidth: float) -> Array:
+        """At each point, the sum of a Gaussian kernel over all components."""
+        heights: Array = self.masses(points, bandwidth).sum(axis=-1)
+        return heights
 
 
 class Response:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -12,8 +13,15 @@ from vericlust_common.study.questions import Question
 
 SAMPLING = 0.25
 """The variance, for each unit of mass, by which real rows differ from a smooth density."""
-MISFIT = 0.01
+MISFIT = 0.005
 """The part of a dust's mass that a mixture need not explain."""
+
+
+def expected_errors(masses: Array, noise: Array | float) -> Array:
+    """The deviation expected between the sums at dusts of these masses and a good mixture's."""
+    masses = masses.clip(0)
+    errors: Array = np.sqrt(noise**2 + SAMPLING * masses + (MISFIT * masses) ** 2)
+    return errors
 
 
 @dataclass(frozen=True)
@@ -26,8 +34,7 @@ class Readings:
     """The kernel is close to exp(-u - taper u^2), where a Gaussian would be exp(-u)."""
     sums: Array
     """A line for each column's shift, and then one for the mass, which is the sum of K."""
-    errors: Array
-    """The deviation expected between a dust's sums and those of a good mixture."""
+    noises: Array
 
     @classmethod
     def of(cls, question: Question, answer: Array, noise: float) -> Readings:
@@ -38,14 +45,17 @@ class Readings:
         sums = np.zeros((len(dusts), answer.shape[1]))
         np.add.at(sums, which, answer)
         sums /= repeats[:, None]
-        mass = sums[:, -1].clip(0)
-        errors = np.sqrt(noise**2 / repeats + SAMPLING * mass + (MISFIT * mass) ** 2)
+        noises = noise / np.sqrt(repeats)
         kernel = question.kernel
         taper = -(math.log(kernel(np.array([4 * kernel.bandwidth**2]))[0]) + 2) / 4
         each = np.ones(len(dusts))
-        fields = dusts.T, kernel.bandwidth * each, taper * each, sums.T, errors
-        return cls(*(np.ascontiguousarray(field, np.float32) for field in fields))
+        arrays = dusts.T, kernel.bandwidth * each, taper * each, sums.T, noises
+        return cls(*(np.ascontiguousarray(array, np.float32) for array in arrays))
+
+    @cached_property
+    def errors(self) -> Array:
+        return expected_errors(self.sums[-1], self.noises)
 
     def __add__(self, other: Readings) -> Readings:
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        pairs = ((getattr(self, each.name), getattr(other, each.name)) for each in fields(self))
         return Readings(*(np.concatenate(pair, axis=-1) for pair in pairs))

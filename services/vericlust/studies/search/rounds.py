@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import lsq_linear
 
-from vericlust.studies.search import aiming, peaks
+from vericlust.studies.search import aiming, valleys
+from vericlust.studies.search.peaks import Peak, find_peaks
 from vericlust.studies.search.fitting import Fit, refit
 from vericlust.studies.search.mixture import Mixture, Response
 from vericlust.studies.search.readings import Readings
@@ -27,7 +28,7 @@ from vericlust_common.study.questions import (
     half_side,
 )
 
-SURVEYS, PROBES = 7, 2
+SURVEYS, PROBES = 6, 3
 MOST_STRIDE = 8
 SAMPLE = 80
 """A sample has room for this many of the smallest clusters that can be found."""
@@ -39,11 +40,14 @@ class Round(enum.Enum):
     COUNT = enum.auto()
     SURVEY = enum.auto()
     PROBE = enum.auto()
+    """Measures the valleys that are in doubt, or surveys again if none is."""
+    LAST_PROBE = enum.auto()
+    """Leaves the mixture alone, so that no new peak goes unprobed. Skipped if none is in doubt."""
     SIZES = enum.auto()
     """Asked of all rows, if the surveys and probes saw only a sample."""
 
 
-SPENDING = {Round.COUNT: 1, Round.SURVEY: 5, Round.PROBE: 5, Round.SIZES: 2}
+SPENDING = {Round.COUNT: 1, Round.SURVEY: 5, Round.PROBE: 6, Round.LAST_PROBE: 5, Round.SIZES: 2}
 """The rounds' shares of the budget are in these proportions."""
 
 
@@ -76,32 +80,34 @@ class Search:
             (each for each in range(MOST_STRIDE, 1, -1) if self._worth_sampling(each)), 1
         )
         self._rounds = [Round.COUNT, *[Round.SURVEY] * SURVEYS, *[Round.PROBE] * PROBES]
-        if self._stride > 1:
-            self._rounds.append(Round.SIZES)
-        self._told: list[Question] = []
+        self._rounds += [Round.LAST_PROBE, Round.SIZES] if self._stride > 1 else [Round.LAST_PROBE]
+        self._told, self._shares = 0, SHARES
         self._rows = self._most_rows = float(self._slots(1))
         self._fit: Fit | None = None
         self._of_all_rows: Readings | None = None
+        self._surveys: list[Readings] = []
+        self._probes: list[Readings] = []
+        self._peaks: list[Peak] = []
+        self._depths = np.empty(0)
 
     def ask(self) -> Question | None:
         """The next question, or None if there are no more."""
-        rounds = self._rounds[len(self._told) :]
-        shares = SHARES - sum(each.share for each in self._told)
-        if not rounds or not shares:
+        if not self._rounds or not self._shares:
             return None
-        share = max(1, shares * SPENDING[rounds[0]] // sum(SPENDING[each] for each in rounds))
-        if rounds[0] is Round.COUNT:
+        purpose = self._rounds[0]
+        share = max(1, self._shares * SPENDING[purpose] // sum(map(SPENDING.__getitem__, self._rounds)))
+        if purpose is Round.COUNT:
             return Question(((0,) * self._columns,) * GROUP, BANDWIDTHS[-1], share)
         noise = 1.3 * least_deviation(self._budget) * math.sqrt(SHARES / share)
-        mixture, last = self._mixture(), self._told[-1].bandwidth / GRID
-        count, stride = self._dusts(rounds[0]), self._stride
-        if rounds[0] is Round.SURVEY:
-            dusts, bandwidth = aiming.survey(mixture, count, last, noise, self._rng())
-        elif rounds[0] is Round.PROBE:
-            dusts, bandwidth = aiming.probe(mixture, count, last, noise, self._rng())
+        mixture, rng, stride = self._mixture(), self._rng(), self._stride
+        if purpose is Round.SIZES:
+            (dusts, bandwidth), stride = aiming.census(self._clusters()), 1
+        elif doubts := self._doubts():
+            dusts, bandwidth = aiming.probe(mixture, doubts, self._finest(), noise)
         else:
-            (dusts, bandwidth), stride = aiming.census(self._clusters(), count), 1
-        steps = _in_steps(dusts).tolist()
+            last = self._surveys[-1] if self._surveys else None
+            dusts, bandwidth = aiming.survey(mixture, self._dusts(purpose), last, noise, rng)
+        steps = _in_steps(aiming.filled(dusts, rng)).tolist()
         return Question(tuple(map(tuple, steps)), round(bandwidth * GRID), share, stride)
 
     def tell(self, question: Question, answer: Array) -> None:
@@ -109,17 +115,27 @@ class Search:
         noise = deviation(question, self._budget)
         check_answer(question, answer, noise, self._most_rows)
         readings = Readings.of(question, answer, noise)
-        self._told.append(question)
-        if len(self._told) == 1:
+        purpose = self._rounds.pop(0)
+        self._told += 1
+        self._shares -= question.share
+        if purpose is Round.COUNT:
             self._rows = float(answer[:, -1].mean())
             self._most_rows = min(self._most_rows, 1.05 * self._rows + NOISE_LIMIT * noise)
             self._need_rows_for(clusters=2)
         if question.stride != self._stride:
             self._of_all_rows = readings
-        elif self._fit is not None:
-            self._fit = refit(self._fit.mixture, self._fit.readings + readings, self._rng())
-        else:
+            return
+        if purpose is not Round.COUNT:
+            (self._probes if self._doubts() else self._surveys).append(readings)
+        if self._fit is None:
             self._fit = Fit(self._mixture(), readings).refined(4)
+        elif purpose is not Round.LAST_PROBE:
+            self._fit = refit(self._fit.mixture, self._fit.readings + readings, self._rng())
+            if Round.SURVEY not in self._rounds:
+                self._peaks = find_peaks(self._fit.mixture, 0.6 * self._finest())
+        self._depths = valleys.measured_depths(self._peaks, self._probes)
+        if self._rounds[:1] == [Round.LAST_PROBE] and not self._doubts():
+            del self._rounds[0]
 
     def finish(self) -> Modes:
         """The clusters. Raises TooFewRows if the answers cannot tell one cluster from several."""
@@ -143,7 +159,7 @@ class Search:
             sum(
                 self._dusts(each)
                 * self._slots(1 if each in (Round.COUNT, Round.SIZES) else self._stride)
-                for each in self._rounds[len(self._told) :]
+                for each in self._rounds
             )
         )
 
@@ -156,8 +172,13 @@ class Search:
         return Mixture.of(np.array([rows]), middle, middle + half_side(self._columns) ** 2 / 4)
 
     def _clusters(self) -> list[Mixture]:
-        assert self._fit is not None, "the search has no answers yet"
-        return peaks.clusters(self._fit, self._finest())
+        return valleys.clusters(self._peaks, self._depths)
+
+    def _doubts(self) -> list[tuple[Peak, Peak]]:
+        """Each peak, with its parent, whose valley the probes neither show nor rule out."""
+        settled = (self._depths < 0) | (self._depths >= valleys.CERTAINTY)
+        peaks = [self._peaks[index] for index in np.flatnonzero(~settled) if index]
+        return [(peak, self._peaks[peak.parent]) for peak in peaks]
 
     def _sizes(self, clusters: list[Mixture]) -> Array:
         """Each cluster's part of the counted rows."""
@@ -171,14 +192,15 @@ class Search:
         return parts
 
     def _finest(self) -> float:
-        return min(each.bandwidth for each in self._told) / GRID
+        return min(float(each.bandwidths[0]) for each in self._surveys)
 
     def _dusts(self, purpose: Round) -> int:
         """How many dusts a round may ask."""
         each, least, most = {
             Round.COUNT: (0, 1, 1),
-            Round.SURVEY: (2.2, 2, 4 if self._stride == 1 else 3),
-            Round.PROBE: (2, 1, 4 if self._stride == 1 else 3),
+            Round.SURVEY: (2.2, 1 + (len(self._surveys) >= 2), 4 if self._stride == 1 else 3),
+            Round.PROBE: (2, 2, 4 if self._stride == 1 else 3),
+            Round.LAST_PROBE: (0, 1, 1),
             Round.SIZES: (1, 1, 2),
         }[purpose]
         return GROUP * min(max(least, math.ceil(each * len(self._mixture()) / GROUP)), most)
@@ -194,7 +216,7 @@ class Search:
             raise TooFewRows(_rounded(self._rows), clusters * self._needed)
 
     def _rng(self) -> np.random.Generator:
-        return np.random.default_rng([self._seed, len(self._told)])
+        return np.random.default_rng([self._seed, self._told])
 
 
 def _in_steps(points: Array) -> Array:
