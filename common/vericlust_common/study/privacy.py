@@ -39,7 +39,7 @@ class Budget(msgspec.Struct, frozen=True):
     def __post_init__(self) -> None:
         for name, (low, high) in (("epsilon", EPSILONS), ("delta", DELTAS)):
             if not low <= (value := getattr(self, name)) <= high:
-                raise InputError(f"The budget's {name} must be {low:g} to {high:g}, not {value:g}.")
+                raise InputError(f"the budget's {name} must be {low:g} to {high:g}, not {value:g}")
 
 
 @lru_cache(maxsize=64)
@@ -144,6 +144,6 @@ def _load_opendp() -> None:
         from opendp.mod import enable_features
     except ImportError as error:
         raise InputError(
-            "Studies need OpenDP. Install it with: pip install 'vericlust[studies]'"
+            "studies need OpenDP, which is the extra `studies`: pip install opendp"
         ) from error
     enable_features("contrib")

@@ -57,26 +57,26 @@ class Question(msgspec.Struct, frozen=True):
         count = len(self.dusts)
         if count % GROUP or not 0 < count <= MOST_DUSTS:
             raise InputError(
-                f"A question needs a multiple of {GROUP} dusts, from {GROUP} to {MOST_DUSTS}, "
-                f"but this has {count}."
+                f"a question needs a multiple of {GROUP} dusts, from {GROUP} to {MOST_DUSTS}, "
+                f"but this has {count}"
             )
         if any(len(dust) != columns for dust in self.dusts):
-            raise InputError(f"Each dust needs {columns} coordinates, one for each column.")
+            raise InputError(f"each dust needs {columns} coordinates, one for each column")
         if any(sum(step * step for step in dust) > (RADIUS * GRID) ** 2 for dust in self.dusts):
             raise InputError(
-                f"A dust is out of range: each must lie within {int(RADIUS * GRID)} steps of 0."
+                f"a dust is out of range: each must lie within {int(RADIUS * GRID)} steps of 0"
             )
         if not BANDWIDTHS[0] <= self.bandwidth <= BANDWIDTHS[-1]:
             raise InputError(
-                f"The bandwidth is out of range: it must be {BANDWIDTHS[0]} to {BANDWIDTHS[-1]} "
-                f"steps, not {self.bandwidth}."
+                f"the bandwidth is out of range: it must be {BANDWIDTHS[0]} to {BANDWIDTHS[-1]} "
+                f"steps, not {self.bandwidth}"
             )
         if not 1 <= self.share <= SHARES:
             raise InputError(
-                f"A question's share of the budget must be 1 to {SHARES}, not {self.share}."
+                f"a question's share of the budget must be 1 to {SHARES}, not {self.share}"
             )
         if self.stride < 1:
-            raise InputError(f"The stride must be at least 1, not {self.stride}.")
+            raise InputError(f"the stride must be at least 1, not {self.stride}")
 
 
 def blocks_asked(blocks: int, stride: int) -> int:

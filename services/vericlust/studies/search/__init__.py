@@ -1,6 +1,12 @@
 """The analyst's search for clusters, which sees noisy kernel sums and never a row."""
 
-from vericlust.studies.search.refusals import ImpossibleAnswer, TooFewRows, rows_needed
-from vericlust.studies.search.rounds import Modes, Search
+from vericlust.studies.search.modes import Modes
+from vericlust.studies.search.refusals import (
+    ImpossibleAnswer,
+    RangesTooWide,
+    TooFewRows,
+    rows_needed,
+)
+from vericlust.studies.search.rounds import Search
 
-__all__ = ["ImpossibleAnswer", "Modes", "Search", "TooFewRows", "rows_needed"]
+__all__ = ["ImpossibleAnswer", "Modes", "RangesTooWide", "Search", "TooFewRows", "rows_needed"]

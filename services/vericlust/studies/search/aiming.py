@@ -7,17 +7,17 @@ import math
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from vericlust.studies.search.peaks import Peak
-from vericlust.studies.search.readings import Readings, expected_errors
-from vericlust.studies.search.valleys import CERTAINTY, depth
 from vericlust.studies.search.mixture import Mixture
+from vericlust.studies.search.peaks import Peak
+from vericlust.studies.search.readings import Readings
+from vericlust.studies.search.valleys import CERTAINTY, depth
 from vericlust_common.protocol.payloads import Array
-from vericlust_common.study.questions import GROUP, half_side
+from vericlust_common.study.questions import GRID, GROUP, half_side
 
 NARROWEST = 0.0135
 """Narrower kernels have sidelobes, which a mixture's response leaves out."""
 NARROWING = 0.68
-SIGNAL = 10
+SIGNAL = 12
 """The kernel stays so wide that a typical dust's mass is this many times the noise."""
 
 
@@ -45,7 +45,7 @@ def probe(
     triples = np.array([(peak.top, parent.top, peak.saddle) for peak, parent in pairs])
 
     def shown(bandwidth: float) -> float:
-        depths = depth(mixture.heights(triples, bandwidth).T, noise)
+        depths = depth(mixture.heights(triples, bandwidth).T, noise, mixture.columns)
         return float(np.tanh(depths / (2 * CERTAINTY)).sum())
 
     bandwidth = max((finest * np.geomspace(3, 0.5, 16)).clip(NARROWEST), key=shown)
@@ -70,6 +70,13 @@ def filled(dusts: Array, rng: np.random.Generator) -> Array:
     while len(dusts) < count:
         dusts = np.vstack([dusts, places[cdist(places, dusts).min(axis=1).argmax()]])
     return dusts
+
+
+def in_steps(points: Array) -> Array:
+    """The nearest points of the grid that lie within the ranges."""
+    limit = math.floor(half_side(points.shape[1]) * GRID)
+    steps: Array = np.rint(points * GRID).clip(-limit, limit).astype(int)
+    return steps
 
 
 def _spread(points: Array, count: int, rng: np.random.Generator) -> Array:

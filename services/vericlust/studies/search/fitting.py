@@ -88,7 +88,7 @@ class Fit:
         return Fit(moved, self.readings, self.typical)
 
 
-def refit(mixture: Mixture, readings: Readings, rng: np.random.Generator) -> Fit:
+def refit(mixture: Mixture, readings: Readings, rng: np.random.Generator) -> Mixture:
     """Adjust the mixture to the readings, adding and removing components."""
     fit = Fit(mixture, readings).refined(4)
     for _ in range(3):
@@ -98,13 +98,13 @@ def refit(mixture: Mixture, readings: Readings, rng: np.random.Generator) -> Fit
         while len(pruned := _pruned(fit)) < len(fit.mixture):
             fit = Fit(pruned, readings).refined(3)
         if _score(fit) >= _score(before):
-            return before
-    return fit
+            return before.mixture
+    return fit.mixture
 
 
 def _price(columns: int) -> float:
     """The fall in the misfit that a component must bring, to be more than fitted noise."""
-    return 12.0 + 2 * columns
+    return 10.0 + columns
 
 
 def _score(fit: Fit) -> float:

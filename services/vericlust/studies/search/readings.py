@@ -11,16 +11,16 @@ import numpy as np
 from vericlust_common.protocol.payloads import Array
 from vericlust_common.study.questions import Question
 
-SAMPLING = 0.25
-"""The variance, for each unit of mass, by which real rows differ from a smooth density."""
 MISFIT = 0.005
 """The part of a dust's mass that a mixture need not explain."""
 
 
-def expected_errors(masses: Array, noise: Array | float) -> Array:
+def expected_errors(masses: Array, noise: Array | float, columns: int) -> Array:
     """The deviation expected between the sums at dusts of these masses and a good mixture's."""
     masses = masses.clip(0)
-    errors: Array = np.sqrt(noise**2 + SAMPLING * masses + (MISFIT * masses) ** 2)
+    # Real rows lie unevenly. That adds less with more columns, where each row weighs less.
+    unevenness = max(0.1, 0.5 / columns) * masses
+    errors: Array = np.sqrt(noise**2 + unevenness + (MISFIT * masses) ** 2)
     return errors
 
 
@@ -54,7 +54,7 @@ class Readings:
 
     @cached_property
     def errors(self) -> Array:
-        return expected_errors(self.sums[-1], self.noises)
+        return expected_errors(self.sums[-1], self.noises, len(self.dusts))
 
     def __add__(self, other: Readings) -> Readings:
         pairs = ((getattr(self, each.name), getattr(other, each.name)) for each in fields(self))

@@ -18,14 +18,23 @@ NOISE_LIMIT = 8
 class TooFewRows(VericlustError):
     """The noise hides whatever clusters the rows have. `rows` is their noisy count."""
 
-    def __init__(self, rows: int, needed: int) -> None:
+    def __init__(self, rows: float, needed: float) -> None:
+        self.rows, self.needed = rounded(rows), rounded(needed)
         super().__init__(
-            f"Too few rows to tell clusters from the privacy noise: the study has about {rows:,}, "
-            f"and needs about {needed:,} or more. Start a study with more rows, fewer columns or a "
-            "larger epsilon."
+            f"too few rows to tell clusters from the privacy noise: the study has about "
+            f"{self.rows:,}, and needs about {self.needed:,} or more. Start a study with more "
+            "rows, fewer columns or a larger epsilon"
         )
-        self.rows = rows
-        self.needed = needed
+
+
+class RangesTooWide(VericlustError):
+    """The rows fill so little of the ranges that even the narrowest kernel sees one point."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "the rows fill so little of every column's range that the study cannot tell one "
+            "cluster from several. Start a study with narrower ranges"
+        )
 
 
 class ImpossibleAnswer(VericlustError):
@@ -33,10 +42,15 @@ class ImpossibleAnswer(VericlustError):
 
     def __init__(self) -> None:
         super().__init__(
-            "An answer cannot have come from rows within the study's ranges, so the run stopped. "
-            "Either a site's contribution was not made by `vericlust study contribute`, or the "
-            "secret key is not this study's. The answer does not show which site it could be."
+            "an answer cannot have come from rows within the study's ranges, so the run stopped. "
+            "Most likely a site's contribution was not made by `vericlust study contribute`. The "
+            "answer does not show which site it was"
         )
+
+
+def rounded(rows: float) -> int:
+    """A number of rows, made coarse enough to leave the analyst."""
+    return max(0, 10 * round(rows / 10))
 
 
 def rows_needed(columns: int, budget: Budget) -> int:

@@ -4,34 +4,24 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import lsq_linear
 
-from vericlust.studies.search import aiming, valleys
-from vericlust.studies.search.peaks import Peak, find_peaks
-from vericlust.studies.search.fitting import Fit, refit
-from vericlust.studies.search.mixture import Mixture, Response
+from vericlust.studies.search import aiming
+from vericlust.studies.search.evidence import Evidence
+from vericlust.studies.search.modes import Modes, conclude
 from vericlust.studies.search.readings import Readings
 from vericlust.studies.search.refusals import NOISE_LIMIT, TooFewRows, check_answer, rows_needed
+from vericlust.studies.search.sampling import Blocks, choose_stride, slots
 from vericlust_common.protocol.payloads import Array
 from vericlust_common.study.privacy import Budget, deviation, least_deviation
-from vericlust_common.study.questions import (
-    BANDWIDTHS,
-    GRID,
-    GROUP,
-    SHARES,
-    Question,
-    blocks_asked,
-    half_side,
-)
+from vericlust_common.study.questions import BANDWIDTHS, GRID, GROUP, SHARES, Question
 
 SURVEYS, PROBES = 6, 3
-MOST_STRIDE = 8
-SAMPLE = 80
-"""A sample has room for this many of the smallest clusters that can be found."""
+LEAST_ROWS = 4
+"""A study needs this many times the rows that its smallest cluster does."""
+TYPICAL_BOUND = 1.3
+"""About the bound on a row's part, by which to judge the noise before the dusts are chosen."""
 
 
 class Round(enum.Enum):
@@ -43,25 +33,12 @@ class Round(enum.Enum):
     """Measures the valleys that are in doubt, or surveys again if none is."""
     LAST_PROBE = enum.auto()
     """Leaves the mixture alone, so that no new peak goes unprobed. Skipped if none is in doubt."""
-    SIZES = enum.auto()
-    """Asked of all rows, if the surveys and probes saw only a sample."""
+    CENSUS = enum.auto()
+    """Finds the clusters' sizes in all rows, if the surveys and probes saw only a sample."""
 
 
-SPENDING = {Round.COUNT: 1, Round.SURVEY: 5, Round.PROBE: 6, Round.LAST_PROBE: 5, Round.SIZES: 2}
+SPENDING = {Round.COUNT: 1, Round.SURVEY: 5, Round.PROBE: 6, Round.LAST_PROBE: 5, Round.CENSUS: 2}
 """The rounds' shares of the budget are in these proportions."""
-
-
-@dataclass(frozen=True)
-class Modes:
-    """The clusters that a search found, largest first. Every figure is noisy and rounded."""
-
-    centers: Array
-    """In the ball, in whole steps of 1 / GRID."""
-    sizes: tuple[int, ...]
-    rows: int
-    bandwidth: float
-    """That of the narrowest kernel asked, in the ball."""
-    caveats: tuple[str, ...]
 
 
 class Search:
@@ -71,160 +48,107 @@ class Search:
     what was told, so a run resumes by telling a new search its stored questions and answers.
     """
 
-    def __init__(
-        self, columns: int, budget: Budget, blocks: Sequence[Sequence[int]], seed: int
-    ) -> None:
+    def __init__(self, columns: int, budget: Budget, blocks: Blocks, seed: int) -> None:
         self._columns, self._budget, self._blocks, self._seed = columns, budget, blocks, seed
         self._needed = rows_needed(columns, budget)
-        self._stride = next(
-            (each for each in range(MOST_STRIDE, 1, -1) if self._worth_sampling(each)), 1
-        )
+        self._stride = choose_stride(blocks, self._needed)
         self._rounds = [Round.COUNT, *[Round.SURVEY] * SURVEYS, *[Round.PROBE] * PROBES]
-        self._rounds += [Round.LAST_PROBE, Round.SIZES] if self._stride > 1 else [Round.LAST_PROBE]
-        self._told, self._shares = 0, SHARES
-        self._rows = self._most_rows = float(self._slots(1))
-        self._fit: Fit | None = None
-        self._of_all_rows: Readings | None = None
-        self._surveys: list[Readings] = []
-        self._probes: list[Readings] = []
-        self._peaks: list[Peak] = []
-        self._depths = np.empty(0)
+        self._rounds += [Round.LAST_PROBE, Round.CENSUS] if self._stride > 1 else [Round.LAST_PROBE]
+        self._shares = SHARES
+        self._rows = self._most_rows = float(slots(blocks))
+        self._evidence = Evidence(columns, self._rows)
+        self._census: Readings | None = None
 
     def ask(self) -> Question | None:
         """The next question, or None if there are no more."""
-        if not self._rounds or not self._shares:
+        if not self._rounds:
             return None
         purpose = self._rounds[0]
-        share = max(1, self._shares * SPENDING[purpose] // sum(map(SPENDING.__getitem__, self._rounds)))
-        if purpose is Round.COUNT:
-            return Question(((0,) * self._columns,) * GROUP, BANDWIDTHS[-1], share)
-        noise = 1.3 * least_deviation(self._budget) * math.sqrt(SHARES / share)
-        mixture, rng, stride = self._mixture(), self._rng(), self._stride
-        if purpose is Round.SIZES:
-            (dusts, bandwidth), stride = aiming.census(self._clusters()), 1
-        elif doubts := self._doubts():
-            dusts, bandwidth = aiming.probe(mixture, doubts, self._finest(), noise)
-        else:
-            last = self._surveys[-1] if self._surveys else None
-            dusts, bandwidth = aiming.survey(mixture, self._dusts(purpose), last, noise, rng)
-        steps = _in_steps(aiming.filled(dusts, rng)).tolist()
-        return Question(tuple(map(tuple, steps)), round(bandwidth * GRID), share, stride)
+        share = self._shares * SPENDING[purpose] // sum(SPENDING[each] for each in self._rounds)
+        dusts, bandwidth = self._aim(purpose, share)
+        steps = aiming.in_steps(aiming.filled(dusts, self._rng())).tolist()
+        return Question(
+            tuple(map(tuple, steps)), round(bandwidth * GRID), share, self._stride_of(purpose)
+        )
 
     def tell(self, question: Question, answer: Array) -> None:
-        """Take in an answer. Raises ImpossibleAnswer, or TooFewRows after the count."""
+        """Take in the answer to the question just asked, or to the one that an earlier run asked.
+
+        Raises ImpossibleAnswer, or TooFewRows after the count.
+        """
         noise = deviation(question, self._budget)
         check_answer(question, answer, noise, self._most_rows)
         readings = Readings.of(question, answer, noise)
-        purpose = self._rounds.pop(0)
-        self._told += 1
         self._shares -= question.share
+        # An earlier run may have made the last probe that this one would skip.
+        extra = self._rounds in ([], [Round.CENSUS]) and question.stride == self._stride
+        purpose = Round.LAST_PROBE if extra else self._rounds.pop(0)
         if purpose is Round.COUNT:
-            self._rows = float(answer[:, -1].mean())
-            self._most_rows = min(self._most_rows, 1.05 * self._rows + NOISE_LIMIT * noise)
-            self._need_rows_for(clusters=2)
-        if question.stride != self._stride:
-            self._of_all_rows = readings
-            return
-        if purpose is not Round.COUNT:
-            (self._probes if self._doubts() else self._surveys).append(readings)
-        if self._fit is None:
-            self._fit = Fit(self._mixture(), readings).refined(4)
-        elif purpose is not Round.LAST_PROBE:
-            self._fit = refit(self._fit.mixture, self._fit.readings + readings, self._rng())
-            if Round.SURVEY not in self._rounds:
-                self._peaks = find_peaks(self._fit.mixture, 0.6 * self._finest())
-        self._depths = valleys.measured_depths(self._peaks, self._probes)
-        if self._rounds[:1] == [Round.LAST_PROBE] and not self._doubts():
-            del self._rounds[0]
+            self._take_count(readings)
+        elif question.stride != self._stride:
+            self._census, self._rounds = readings, []
+        else:
+            self._take_sums(readings, purpose)
+        if self._shares < sum(SPENDING[each] for each in self._rounds):
+            self._rounds.clear()
 
     def finish(self) -> Modes:
-        """The clusters. Raises TooFewRows if the answers cannot tell one cluster from several."""
-        clusters = self._clusters()
-        if len(clusters) == 1:
-            self._need_rows_for(clusters=4)
-        sizes = self._sizes(clusters)
-        order = np.argsort(-sizes)
-        centers = np.vstack([each.merged().means for each in clusters])
-        return Modes(
-            centers=_in_steps(centers[order]) / GRID,
-            sizes=tuple(map(_rounded, sizes[order])),
-            rows=_rounded(self._rows),
-            bandwidth=self._finest(),
-            caveats=(),
-        )
+        """The clusters. Raises TooFewRows or RangesTooWide if the answers cannot tell."""
+        return conclude(self._evidence, self._rows, self._needed, self._census)
 
     def expected_work(self) -> float:
         """The dusts times slots that the search still expects to ask."""
-        return float(
-            sum(
-                self._dusts(each)
-                * self._slots(1 if each in (Round.COUNT, Round.SIZES) else self._stride)
-                for each in self._rounds
-            )
+        work = (
+            self._dusts(each) * slots(self._blocks, self._stride_of(each)) for each in self._rounds
         )
+        return float(sum(work))
 
-    def _mixture(self) -> Mixture:
-        """The mixture so far. At first it is one component over all of the ranges."""
-        if self._fit is not None:
-            return self._fit.mixture
-        rows = self._rows * self._slots(self._stride) / self._slots(1)
-        middle = np.zeros((1, self._columns))
-        return Mixture.of(np.array([rows]), middle, middle + half_side(self._columns) ** 2 / 4)
+    def _aim(self, purpose: Round, share: int) -> tuple[Array, float]:
+        evidence = self._evidence
+        noise = TYPICAL_BOUND * least_deviation(self._budget) * math.sqrt(SHARES / share)
+        if purpose is Round.COUNT:
+            return np.zeros((1, self._columns)), BANDWIDTHS[-1] / GRID
+        if purpose is Round.CENSUS:
+            return aiming.census(evidence.clusters())
+        if doubts := evidence.doubts():
+            return aiming.probe(evidence.mixture, doubts, evidence.finest, noise)
+        last = evidence.surveys[-1] if evidence.surveys else None
+        return aiming.survey(evidence.mixture, self._dusts(purpose), last, noise, self._rng())
 
-    def _clusters(self) -> list[Mixture]:
-        return valleys.clusters(self._peaks, self._depths)
+    def _take_count(self, count: Readings) -> None:
+        self._rows = float(count.sums[-1, 0])
+        if self._rows < LEAST_ROWS * self._needed:
+            raise TooFewRows(self._rows, LEAST_ROWS * self._needed)
+        self._most_rows = 1.05 * self._rows + NOISE_LIMIT * float(count.noises[0])
+        part = slots(self._blocks, self._stride) / slots(self._blocks)
+        self._evidence = Evidence(self._columns, self._rows * part)
+        if self._stride == 1:
+            self._evidence.fit(count, self._rng())
 
-    def _doubts(self) -> list[tuple[Peak, Peak]]:
-        """Each peak, with its parent, whose valley the probes neither show nor rule out."""
-        settled = (self._depths < 0) | (self._depths >= valleys.CERTAINTY)
-        peaks = [self._peaks[index] for index in np.flatnonzero(~settled) if index]
-        return [(peak, self._peaks[peak.parent]) for peak in peaks]
-
-    def _sizes(self, clusters: list[Mixture]) -> Array:
-        """Each cluster's part of the counted rows."""
-        sizes = np.array([each.weights.sum() for each in clusters])
-        if (readings := self._of_all_rows) is not None:
-            sums = [Response(each, readings).total.ravel() for each in clusters]
-            wanted = (readings.sums / readings.errors).ravel()
-            # All rows hold at least as many as the sample.
-            sizes *= lsq_linear(np.column_stack(sums), wanted, bounds=(1, np.inf)).x
-        parts: Array = sizes * self._rows / sizes.sum()
-        return parts
-
-    def _finest(self) -> float:
-        return min(float(each.bandwidths[0]) for each in self._surveys)
+    def _take_sums(self, readings: Readings, purpose: Round) -> None:
+        evidence = self._evidence
+        (evidence.probes if evidence.doubts() else evidence.surveys).append(readings)
+        if purpose in (Round.SURVEY, Round.PROBE):
+            evidence.fit(readings, self._rng())
+        if Round.SURVEY not in self._rounds:
+            evidence.judge()
+        if self._rounds[:1] == [Round.LAST_PROBE] and not evidence.doubts():
+            del self._rounds[0]
 
     def _dusts(self, purpose: Round) -> int:
-        """How many dusts a round may ask."""
-        each, least, most = {
-            Round.COUNT: (0, 1, 1),
-            Round.SURVEY: (2.2, 1 + (len(self._surveys) >= 2), 4 if self._stride == 1 else 3),
-            Round.PROBE: (2, 2, 4 if self._stride == 1 else 3),
-            Round.LAST_PROBE: (0, 1, 1),
-            Round.SIZES: (1, 1, 2),
-        }[purpose]
-        return GROUP * min(max(least, math.ceil(each * len(self._mixture()) / GROUP)), most)
+        """How many dusts a survey asks, and about how many another round will."""
+        components = len(self._evidence.mixture)
+        if purpose is Round.CENSUS:
+            return GROUP * math.ceil(components / GROUP)
+        if purpose in (Round.COUNT, Round.LAST_PROBE):
+            return GROUP
+        # The first surveys are so wide that more dusts would only repeat each other.
+        least = 1 if purpose is Round.SURVEY and len(self._evidence.surveys) < 2 else 2
+        most = 4 if self._stride == 1 else 3
+        return GROUP * min(max(least, math.ceil(2.2 * components / GROUP)), most)
 
-    def _slots(self, stride: int) -> int:
-        return sum(sum(site[: blocks_asked(len(site), stride)]) for site in self._blocks)
-
-    def _worth_sampling(self, stride: int) -> bool:
-        return SAMPLE * self._needed <= self._slots(stride) <= 0.7 * self._slots(1)
-
-    def _need_rows_for(self, clusters: int) -> None:
-        if self._rows < clusters * self._needed:
-            raise TooFewRows(_rounded(self._rows), clusters * self._needed)
+    def _stride_of(self, purpose: Round) -> int:
+        return 1 if purpose in (Round.COUNT, Round.CENSUS) else self._stride
 
     def _rng(self) -> np.random.Generator:
-        return np.random.default_rng([self._seed, self._told])
-
-
-def _in_steps(points: Array) -> Array:
-    """The nearest points of the grid that lie within the ranges."""
-    limit = math.floor(half_side(points.shape[1]) * GRID)
-    steps: Array = np.rint(points * GRID).clip(-limit, limit).astype(int)
-    return steps
-
-
-def _rounded(rows: float) -> int:
-    return max(0, 10 * round(rows / 10))
+        return np.random.default_rng([self._seed, len(self._rounds)])

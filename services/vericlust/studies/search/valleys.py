@@ -7,14 +7,13 @@ log-concave density is never lower between two points than at both, at any bandw
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
-import math
 import numpy as np
-from scipy.special import ndtri
 from scipy.spatial.distance import cdist
+from scipy.special import ndtri
 
-from vericlust.studies.search.mixture import Mixture
 from vericlust.studies.search.peaks import SHALLOWEST, Peak
 from vericlust.studies.search.readings import Readings, expected_errors
 from vericlust_common.protocol.payloads import Array
@@ -22,13 +21,19 @@ from vericlust_common.study.questions import GRID
 
 CERTAINTY = 3.3
 """A valley that is measured this many standard errors deep needs no more probes."""
-FALSE_ALARMS = 0.01
-"""The level of the test that valleys must pass, for all of a search's valleys together."""
+HINT = 1.5
+"""A valley that is measured this deep may well be real."""
+FALSE_ALARMS = 0.02
 
 
-def depth(masses: Array, noise: Array | float) -> Array:
+def least_depth(components: int) -> float:
+    """The depth that shows a valley. It grows with the places at which a fit could suggest one."""
+    return min(CERTAINTY, -float(ndtri(FALSE_ALARMS / components)))
+
+
+def depth(masses: Array, noise: Array | float, columns: int) -> Array:
     """How deep a valley is, in standard errors, from lines for two peaks and the saddle."""
-    errors = expected_errors(masses, noise)
+    errors = expected_errors(masses, noise, columns)
     drops = (masses[:2] - masses[2]) / np.hypot(errors[:2], errors[2])
     counted = np.where(masses[2] < SHALLOWEST * masses[:2], drops, drops.clip(max=0))
     return np.asarray(counted.min(axis=0))
@@ -37,24 +42,6 @@ def depth(masses: Array, noise: Array | float) -> Array:
 def measured_depths(peaks: Sequence[Peak], probes: Sequence[Readings]) -> Array:
     """The depth of the valley between each peak and its parent, or NaN if none was probed."""
     return np.array([_measured(peak, peaks[peak.parent], probes) for peak in peaks])
-
-
-def unproven(depths: Array) -> Array:
-    """The indices, in order, of the measured valleys that fail Holm's test."""
-    order = np.argsort(-depths)[: np.count_nonzero(~np.isnan(depths))]
-    needed = -ndtri(FALSE_ALARMS / np.arange(len(order), 0, -1)).clip(-CERTAINTY)
-    return np.sort(order[np.logical_or.accumulate(depths[order] < needed)])
-
-
-def clusters(peaks: Sequence[Peak], depths: Array) -> list[Mixture]:
-    """Each cluster's components. A peak joins its parent if probes found no valley between."""
-    cluster_of = np.arange(len(peaks))
-    for index in unproven(depths):
-        cluster_of[index] = cluster_of[peaks[index].parent]
-    return [
-        Mixture.joined(peaks[index].components for index in np.flatnonzero(cluster_of == each))
-        for each in np.unique(cluster_of)
-    ]
 
 
 def _measured(peak: Peak, parent: Peak, probes: Sequence[Readings]) -> float:
@@ -68,8 +55,9 @@ def _measured(peak: Peak, parent: Peak, probes: Sequence[Readings]) -> float:
     # The probes' noise averages out. The rows' own unevenness does not, as all see the same rows.
     weights = 1 / np.square(noises).sum(axis=1)
     weights /= weights.sum()
-    together = depth(weights @ np.array(masses), np.sqrt(weights**2 @ np.square(noises)))
-    return float(max(together, depth(masses[-1], noises[-1])))
+    masses.append(weights @ np.array(masses))
+    noises.append(np.sqrt(weights**2 @ np.square(noises)))
+    return float(depth(np.transpose(masses), np.transpose(noises), len(peak.top)).max())
 
 
 def _dusts_at(probe: Readings, peak: Peak, parent: Peak) -> list[int]:

@@ -1,0 +1,97 @@
+"""A search's result, and the judgement whether the evidence supports one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import lsq_linear
+
+from vericlust.studies.search.aiming import NARROWEST, in_steps
+from vericlust.studies.search.evidence import Evidence
+from vericlust.studies.search.fitting import MOST_COMPONENTS
+from vericlust.studies.search.mixture import Mixture, Response
+from vericlust.studies.search.readings import Readings
+from vericlust.studies.search.refusals import RangesTooWide, TooFewRows, rounded
+from vericlust_common.protocol.payloads import Array
+from vericlust_common.study.questions import GRID
+
+PLENTY = 12
+"""With this many times the rows that a cluster needs, a valley that stays faint is not there."""
+
+
+@dataclass(frozen=True)
+class Modes:
+    """The clusters that a search found, largest first. Every figure is noisy and rounded."""
+
+    centers: Array
+    """In the ball, in whole steps of 1 / GRID."""
+    sizes: tuple[int, ...]
+    rows: int
+    bandwidth: float
+    """That of the narrowest survey, in the ball."""
+    caveats: tuple[str, ...]
+
+
+def conclude(evidence: Evidence, rows: float, needed: int, census: Readings | None) -> Modes:
+    """The result, or a refusal. If the evidence is of a sample, `census` is of all `rows`."""
+    clusters, mixture = evidence.clusters(), evidence.mixture
+    if census is not None:
+        needed = round(needed * rows / mixture.weights.sum())
+    # Clusters too small to tell apart show as a few peaks that each take several components.
+    parts = min(len(mixture), 2 * len(evidence.peaks))
+    if rows < 0.8 * parts * needed and (parts > len(clusters) or evidence.doubts()):
+        raise TooFewRows(rows, 2 * parts * needed)
+    if len(clusters) == 1:
+        if evidence.faint_peaks() and rows < PLENTY * needed:
+            raise TooFewRows(rows, 2 * PLENTY * needed)
+        if _spread(mixture) < NARROWEST:
+            raise RangesTooWide
+    sizes = _sizes(clusters, census)
+    sizes *= rows / sizes.sum()
+    order = np.argsort(-sizes)
+    centers = Mixture.joined(each.merged() for each in clusters).means
+    return Modes(
+        centers=in_steps(centers[order]) / GRID,
+        sizes=tuple(map(rounded, sizes[order])),
+        rows=rounded(rows),
+        bandwidth=evidence.finest,
+        caveats=tuple(_caveats(evidence, sizes, needed, sampled=census is not None)),
+    )
+
+
+def _sizes(clusters: list[Mixture], census: Readings | None) -> Array:
+    sizes = np.array([each.weights.sum() for each in clusters])
+    if census is not None:
+        sums = np.column_stack([Response(each, census).total.ravel() for each in clusters])
+        # A cluster has at least the rows that it has in the sample.
+        sizes *= lsq_linear(sums, (census.sums / census.errors).ravel(), bounds=(1, np.inf)).x
+    return sizes
+
+
+def _spread(mixture: Mixture) -> float:
+    """The rows' standard deviation in the column where it is largest."""
+    return math.sqrt(mixture.merged().variances.max())
+
+
+def _caveats(evidence: Evidence, sizes: Array, needed: int, sampled: bool) -> Iterator[str]:
+    if sampled or len(sizes) == 1 or sizes.min() < 2 * needed:
+        cause = "The search saw a sample of the rows, so" if sampled else "Because of the noise,"
+        yield (
+            f"{cause} a cluster of fewer than about {float(f'{needed:.2g}'):,.0f} rows may have "
+            "been missed, or joined to a neighbour."
+        )
+    if evidence.faint_peaks():
+        yield "There are signs of more clusters, too faint to confirm. More rows would settle it."
+    if len(evidence.peaks) > 0.75 * MOST_COMPONENTS:
+        yield (
+            f"There may be more clusters: a study can find at most {MOST_COMPONENTS}, and this one "
+            "came close."
+        )
+    if _spread(evidence.mixture) < 3 * NARROWEST:
+        yield (
+            "The rows fill only a small part of the ranges, so clusters that lie close together "
+            "may have been joined. Narrower ranges would show them."
+        )
