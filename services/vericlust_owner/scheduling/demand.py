@@ -13,14 +13,23 @@ from vericlust_owner.scheduling.state import State
 
 
 def slots_wanted(state: State) -> dict[str, int]:
-    """For each pool, its busy slots and the waiting work that it may take, workers or none."""
+    """For each pool, its busy slots and the waiting work that it may take, workers or none.
+
+    A resting pool has work only because no other has workers, so that work counts as waiting.
+    """
     waiting: defaultdict[Client | None, Counter[tuple[str, Placement]]] = defaultdict(Counter)
     for job, count in waiting_jobs(state):
         limited = job.client if job.client.terms.max_running else None
         waiting[limited][job.kind, job.placement] += count
+    resting = {pool for pool in state.fleet.pools.values() if pool.backoff.resting(state.now)}
+    at_risk = Counter(
+        lease.task.run.job.placement for lease in state.leases if lease.pool in resting
+    )
     wanted = {}
     for pool in state.fleet.pools.values():
         tasks = sum(_tasks_for(state, run, pool) for run in state.runs_with_unsent)
+        if pool not in resting:
+            tasks += sum(count for where, count in at_risk.items() if where.allows(pool.name))
         jobs = sum(_startable(state, pool, client, counts) for client, counts in waiting.items())
         jobs = min(jobs, max(0, state.policy.max_running - len(state.runs)))
         wanted[pool.name] = pool.busy + tasks + jobs if pool.active else 0
@@ -85,7 +94,7 @@ def _held_up(state: State, run: Run) -> Waiting | None:
     job = run.job
     if job.phase is Phase.CHECKING and not state.fleet.verifiers.slots:
         return Waiting("no_verifier", "no verifier is running to check its result")
-    if run.unsent and not state.leases.of(run):
+    if run.unsent and not state.leases.has_any(run):
         return _no_pool(state, job) or Waiting("busy", "its next task needs a free slot")
     return None
 

@@ -22,7 +22,7 @@ def dispatch(state: State) -> None:
     if state.paused:
         return
     for run in list(state.runs_with_unsent):
-        if not state.leases.of(run):
+        if not state.leases.has_any(run):
             _send_next_task(state, run)
     while state.queue and _start_next_job(state):
         pass

@@ -67,6 +67,19 @@ class LeaseTable:
     def of(self, run: Run) -> list[Lease]:
         return list(self._by_run.get(run, ()))
 
+    def has_any(self, run: Run) -> bool:
+        return run in self._by_run
+
+    def runs_without_progress(self, seconds: float) -> set[Run]:
+        """Those with a task that has returned nothing for longer than this."""
+        leases, now = self._by_id.values(), self.now
+        return {lease.task.run for lease in leases if now - lease.progressed > seconds}
+
+    def unclaimed(self, seconds: float) -> list[str]:
+        """The leases that have waited so long for a worker."""
+        leases, sent_by = self._by_id.values(), self.now - seconds
+        return [lease.id for lease in leases if not lease.worker and lease.progressed <= sent_by]
+
     def open(self, lease: Lease) -> None:
         lease.progressed = lease.checkpointed = lease.heard = self.now
         self._by_id[lease.id] = lease
@@ -74,7 +87,7 @@ class LeaseTable:
         lease.task.leases += 1
         lease.task.run.job.client.slots[lease.pool.name] += not lease.task.is_check
         lease.pool.busy += 1
-        lease.pool.busy_by_worker[lease.addressee] += 1
+        lease.pool.count_lease(lease.addressee, 1)
 
     def close(self, lease: Lease) -> None:
         del self._by_id[lease.id]
@@ -85,7 +98,7 @@ class LeaseTable:
         lease.task.leases -= 1
         lease.task.run.job.client.slots[lease.pool.name] -= not lease.task.is_check
         lease.pool.busy -= 1
-        _release(lease.pool, lease.worker or lease.addressee)
+        lease.pool.count_lease(lease.worker or lease.addressee, -1)
 
     def find(self, login: str, message: LeaseMessage) -> Lease:
         """The lease that a message is about. Raises MalformedError if it is not the sender's."""
@@ -99,8 +112,8 @@ class LeaseTable:
     def renew(self, lease: Lease, worker: str) -> None:
         """Note a sign of life from the worker that runs the task."""
         if not lease.worker:
-            _release(lease.pool, lease.addressee)
-            lease.pool.busy_by_worker[worker] += 1
+            lease.pool.count_lease(lease.addressee, -1)
+            lease.pool.count_lease(worker, 1)
             lease.worker = worker
         lease.heard = lease.pool.last_busy = self.now
         lease.worker_restarted = False
@@ -151,10 +164,3 @@ class LeaseTable:
         if not lease.task.is_check and idle_seconds > 2 * self._lease_seconds:
             return TaskLoss(AttemptState.RETURNED, reason, retry=False)
         return None
-
-
-def _release(pool: Pool, worker: str) -> None:
-    """Drop a count of zero, since a pool can make up any number of workers' names."""
-    pool.busy_by_worker[worker] -= 1
-    if not pool.busy_by_worker[worker]:
-        del pool.busy_by_worker[worker]

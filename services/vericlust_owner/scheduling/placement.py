@@ -1,6 +1,7 @@
 """Which pool gets a job, and which worker gets a task. Nothing here changes the state."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from vericlust_common.protocol.records import ANYWHERE
 from vericlust_owner.scheduling.fleet import Pool, Worker
@@ -51,27 +52,22 @@ def run_limit(state: State, kind: str) -> int:
     return state.policy.max_running_by_kind.get(kind, state.policy.max_running)
 
 
-def free_workers(state: State, pools: Iterable[Pool], kind: str) -> list[Worker]:
+def free_workers(state: State, pools: Sequence[Pool], kind: str) -> Iterator[Worker]:
     """The workers of these pools that could start a task now, the least busy first."""
-    present = [
-        worker
-        for pool in pools
-        for worker in pool.workers.values()
-        if worker.slots and kind in worker.kinds
-    ]
-    wanted = [worker for worker in present if worker.avoided_until <= state.now] or present
-    free = [each for each in wanted if each.free_slots > 0 and each.pool.has_free_slot(kind)]
-    return sorted(free, key=lambda worker: -worker.free_slots)
+    free = [pool for pool in pools if pool.has_free_slot(kind)]
+    for slots in sorted({slots for pool in free for slots in pool.by_free_slots}, reverse=True):
+        for pool in free:
+            for worker in pool.by_free_slots.get(slots, ()):
+                if _is_wanted(state, worker, pools, kind):
+                    yield worker
 
 
 def needs_addressee(state: State, pool: Pool, task: Task) -> bool:
     """Whether it matters which of a pool's workers takes the task."""
-    kind = task.run.job.kind
-    return len(pool.workers) > 1 and any(
-        worker.avoided_until > state.now
-        or kind not in worker.kinds
-        or task.cache_key in worker.cached
-        for worker in pool.workers.values()
+    return len(pool.workers) > 1 and (
+        pool.avoids_until > state.now
+        or pool.workers_by_kind[task.run.job.kind] < len(pool.workers)
+        or any(worker.pool is pool for worker in pool.holders.get(task.cache_key, ()))
     )
 
 
@@ -80,26 +76,34 @@ def match(state: State, tasks: Sequence[Task], pools: Sequence[Pool]) -> tuple[T
 
     A worker first gets what it has cached, then what nobody has, and last another's.
     """
-    kind = tasks[0].run.job.kind
-    workers = free_workers(state, _most_wanted(state, pools, []), kind)
-    if not workers:
+    kind, holders = tasks[0].run.job.kind, state.fleet.holders
+    usual = _most_wanted(state, pools, [])
+    if next(free_workers(state, usual, kind), None) is None:
         return None
 
-    def allowed(task: Task) -> Sequence[Worker]:
+    def allowed(task: Task) -> Sequence[Pool]:
         if not task.lost_on and not task.leases:
-            return workers
+            return usual
         # A pool can make up workers, so a straggler's copy should go to another pool.
-        holders = [each.pool.name for each in state.leases.of(task.run) if each.task is task]
-        return free_workers(state, _most_wanted(state, pools, task.lost_on + holders), kind)
+        running = [each.pool.name for each in state.leases.of(task.run) if each.task is task]
+        return _most_wanted(state, pools, task.lost_on + running)
 
-    for task in tasks:
-        for worker in allowed(task):
-            if task.cache_key in worker.cached:
-                return task, worker
-    everyone = [worker for pool in pools for worker in pool.workers.values()]
-    unheld = [task for task in tasks if not any(task.cache_key in each.cached for each in everyone)]
-    for task in (*unheld, *reversed(tasks)):
-        for worker in allowed(task):
+    def is_free(worker: Worker, task: Task) -> bool:
+        if worker.free_slots <= 0 or not worker.pool.has_free_slot(kind):
+            return False
+        return worker.pool in (among := allowed(task)) and _is_wanted(state, worker, among, kind)
+
+    held = [task for task in tasks if task.cache_key in holders]
+    for task in held:
+        if free := [worker for worker in holders[task.cache_key] if is_free(worker, task)]:
+            return task, max(free, key=lambda worker: worker.free_slots)
+    unheld = (
+        task
+        for task in tasks
+        if not any(worker.pool in pools for worker in holders.get(task.cache_key, ()))
+    )
+    for task in chain(unheld, reversed(tasks)):
+        for worker in free_workers(state, allowed(task), kind):
             return task, worker
     return None
 
@@ -117,6 +121,17 @@ def choose_verifier(state: State, task: Task) -> str:
         return verifier.free_slots > 0, task.cache_key in verifier.cached, verifier.free_slots
 
     return max(verifiers, key=preference).name
+
+
+def _is_wanted(state: State, worker: Worker, pools: Sequence[Pool], kind: str) -> bool:
+    """A worker that is being avoided gets work only if these pools have no other for it."""
+    if kind not in worker.kinds:
+        return False
+    return worker.avoided_until <= state.now or not any(
+        other.slots and kind in other.kinds and other.avoided_until <= state.now
+        for pool in pools
+        for other in pool.workers.values()
+    )
 
 
 def _most_wanted(state: State, pools: Sequence[Pool], failed_on: Sequence[str]) -> list[Pool]:

@@ -145,7 +145,7 @@ def _withdraw_copies(state: State, run: Run, winner: Lease) -> None:
         run.unsent.remove(winner.task)
         if not run.unsent:
             del state.runs_with_unsent[run]
-    for lease in state.leases.of(run):
+    for lease in state.leases.of(run) if winner.task.leases else ():
         if lease.task is winner.task:
             _record(state, lease, AttemptState.INTERRUPTED, f"{winner.worker} finished it first")
             lifecycle.close_lease(state, lease)

@@ -68,10 +68,11 @@ class Scheduler:
         match stimulus:
             case stimuli.ResultReceived():
                 results.on_result(state, stimulus)
+            case stimuli.MessageReceived():
+                if not self._on_message(stimulus):
+                    return state.decisions
             case stimuli.StepPlanned():
                 steps.take_step(state, self._planning(stimulus.job), stimulus.step)
-            case stimuli.MessageReceived():
-                self._on_message(stimulus)
             # After a full disk, a job can be submitted just before the ledger is loaded again.
             case stimuli.JobAdded(job=job) if job not in state.jobs:
                 self._add_job(stimulus)
@@ -150,9 +151,7 @@ class Scheduler:
 
     def unclaimed_leases(self) -> list[str]:
         """The leases that no worker has claimed for a while, which the next `Tick` reports on."""
-        leases = self._state.leases
-        sent_before = leases.now - _UNCLAIMED_SECONDS
-        return [each.id for each in leases if not each.worker and each.progressed <= sent_before]
+        return self._state.leases.unclaimed(_UNCLAIMED_SECONDS)
 
     def _load(self, pool: Pool) -> PoolLoad:
         resting = pool.backoff.resting(self._clock())
@@ -233,24 +232,27 @@ class Scheduler:
         else:
             lifecycle.end_run(state, run, AttemptState.LOST, failed.reason, pool_at_fault=False)
 
-    def _on_message(self, received: stimuli.MessageReceived) -> None:
+    def _on_message(self, received: stimuli.MessageReceived) -> bool:
+        """Return whether it may have freed a slot. Most of a large fleet's messages do not."""
         state, login = self._state, received.login
         match message := received.message:
             case Heartbeat():
                 results.on_heartbeat(state, login, message)
+                return bool(state.decisions)
             case TaskFailure():
                 results.on_failure(state, login, message)
             case Presence():
                 pool = state.fleet.by_login(login)
                 if (known := pool.workers.get(message.worker)) and known.process != message.process:
                     state.leases.note_restart(pool, message.worker)
-                pool.see(message, state.leases.now, state.policy.oldest_worker)
+                return pool.see(message, state.leases.now, state.policy.oldest_worker)
             case WorkerLeaving():
                 state.fleet.by_login(login).forget(message.worker)
                 loss = TaskLoss(AttemptState.RETURNED, "its worker handed it back")
                 for lease in state.leases:
                     if (lease.pool.login, lease.worker) == (login, message.worker):
                         results.on_loss(state, lease, loss)
+        return True
 
     def _tick(self, still_queued: Collection[str]) -> None:
         state = self._state
@@ -264,7 +266,7 @@ class Scheduler:
         state.fleet.forget_silent(state.leases.now + seconds - state.policy.lease_seconds)
         for lease, loss in state.leases.advance(seconds, still_queued):
             results.on_loss(state, lease, loss)
-        for run in list(state.runs.values()):
+        for run in stalls.suspects(state):
             if run.job.run is run:
                 stalls.relieve(state, run)
         if abs(state.now - self._last_saved) >= metering.SAVE_SECONDS:

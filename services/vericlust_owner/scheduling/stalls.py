@@ -16,6 +16,16 @@ _NO_WORKERS = TaskLoss(AttemptState.RETURNED, "its pool has no workers left", re
 _IN_THE_WAY = "no pool that it may use has workers, and other jobs need its place"
 
 
+def suspects(state: State) -> list[Run]:
+    """The runs that may be held up. Most have their tasks out and are getting on."""
+    stalled = state.leases.runs_without_progress(state.policy.stall_seconds)
+    return [
+        run
+        for run in state.runs.values()
+        if run.unsent or run.outputs or run.loss or run in stalled or run.spread
+    ]
+
+
 def relieve(state: State, run: Run) -> None:
     if run.spread:
         _copy_stragglers_tasks(state, run)
@@ -56,7 +66,7 @@ def _take_from_stalled_workers(state: State, run: Run) -> None:
 
 def _leave_deserted_pool(state: State, run: Run) -> None:
     """Tasks wait for their own pool to get workers again only while no other pool has any."""
-    if run.unsent and not state.leases.of(run):
+    if run.unsent and not state.leases.has_any(run):
         offering = [pool.name for pool in placement.offering(state, run.job)]
         if offering and run.attempt.pool not in offering:
             run.loss = _NO_WORKERS
@@ -67,7 +77,7 @@ def _leave_deserted_pool(state: State, run: Run) -> None:
 def _is_in_the_way(state: State, run: Run) -> bool:
     """Whether a run that no pool can serve counts toward a limit that keeps another job waiting."""
     job = run.job
-    if not run.unsent or state.leases.of(run) or placement.offering(state, job):
+    if not run.unsent or state.leases.has_any(run) or placement.offering(state, job):
         return False
     full = len(state.runs) >= state.policy.max_running
     kind_full = state.runs_by_kind[job.kind] >= placement.run_limit(state, job.kind)
@@ -96,4 +106,4 @@ def _another_is_idle(state: State, lease: Lease) -> bool:
 def _avoid_worker(state: State, lease: Lease) -> None:
     if worker := lease.pool.workers.get(lease.worker or lease.addressee):
         delay = state.leases.now - lease.progressed
-        worker.avoided_until = state.now + _AVOIDANCE_FACTOR * delay
+        worker.avoid(state.now + _AVOIDANCE_FACTOR * delay)

@@ -141,3 +141,13 @@ def test_a_check_that_waits_for_a_verifier_that_has_left_goes_to_another():
     world.wait(1)
     assert [check.worker for check in world.checks] == [""]
     assert world.history(job) == ["a running"]
+
+
+def test_work_that_only_a_resting_pool_can_take_asks_for_workers_elsewhere():
+    world = World("a")
+    world.set_pool("b", "active")
+    world.submit(max_attempts=9)
+    assert world.scheduler.slots_wanted() == {"a": 1, "b": 0}
+    for _ in range(3):
+        world.fail(world.tasks[0])
+    assert world.scheduler.slots_wanted() == {"a": 1, "b": 1}
