@@ -14,6 +14,11 @@ _BLAME = (Action.ATTEMPT_REJECTED, Action.POOL_QUARANTINED, Action.POOL_EJECTED)
 
 
 def judge(record: Record) -> list[Expectation]:
+    return [*invariants(record), *proofs.all_proofs(record), *_scenario_expectations(record)]
+
+
+def invariants(record: Record) -> list[Expectation]:
+    """What must hold whichever cheats and faults happened."""
     return [
         _none_lost(record),
         _none_twice(record),
@@ -23,10 +28,11 @@ def judge(record: Record) -> list[Expectation]:
         _unless(
             "nothing left in Redis",
             record.litter,
-            "only the event stream and the owner's claim stay",
+            "no lease or slot is held"
+            if record.fleet
+            else "only the event stream and the owner's claim stay",
         ),
-        *proofs.all_proofs(record),
-        *_scenario_expectations(record),
+        *([_none_strayed(record)] if record.scenario.tapped else []),
     ]
 
 
@@ -65,9 +71,11 @@ def _loss(record: Record, entry: JobRecord) -> str:
 
 
 def _none_twice(record: Record) -> Expectation:
-    accepted = [each for each in record.events if each.action == Action.ATTEMPT_ACCEPTED]
+    accepted = record.by_action[Action.ATTEMPT_ACCEPTED]
     acceptances = Counter(each.job for each in accepted)
-    if record.scenario.sharded:  # Each pool that worked on a job then has an attempt of its own.
+    # Each pool that worked on a sharded job has an attempt of its own. A simulation's jobs can be
+    # so large that the owner shards them unasked.
+    if record.scenario.sharded or record.fleet:
         by_pool = Counter((each.job, each.pool) for each in accepted)
         acceptances = Counter({job: times for (job, _), times in by_pool.items() if times > 1})
     failures = [
@@ -87,15 +95,17 @@ def _none_twice(record: Record) -> Expectation:
 def _none_wrong(record: Record) -> Expectation:
     failures = [f"job {each.number}: {each.flaw}" for each in record.wrong_results()]
     released = counted(sum(each.accepted is not None for each in record.jobs), "released result")
-    return _unless("no wrong result", failures, f"{released} passed the drill's own check")
+    evidence = "had no wrong part" if record.fleet else "passed the drill's own check"
+    return _unless("no wrong result", failures, f"{released} {evidence}")
 
 
 def _none_blamed(record: Record) -> Expectation:
     honest = record.scenario.honest_pools
     failures = [
         f"{event.pool}: {event.action} ({event.detail})"
-        for event in record.events
-        if event.action in _BLAME and event.pool in honest
+        for action in _BLAME
+        for event in record.by_action[action]
+        if event.pool in honest
     ]
     evidence = f"nothing was held against {listed(sorted(honest))}" if honest else "none is honest"
     return _unless("no honest pool blamed", failures, evidence)
@@ -109,7 +119,6 @@ def _none_died(record: Record) -> Expectation:
 def _scenario_expectations(record: Record) -> Iterator[Expectation]:
     expect = record.scenario.expect
     if record.scenario.tapped:
-        yield _none_strayed(record)
         yield _tap_worked(record)
     for expected in expect.events:
         yield _events(record, expected)
@@ -135,6 +144,8 @@ def _none_strayed(record: Record) -> Expectation:
     ]
     watched = counted(sum(bool(each.forbidden) for each in record.jobs), "job")
     evidence = f"all that the pools received was searched for each value of {watched}"
+    if record.fleet:
+        evidence = f"each task of {watched} was followed to the pool that took it"
     return _unless("no rows reached a forbidden pool", failures, evidence)
 
 

@@ -1,12 +1,12 @@
 """The figures of a drill: detection, latency, the cost of checking, recovery and memory."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
 from vericlust_common.protocol.events import Action
-from vericlust_drills.drills.record import MemorySample, Record, Span, Trace
+from vericlust_drills.drills.record import FleetFigures, MemorySample, Record, Span, Trace
 from vericlust_drills.drills.scenario import Pool
 
 # A process spends its first seconds loading code, so a shorter life says nothing about leaks.
@@ -15,7 +15,7 @@ TELLING_LIFE_SECONDS = 40.0
 
 @dataclass(frozen=True, kw_only=True)
 class PoolFigures:
-    """How one pool's attempts ended."""
+    """How the attempts of one pool, or of its copies, ended."""
 
     pool: str
     behaviour: str
@@ -35,6 +35,10 @@ class Figures:
     """The measurements of one drill. Times are in seconds."""
 
     seconds: float
+    completion: float | None
+    """From the start until the last job ended."""
+    throughput: float | None
+    """Accepted jobs a second, leaving out the first and the last tenth of them."""
     jobs: int
     accepted: int
     caught: int
@@ -49,21 +53,25 @@ class Figures:
     memory_growth: dict[str, float | None]
     """In megabytes, if the scenario has an expectation of it."""
     pools: list[PoolFigures]
+    fleet: FleetFigures | None
 
 
 def measure(record: Record) -> Figures:
-    submitted = {
-        each.job: each.time for each in record.events if each.action == Action.JOB_SUBMITTED
-    }
+    submitted = {each.job: each.time for each in record.by_action[Action.JOB_SUBMITTED]}
     latencies = [
         endings[0].time - submitted[job]
         for job, endings in record.endings.items()
         if job in submitted
     ]
     accepted = [each.accepted for each in record.jobs if each.accepted]
-    pools = [_pool_figures(record, pool) for pool in record.scenario.pools]
+    missed = Counter(each.accepted.pool for each in record.wrong_results() if each.accepted)
+    groups = record.scenario.pool_groups()
+    pools = [_pool_figures(record, *group, missed) for group in groups.items()]
+    ends = [endings[0].time - record.began for endings in record.endings.values()]
     return Figures(
         seconds=record.ended - record.began,
+        completion=max(ends, default=None),
+        throughput=_throughput(record),
         jobs=len(record.jobs),
         accepted=len(accepted),
         caught=sum(pool.rejected for pool in pools if pool.detection_rate is not None),
@@ -76,6 +84,7 @@ def measure(record: Record) -> Figures:
         slowest_rerun=max(filter(None, rerun_delays(record)), default=None),
         memory_growth=memory_growth(record) if record.memory else {},
         pools=pools,
+        fleet=record.fleet,
     )
 
 
@@ -94,10 +103,8 @@ def rerun_of(record: Trace, span: Span) -> Span | None:
     """The job's next task or, for a check, its next work of any kind."""
     later = (
         each
-        for each in record.spans
-        if each.opening.job == span.opening.job
-        and each.began >= span.ended
-        and each.stage in ("task", span.stage)
+        for each in record.spans_by_job[span.opening.job]
+        if each.began >= span.ended and each.stage in ("task", span.stage)
     )
     return next(later, None)
 
@@ -130,20 +137,31 @@ def behaviour_of(record: Record, pool: Pool) -> str:
     return ", ".join(habits) + often if habits else "honest"
 
 
-def _pool_figures(record: Record, pool: Pool) -> PoolFigures:
-    rejected = record.count(Action.ATTEMPT_REJECTED, pool.name)
-    missed = len(record.wrong_results(pool.name))
+def _throughput(record: Record) -> float | None:
+    """A fleet is not full while the first jobs start and the last ones end."""
+    times = [record.began, *(each.time for each in record.by_action[Action.JOB_ACCEPTED])]
+    tenth = len(times) // 10
+    steady = times[tenth : len(times) - tenth]
+    return (len(steady) - 1) / (steady[-1] - steady[0]) if steady[-1] > steady[0] else None
+
+
+def _pool_figures(record: Record, name: str, pools: list[Pool], wrong: Counter[str]) -> PoolFigures:
+    def count(action: Action) -> int:
+        return sum(record.count(action, pool.name) for pool in pools)
+
+    rejected, missed = count(Action.ATTEMPT_REJECTED), sum(wrong[pool.name] for pool in pools)
+    cheated = pools[0].lies and rejected + missed
     return PoolFigures(
-        pool=pool.name,
-        behaviour=behaviour_of(record, pool),
-        attempts=record.count(Action.ATTEMPT_STARTED, pool.name),
-        accepted=record.count(Action.ATTEMPT_ACCEPTED, pool.name),
+        pool=name,
+        behaviour=behaviour_of(record, pools[0]),
+        attempts=count(Action.ATTEMPT_STARTED),
+        accepted=count(Action.ATTEMPT_ACCEPTED),
         rejected=rejected,
-        lost=record.count(Action.ATTEMPT_LOST, pool.name),
-        returned=record.count(Action.ATTEMPT_RETURNED, pool.name),
-        interrupted=record.count(Action.ATTEMPT_INTERRUPTED, pool.name),
+        lost=count(Action.ATTEMPT_LOST),
+        returned=count(Action.ATTEMPT_RETURNED),
+        interrupted=count(Action.ATTEMPT_INTERRUPTED),
         wrong_released=missed,
-        detection_rate=rejected / (rejected + missed) if pool.lies and rejected + missed else None,
+        detection_rate=rejected / (rejected + missed) if cheated else None,
     )
 
 

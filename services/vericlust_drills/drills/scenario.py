@@ -1,5 +1,8 @@
 """What a drill's TOML file says: pools, jobs, faults and expectations."""
 
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Annotated, Literal, get_args
 
 import msgspec
@@ -20,6 +23,7 @@ from vericlust_worker.cheating import Cheater, name_of
 ANY, STORE = "any", "store"
 MAX_RUNTIMES = 64
 MAX_CELLS = 50_000_000
+_MAX_POOLS_APART = 12
 _GENERATED_SHAPE = (2000, 3)
 _FEWEST_GENERATED_ROWS = 20
 
@@ -58,11 +62,11 @@ _BREAKDOWNS = {"hang", "crash"}
 _NO_CHEATS = {"slow", *_BREAKDOWNS}
 
 
-class _Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """msgspec reports a ValueError from `__post_init__` together with its place in the file."""
 
 
-class Pool(_Table, frozen=True, kw_only=True):
+class Pool(Table, frozen=True, kw_only=True):
     """A pool of workers, and how they cheat."""
 
     name: Annotated[Name, msgspec.Meta(max_length=40)]
@@ -79,6 +83,10 @@ class Pool(_Table, frozen=True, kw_only=True):
         Cheater(self.cheats)
 
     @property
+    def most_workers(self) -> int:
+        return self.workers
+
+    @property
     def lies(self) -> bool:
         return bool(self.habits - _NO_CHEATS)
 
@@ -91,7 +99,7 @@ class Pool(_Table, frozen=True, kw_only=True):
         return {name_of(cheat) for cheat in self.cheats}
 
 
-class Batch(_Table, frozen=True, kw_only=True):
+class Batch(Table, frozen=True, kw_only=True):
     """Jobs of one shape, each on rows of its own."""
 
     count: Annotated[int, msgspec.Meta(ge=1, le=10**6)] = 1
@@ -115,9 +123,7 @@ class Batch(_Table, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         self._settle_shape()
-        fewer = "; set `rows` to give each job a sample" * bool(self.data)
-        if self.rows * self.columns > MAX_CELLS:
-            raise ValueError(f"a drill's job can have at most {MAX_CELLS:,} values{fewer}")
+        self.check_size()
         if isinstance(self.spec, MeanShiftSpec):
             if self.forbidden:
                 raise ValueError("encrypted rows cannot be told apart, so none can be `forbidden`")
@@ -130,7 +136,16 @@ class Batch(_Table, frozen=True, kw_only=True):
             raise ValueError("a drill's own check knows only Euclidean distance, without `tol`")
         if self.spec.k > self.rows:
             raise ValueError(f"k is {self.spec.k:,}, and there are only {self.rows:,} rows")
-        if self.spec.k * self.rows > MAX_CELLS:
+
+    def check_size(self) -> None:
+        """Raises ValueError if a job is too large for the drill's own check."""
+        fewer = "; set `rows` to give each job a sample" * bool(self.data)
+        if self.rows * self.columns > MAX_CELLS:
+            raise ValueError(f"a drill's job can have at most {MAX_CELLS:,} values{fewer}")
+        if (
+            isinstance(self.spec, KMeansSpec)
+            and min(self.spec.k, self.rows) * self.rows > MAX_CELLS
+        ):
             raise ValueError(f"rows times k can be at most {MAX_CELLS:,} in a drill{fewer}")
 
     def _settle_shape(self) -> None:
@@ -154,7 +169,7 @@ class Batch(_Table, frozen=True, kw_only=True):
         force_setattr(self, "columns", self.columns or columns)
 
 
-class Fault(_Table, frozen=True, kw_only=True):
+class Fault(Table, frozen=True, kw_only=True):
     """A fault to inject. It waits for the one before it, then `at` seconds, then for `on`."""
 
     do: FaultAction
@@ -190,7 +205,7 @@ class Fault(_Table, frozen=True, kw_only=True):
         return passes and not self.every and not self.do.startswith("flood")
 
 
-class ExpectedEvents(_Table, frozen=True, kw_only=True):
+class ExpectedEvents(Table, frozen=True, kw_only=True):
     """How many events of one kind the history must hold."""
 
     action: EventName
@@ -202,7 +217,7 @@ class ExpectedEvents(_Table, frozen=True, kw_only=True):
     at_most: _Tally | None = None
 
 
-class Expectations(_Table, frozen=True, kw_only=True):
+class Expectations(Table, frozen=True, kw_only=True):
     """What a scenario expects, beside what every drill does."""
 
     events: list[ExpectedEvents] = []
@@ -212,7 +227,7 @@ class Expectations(_Table, frozen=True, kw_only=True):
     """In megabytes."""
 
 
-class Scenario(_Table, frozen=True, kw_only=True):
+class Scenario(Table, frozen=True, kw_only=True, dict=True):
     """One drill: its pools, jobs, faults and expectations."""
 
     format: Literal[1] = 1
@@ -230,14 +245,13 @@ class Scenario(_Table, frozen=True, kw_only=True):
     separate_hosts: bool = False
     """Whether each service runs in a network namespace of its own, and reaches Redis by TLS."""
     owner: OwnerSettings = OwnerSettings()
-    pools: Annotated[list[Pool], msgspec.Meta(min_length=1, max_length=MAX_RUNTIMES)]
-    jobs: Annotated[list[Batch], msgspec.Meta(min_length=1, max_length=20)]
+    pools: Annotated[Sequence[Pool], msgspec.Meta(min_length=1, max_length=MAX_RUNTIMES)]
+    jobs: Annotated[Sequence[Batch], msgspec.Meta(min_length=1, max_length=20)]
     faults: Annotated[list[Fault], msgspec.Meta(max_length=200)] = []
     expect: Expectations = Expectations()
 
     def __post_init__(self) -> None:
-        if len(self.runtimes()) > MAX_RUNTIMES:
-            raise ValueError(f"a drill can run at most {MAX_RUNTIMES} workers and verifiers")
+        self.check_size()
         if set(self.runtimes().values()) == {VERIFIER}:
             raise ValueError("no pool ever has a worker")
         if self.owner.store:
@@ -245,8 +259,8 @@ class Scenario(_Table, frozen=True, kw_only=True):
         pools = [pool.name for pool in self.pools]
         if self.store and STORE in pools:
             raise ValueError(f"beside a store, a pool cannot be named {STORE!r}")
-        names = [name.lower() for name in (*pools, *self.runtimes())]
-        if twice := {name for name in names if names.count(name) > 1}:
+        names = Counter(name.lower() for name in (*pools, *self.runtimes()))
+        if twice := {name for name, count in names.items() if count > 1}:
             raise ValueError(f"{min(twice)!r} names two pools, or a pool and a worker")
         for fault in self.faults:
             if fault.target == STORE and not self.store and STORE not in pools:
@@ -269,9 +283,21 @@ class Scenario(_Table, frozen=True, kw_only=True):
             if expected.pool and expected.pool not in pools:
                 raise ValueError(f"an expectation names {expected.pool!r}, which is not a pool")
 
+    def check_size(self) -> None:
+        """Raises ValueError if one machine should not be asked to run so many services."""
+        if len(self.runtimes()) > MAX_RUNTIMES:
+            raise ValueError(
+                f"a drill can run at most {MAX_RUNTIMES} workers and verifiers; "
+                "`vericlust simulate` takes more"
+            )
+
     def runtimes(self) -> dict[str, str]:
         """The pool, or "verifier", of each worker and verifier, those that join later included."""
-        counts = {**{pool.name: pool.workers for pool in self.pools}, VERIFIER: self.verifiers}
+        return self._runtimes
+
+    @cached_property
+    def _runtimes(self) -> dict[str, str]:
+        counts = {**{pool.name: pool.most_workers for pool in self.pools}, VERIFIER: self.verifiers}
         joining = [fault.target for fault in self.faults if fault.do == "join"]
         return {
             f"{party}-{number + 1}": party
@@ -287,6 +313,20 @@ class Scenario(_Table, frozen=True, kw_only=True):
         if party is None:
             return event.pool == target
         return event.worker == target if event.worker else party in (event.pool, VERIFIER)
+
+    def pool_groups(self) -> dict[str, list[Pool]]:
+        """What a report shows as one: each pool or, of many, the copies that behave alike."""
+        if len(self.pools) <= _MAX_POOLS_APART:
+            return {pool.name: [pool] for pool in self.pools}
+        groups: dict[tuple[str, bool], list[Pool]] = {}
+        for pool in self.pools:
+            family, _, number = pool.name.rpartition(".")
+            key = family if number.isdecimal() else pool.name, bool(pool.cheats)
+            groups.setdefault(key, []).append(pool)
+        return {
+            f"{pools[0].name} and {len(pools) - 1:,} more" if pools[1:] else pools[0].name: pools
+            for pools in groups.values()
+        }
 
     @property
     def servers(self) -> list[str]:

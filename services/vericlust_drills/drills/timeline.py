@@ -1,22 +1,28 @@
 """The geometry of a timeline: a lane for each service, in the units of its SVG."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from vericlust.deployment.stack import VERIFIER
 from vericlust_common.protocol.events import JOB_ENDINGS, Action
+from vericlust_common.protocol.payloads import Array
 from vericlust_drills.drills import measures
 from vericlust_drills.drills.record import Record, Span, Trace
+from vericlust_drills.drills.scenario import Pool
 
 WIDTH, LEFT, RIGHT = 996, 150, 986
 BAR_HEIGHT = 18
 _TRACK, _CAPTION, _PADDING, _CURVE = 21, 15, 6, 26
 _THINNEST, _CHARACTER = 2.5, 6.6
 _MAX_ARROWS, _MAX_CAPTIONS = 16, 3
-_MAX_DETAILED_SPANS = 1000
+_MAX_DETAILED_SPANS, _MAX_LANES, _MAX_BANDS_APART = 1000, 32, 100
+_MARK_HEIGHT = 6
 
 
 class Bar(NamedTuple):
@@ -29,6 +35,7 @@ class Bar(NamedTuple):
     label: str
     title: str
     link: str = ""
+    height: float = BAR_HEIGHT
 
 
 class Band(NamedTuple):
@@ -40,6 +47,9 @@ class Band(NamedTuple):
     caption: str = ""
     caption_x: float = 0
     caption_y: float = 0
+
+
+_Shape = TypeVar("_Shape", Bar, Band)
 
 
 @dataclass
@@ -63,6 +73,9 @@ class Timeline:
         self._trace = trace
         self._detailed = len(trace.spans) <= _MAX_DETAILED_SPANS
         self._placed: dict[int, Bar] = {}
+        self._by_worker: defaultdict[str, list[Span]] = defaultdict(list)
+        for span in trace.spans:
+            self._by_worker[span.opening.worker].append(span)
         self.lanes: list[Lane] = []
 
     @property
@@ -87,7 +100,8 @@ class Timeline:
         failed = [
             span
             for span in self._trace.spans
-            if span.outcome != "accepted" and not (span.answered and span.stage == "check")
+            if span.outcome not in ("accepted", "open")
+            and not (span.answered and span.stage == "check")
         ]
         arrows = []
         for span in failed if self._detailed and len(failed) <= _MAX_ARROWS else []:
@@ -110,14 +124,11 @@ class Timeline:
         top = lane.top + _PADDING
         top += _CAPTION * self._place_bands(lane, [*faults, *self._absences(party)])
         track_ends: list[float] = []
-        drawn = set()
-        for span in self._trace.spans:
-            if span.opening.worker == name:
-                track = _free_track(track_ends, span.began, span.ended) if self._detailed else 0
-                bar = self._placed[id(span)] = self._bar(span, top + track * _TRACK)
-                if bar not in drawn:
-                    drawn.add(bar)
-                    lane.bars.append(bar)
+        for span in self._by_worker[name]:
+            track = _free_track(track_ends, span.began, span.ended) if self._detailed else 0
+            self._placed[id(span)] = bar = self._bar(span, top + track * _TRACK)
+            lane.bars.append(bar)
+        lane.bars = lane.bars if self._detailed else _merged(lane.bars)
         lane.bars.sort(key=lambda bar: bar.outcome != "accepted")
         lane.height = top - lane.top + max(1, len(track_ends)) * _TRACK + _PADDING
         lane.height = max(lane.height, _CURVE + 2 * _PADDING)
@@ -139,7 +150,8 @@ class Timeline:
 
     def _absences(self, pool: str) -> Iterator[Band]:
         changes = (Action.POOL_QUARANTINED, Action.POOL_EJECTED, Action.POOL_READMITTED)
-        events = [e for e in self._trace.events if e.pool == pool and e.action in changes]
+        own = (e for action in changes for e in self._trace.by_action[action] if e.pool == pool)
+        events = sorted(own, key=lambda event: (event.number, event.time))
         ends = [*(event.time for event in events[1:]), math.inf]
         for event, ended in zip(events, ends, strict=False):
             if event.action != Action.POOL_READMITTED:
@@ -152,9 +164,11 @@ class Timeline:
     def _place_bands(self, lane: Lane, bands: list[Band]) -> int:
         """Give captions rows in which they do not collide, and return how many rows that takes."""
         row_ends: list[float] = []
-        captions = [band.caption for band in bands]
-        for index, band in enumerate(bands):
-            if captions.count(band.caption) > _MAX_CAPTIONS and band.caption in captions[:index]:
+        bands = bands if len(bands) <= _MAX_BANDS_APART else _merged(bands)
+        counts, seen = Counter(band.caption for band in bands), Counter[str]()
+        for band in bands:
+            seen[band.caption] += 1
+            if counts[band.caption] > _MAX_CAPTIONS and seen[band.caption] > 1:
                 lane.bands.append(band._replace(caption=""))
                 continue
             length = len(band.caption) * _CHARACTER
@@ -172,8 +186,11 @@ class DrillTimeline(Timeline):
         self._record = record
         self._wrong = {each.job for each in record.wrong_results()}
         self._add_open_jobs()
-        for name, party, note in self._services():
-            self._add_service(name, party, note, self._faults(name))
+        struck = {name for injection in record.injections for name in injection.services}
+        # The servers do no work that shows, so they get a lane only for their faults.
+        for name in filter(struck.__contains__, record.scenario.servers):
+            self._add_service(name, name, "", self._faults({name}))
+        self._add_runtimes()
         if record.memory:
             self._add_memory()
 
@@ -184,17 +201,61 @@ class DrillTimeline(Timeline):
     def _name_of(self, job: str) -> str:
         return str(self._record.numbers.get(job, job))
 
-    def _services(self) -> Iterator[tuple[str, str, str]]:
-        """The servers do no work that shows, so they get a lane only for their faults."""
-        record = self._record
-        struck = {name for injection in record.injections for name in injection.services}
-        yield from ((name, name, "") for name in record.scenario.servers if name in struck)
-        runtimes = record.scenario.runtimes()
-        for pool in record.scenario.pools:
-            workers = [name for name, party in runtimes.items() if party == pool.name]
-            habits = ", ".join(sorted(pool.habits)) or measures.behaviour_of(record, pool)
-            yield from ((name, pool.name, habits) for name in workers or [pool.name])
-        yield from ((name, party, "") for name, party in runtimes.items() if party == VERIFIER)
+    def _add_runtimes(self) -> None:
+        """A lane for each worker and verifier or, if they are many, for each group of them."""
+        scenario = self._record.scenario
+        members = defaultdict(list)
+        for name, party in scenario.runtimes().items():
+            members[party].append(name)
+        groups = [
+            (label, [pool.name for pool in pools], self._habits(pools[0]))
+            for label, pools in scenario.pool_groups().items()
+        ]
+        for label, parties, note in (*groups, ("verifiers", [VERIFIER], "")):
+            if len(scenario.runtimes()) > _MAX_LANES:
+                names = {name for party in parties for name in members[party]}
+                self._add_group(label, parties, names, note)
+                continue
+            for party in parties:
+                for name in members[party] or [party]:
+                    self._add_service(name, party, note, self._faults({name}))
+
+    def _habits(self, pool: Pool) -> str:
+        return ", ".join(sorted(pool.habits)) or measures.behaviour_of(self._record, pool)
+
+    def _add_group(self, label: str, parties: list[str], names: set[str], note: str) -> None:
+        """A curve of how many slots are busy, and under it a mark where work came to nothing."""
+        spans = [span for name in sorted(names) for span in self._by_worker[name]]
+        busy = self._busy_slots(spans)
+        most = max(busy.max(), 1.0)
+        lane = self._new_lane(label, ", ".join(filter(None, [f"0 to {most:,.0f} busy", note])))
+        absences = self._absences(parties[0]) if len(parties) == 1 else ()
+        captions = _CAPTION * self._place_bands(lane, [*self._faults(names), *absences])
+        lane.height = captions + _CURVE + _MARK_HEIGHT + 3 * _PADDING
+        levels = [(LEFT + x, each / most) for x, each in enumerate(busy.tolist())]
+        lane.curves.append(_polyline(lane, [(LEFT, 0), *levels, (RIGHT, 0)], captions))
+        y = lane.top + captions + _PADDING + _CURVE + 2
+        marks = [
+            Bar(int(self._x(span.ended)) - 1, y, 2, outcome, "", "", height=_MARK_HEIGHT)
+            for span in spans
+            if (outcome := self._outcome(span)) != "accepted"
+        ]
+        lane.bars = _merged(marks)
+
+    def _busy_slots(self, spans: list[Span]) -> Array:
+        """On average, during each unit of the timeline's width."""
+        edges = np.linspace(self._record.began, self._record.ended, RIGHT - LEFT + 1)
+
+        def seconds_since(times: list[float]) -> Array:
+            """Summed over the times that lie before each edge."""
+            ordered = np.sort(np.array(times)) - edges[0]
+            before = np.searchsorted(ordered, edges - edges[0])
+            totals: Array = before * (edges - edges[0]) - np.append(0, ordered.cumsum())[before]
+            return totals
+
+        worked = seconds_since([span.began for span in spans])
+        worked -= seconds_since([span.ended for span in spans])
+        return np.diff(worked) / np.diff(edges)
 
     def _add_open_jobs(self) -> None:
         changes = {Action.JOB_SUBMITTED: 1} | dict.fromkeys(JOB_ENDINGS, -1)
@@ -202,7 +263,11 @@ class DrillTimeline(Timeline):
         counts = list(accumulate(changes[event.action] for event in events))
         most = max([1, *counts])
         lane = self._new_lane("open jobs", f"up to {most:,}", _CURVE + 2 * _PADDING)
-        levels = {self._x(each.time): count for each, count in zip(events, counts, strict=True)}
+        # Many thousands of changes fall on each unit of the width, and the last of them counts.
+        places = (
+            self._x(each.time) if self._detailed else int(self._x(each.time)) for each in events
+        )
+        levels = dict(zip(places, counts, strict=True))
         points, before = [(float(LEFT), 0.0)], 0
         for x, count in (*levels.items(), (RIGHT, 0)):
             points += [(x, before / most), (x, count / most)]
@@ -220,13 +285,26 @@ class DrillTimeline(Timeline):
                 floor = [(points[-1][0], 0.0), (points[0][0], 0.0)]
                 lane.curves.append(_polyline(lane, points + floor))
 
-    def _faults(self, service: str) -> Iterator[Band]:
+    def _faults(self, services: set[str]) -> Iterator[Band]:
         for injection in self._record.injections:
             fault = self._record.scenario.faults[injection.fault]
-            if service in (injection.services or [fault.target]):
+            if services.intersection(injection.services or [fault.target]):
                 for_good = fault.do in ("kill", "terminate") and not fault.heals
                 ended = math.inf if for_good or injection.ended is None else injection.ended
                 yield self._band(injection.began, ended, "fault", fault.do)
+
+
+def _merged(shapes: list[_Shape]) -> list[_Shape]:
+    """Join those that touch, and differ only in their place along the lane."""
+    runs: defaultdict[_Shape, list[_Shape]] = defaultdict(list)
+    for shape in sorted(set(shapes)):
+        run = runs[shape._replace(x=0, width=0)]
+        if run and shape.x <= run[-1].x + run[-1].width:
+            width = max(run[-1].width, round(shape.x + shape.width - run[-1].x, 1))
+            run[-1] = run[-1]._replace(width=width)
+        else:
+            run.append(shape)
+    return [shape for run in runs.values() for shape in run]
 
 
 def _free_track(ends: list[float], began: float, ended: float) -> int:
@@ -236,7 +314,7 @@ def _free_track(ends: list[float], began: float, ended: float) -> int:
     return track
 
 
-def _polyline(lane: Lane, points: list[tuple[float, float]]) -> str:
+def _polyline(lane: Lane, points: Iterable[tuple[float, float]], lowered: float = 0) -> str:
     """Heights are shares of the lane's."""
-    floor = lane.top + _PADDING + _CURVE
+    floor = lane.top + lowered + _PADDING + _CURVE
     return " ".join(f"{x:g},{floor - share * _CURVE:.1f}" for x, share in points)

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from vericlust_common.protocol.events import Event
+from vericlust_common.protocol.events import Action, Event
 from vericlust_common.protocol.records import Attempt, AttemptState
 from vericlust_drills.drills.judge import judge
 from vericlust_drills.drills.record import JobRecord, Record
@@ -43,7 +43,7 @@ class Script:
             event = Event(
                 number=len(self.record.events) + 1,
                 time=self.now + 1,
-                action=action,
+                action=Action(action),
                 job="" if stage == "pool" else self.record.jobs[-1].job,
                 attempt=self.attempt,
                 pool=pool,
