@@ -29,16 +29,28 @@ def find(name: str) -> Scenario:
     return _read(path)
 
 
+def read_document(path: Path) -> dict[str, Any]:
+    """A scenario's tables, which have yet to be validated. Raises InputError."""
+    document = read_toml(path, dict[str, Any], "a drill's scenario")
+    _anchor_files(document, path.parent)
+    return document
+
+
 def _shipped_files() -> dict[str, Path]:
     return {path.stem: path for path in sorted(FOLDER.glob("*.toml"), key=lambda each: each.stem)}
 
 
 def _read(path: Path) -> Scenario:
-    document = read_toml(path, dict[str, Any], "a drill's scenario")
-    _anchor_files(document, path.parent)
+    document = read_document(path)
     try:
         scenario = typos.convert(document, Scenario)
     except InputError as error:
+        from vericlust_drills.simulation.catalog import simulation_keys
+
+        if key := next(simulation_keys(document), None):
+            raise InputError(
+                f"{path} has the key {key!r}, which only `vericlust simulate` can honour"
+            ) from error
         raise InputError(f"{path} is not a drill's scenario: {error}") from error
     return replace(scenario, name=scenario.name or path.stem)
 

@@ -1,0 +1,1 @@
+"""Models of all that surrounds the owner's real scheduler, on a virtual clock."""
