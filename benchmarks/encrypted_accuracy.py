@@ -40,8 +40,15 @@ def encrypted(rows: Array, spec: MeanShiftSpec, *cheats: str) -> Outcome:
     return Embedded({"pool": Cheater(cheats)}).run(Job(spec, rows))
 
 
+def paper(data: Path | None) -> Iterator[str]:
+    """The paper's sets, with modes and labels from one exchange as it has them."""
+    specs = [MeanShiftSpec(labelling="worker", seed=seed) for seed in SEEDS]
+    for name in "hepta", "tetra", "twodiamonds":
+        yield _scores(shape(name, data), specs)
+
+
 def shapes(data: Path | None) -> Iterator[str]:
-    for name in ("hepta", "tetra", "twodiamonds", "s1", "r15", "lsun") if data else ():
+    for name in ("s1", "r15", "lsun") if data else ():
         yield _scores(shape(name, data), [MeanShiftSpec(seed=seed) for seed in SEEDS])
     for name in "hepta", "tetra":
         yield "paper's kernel, " + _scores(shape(name, data), [MeanShiftSpec(kernel="paper")])
@@ -123,11 +130,13 @@ class _CheatsOnFirstTask(Cheater):
 
 
 def _scores(each: Labelled, specs: list[MeanShiftSpec]) -> str:
-    runs = [encrypted(each.rows, spec).labels for spec in specs]
+    outcomes = [encrypted(each.rows, spec) for spec in specs]
+    runs = [outcome.labels for outcome in outcomes]
     silhouette = silhouette_score(each.rows, runs[0], sample_size=5000, random_state=0)
     return (
         f"{each.name}: right {[each.right(labels) for labels in runs]} of {len(each.rows):,}, "
-        f"clusters {[int(labels.max()) + 1 for labels in runs]}, silhouette {silhouette:.3f}"
+        f"clusters {[int(labels.max()) + 1 for labels in runs]}, silhouette {silhouette:.3f}, "
+        f"exchanges {[outcome.summary['exchanges'] for outcome in outcomes]}"
     )
 
 
@@ -143,6 +152,7 @@ def _tables(data: Path | None) -> Iterator[Labelled]:
 
 
 SWEEPS: dict[str, Callable[[Path | None], Iterator[str]]] = {
+    "paper": paper,
     "shapes": shapes,
     "large": large_in_both_modes,
     "blobs": blobs,
