@@ -4,6 +4,7 @@ A decryption together with its ciphertext can reveal the secret key. So each att
 its own, and nothing derived from a decryption is used until the verifier has accepted it.
 """
 
+from collections import Counter
 from collections.abc import Callable, Generator, Iterable
 from typing import Any, NamedTuple, TypeVar
 
@@ -24,7 +25,7 @@ from vericlust_owner.meanshift.choices import choose, validate, warnings_about
 from vericlust_owner.meanshift.encryptor import Encryptor
 from vericlust_owner.meanshift.labelling import Combination
 from vericlust_owner.meanshift.prepared_data import PreparedData
-from vericlust_owner.meanshift.procedure import Circuit, ShiftRequest, find_modes
+from vericlust_owner.meanshift.procedure import Circuit, ShiftRequest, find_modes, labels_apart
 from vericlust_owner.meanshift.result import ResultBuilder
 from vericlust_owner.meanshift.workload import Workload
 
@@ -81,10 +82,6 @@ def plan(job: Payload, context: PlanContext) -> Plan:
     return Done((yield from _EncryptedRun(rows, params.spec, params.circuit).run(warnings)))
 
 
-def _compute(tasks: list[Payload], result_bytes: int) -> _Steps[list[Payload]]:
-    return [output.payload for output in (yield Send(tasks, result_bytes))]
-
-
 def _by_block(results: list[Payload], shares: list[range]) -> dict[int, Payload]:
     return {block: result for result, share in zip(results, shares, strict=True) for block in share}
 
@@ -126,7 +123,7 @@ class _EncryptedRun:
         layout, shares = self._shares(count, on_sample)
         tasks = self._shift_tasks(request, layout, shares)
         ciphertexts = self._workload.returned(layout, max(map(len, shares)))
-        results = yield from _compute(tasks, encryptor.result_bytes(ciphertexts))
+        results = yield from self._compute(tasks, ciphertexts)
 
         sums = np.array([encryptor.read_sums(result, layout)[:count] for result in results])
         moved = np.empty((len(results), climbs, count, columns))
@@ -222,9 +219,7 @@ class _EncryptedRun:
             )
             for share in shares
         ]
-        results = yield from _compute(
-            tasks, encryptor.result_bytes(len(groups) * max(map(len, shares)))
-        )
+        results = yield from self._compute(tasks, len(groups) * max(map(len, shares)))
 
         distances = (
             encryptor.read_mode_distances(result, block, layout, len(modes))
@@ -243,6 +238,14 @@ class _EncryptedRun:
         blobs = {"dusts": combination.dusts, "coefficients": combination.coefficients}
         yield Check([Payload.of(claim, points=self._points, modes=modes, labels=labels, **blobs)])
         return labels
+
+    def _compute(self, tasks: list[Payload], ciphertexts: int) -> _Steps[list[Payload]]:
+        """Send the tasks. A worker caches what it may need again, such as the large keys."""
+        again = self._spec.assisted or labels_apart(self._spec, self._circuit)
+        uses = Counter(name for task in tasks for name in task.blobs)
+        cached = [name for name, count in uses.items() if again or count > 1]
+        outputs = yield Send(tasks, self._encryptor.result_bytes(ciphertexts), cached_blobs=cached)
+        return [output.payload for output in outputs]
 
     def _shares(self, dusts: int, on_sample: bool) -> tuple[SlotLayout, list[range]]:
         """Return the slot layout of an exchange, and the blocks that each task takes."""

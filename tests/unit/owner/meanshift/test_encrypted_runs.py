@@ -190,8 +190,10 @@ def test_rows_near_a_border_get_their_nearest_center_from_dusts_that_rotate_past
     kernel = Kernel.of("chebyshev", bandwidth=0.2, depth=3)
     circuit = Circuit(Profile.fitting(3, rounds=2), kernel, dusts=8, climbs=1, distances=True)
     params = {"spec": ONE_SHOT, "circuit": circuit, "warnings": []}
-    steps, tasks = started(Payload.of(params, rows=rows))
+    steps = plan(Payload.of(params, rows=rows), PlanContext(bytes(32)))
+    tasks = (sent := next(steps)).tasks
     assert len(tasks) > 1
+    assert {"relinearize", "rows-0"} & set(sent.cached_blobs) == {"relinearize"}
     assert tasks[0].params_as(ShiftTask).layout.turns > 1
     (claim,) = steps.send([checked(claim_about(steps, map(compute, tasks)))]).claims
     finding = checked(claim).finding
@@ -207,6 +209,7 @@ def test_rows_spread_over_tasks_and_one_block_dropped_by_one_of_them_shows():
     while len(tasks) == 1:
         step = steps.send([checked(claim_about(steps, [compute(tasks[0])]))])
         assert isinstance(step, Send)
+        assert {"relinearize", "rows-0"} <= set(step.cached_blobs)  # Later rounds need them.
         tasks = step.tasks
     *others, last = tasks
     results = [*map(compute, others), CHEATS["drop-blocks"](last, np.random.default_rng(0))]
