@@ -37,6 +37,11 @@ def rows_per_shard(columns: int, itemsize: int) -> int:
     return max(1, SHARD_BYTES // (columns * itemsize))
 
 
+def take_rows(array: Array, rows: slice | Array) -> Array:
+    """`array[rows]`, by way of `take`, which gathers faster than indexing does."""
+    return array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)
+
+
 class Shards:
     """The rows of a payload. Nothing is read until it is asked for, and then only once."""
 
@@ -80,8 +85,7 @@ class Shards:
     def __getitem__(self, rows: slice | Array) -> Array:
         """A range of rows, or those at some ascending positions."""
         if len(self.blobs) == 1:
-            only = self.arrays[0]
-            return only[rows] if isinstance(rows, slice) else only.take(rows, axis=0)
+            return take_rows(self.arrays[0], rows)
         if isinstance(rows, slice):
             begin, end, step = rows.indices(len(self))
             shard = bisect_right(self.edges, begin, hi=len(self.blobs)) - 1

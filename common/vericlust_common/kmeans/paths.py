@@ -26,6 +26,14 @@ def moves_between(before: Array | None, after: Array) -> Moves:
     return moves
 
 
+def routes_of(moves: Moves, before: Array | None, k: int) -> Array:
+    """The (row, source, target) of each move. A row that had no label comes from cluster `k`."""
+    routes = np.empty((len(moves), 3), np.uint32)
+    routes[:, ::2] = moves
+    routes[:, 1] = k if before is None else before[moves[:, 0]]
+    return routes
+
+
 @dataclass(frozen=True)
 class Path:
     """The moves of consecutive passes, end to end in one array."""

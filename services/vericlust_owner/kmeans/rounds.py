@@ -13,9 +13,8 @@ import numpy as np
 
 from vericlust_common.errors import MalformedError, UnfinishedError
 from vericlust_common.kmeans.cluster_sums import ClusterSums
-from vericlust_common.kmeans.kernels.arrays import as_weights
 from vericlust_common.kmeans.params import RoundClaim, Segment
-from vericlust_common.kmeans.paths import PassCounter, moves_between
+from vericlust_common.kmeans.paths import Moves, PassCounter, moves_between, routes_of
 from vericlust_common.kmeans.points import Points
 from vericlust_common.kmeans.problem import read_labels
 from vericlust_common.plans import Check, CheckOutput, Plan, Reject, Send, Step, TaskOutput
@@ -41,7 +40,7 @@ class _Pass(NamedTuple):
     """A pass whose labels have been checked."""
 
     labels: Blob
-    moved: int
+    moves: Moves
     claims: list[Payload]
     checked: list[CheckOutput]
     ending: PassCounter | None
@@ -68,7 +67,7 @@ class _Rounds:
         self._shards: list[list[Blob]] = []
         """Each task's rows, and their blobs."""
         self._weights = runs.weights.read().astype(np.float64) if runs.weights else np.empty(0)
-        self._points = Points(rows.blobs, runs.spec.metric)
+        self._points = Points(rows.blobs, runs.spec.metric, self._weights)
         self._saved = time.monotonic()
 
     def run(self, start: int, run: OpenRun) -> _Steps[None]:
@@ -79,12 +78,12 @@ class _Rounds:
         whole_sums = run.labels is not None
         while not (done := (yield from self._pass(run, whole_sums))).ending:
             self._update(sums, run, done)
-            run.counter.count(done.moved, sums.centers, sums.take_means)
+            run.counter.count(len(done.moves), sums.centers, sums.take_means)
             run.labels, run.centers = done.labels, Blob(sums.centers.copy())
             run.passed(done.claims)
             whole_sums = False
             if time.monotonic() - self._saved >= _CHECKPOINT_SECONDS:
-                yield runs.checkpoint(run.counter.passes, done.moved)
+                yield runs.checkpoint(run.counter.passes, len(done.moves))
                 self._saved = time.monotonic()
         run.counter, run.labels = done.ending, done.labels
         inertia = sum(float(each.finding.figures["part_inertia"]) for each in done.checked)
@@ -97,13 +96,11 @@ class _Rounds:
                 sums.add(each.payload.array("clusters"), each.payload.array("sums"))
             return
         assert run.labels
-        before, after = run.labels.read(), done.labels.read()
-        moved = np.flatnonzero(before != after)
-        for rows in np.split(moved, range(_BATCH_ROWS, len(moved), _BATCH_ROWS)):
-            points = self._points[rows]
-            weights = as_weights(self._weights[rows] if len(self._weights) else None, points)
-            routes = np.column_stack([np.arange(len(rows)), before[rows], after[rows]])
-            sums.move(points, weights, routes.astype(np.uint32))
+        routes = routes_of(done.moves, run.labels.read(), self._spec.k)
+        for batch in np.split(routes, range(_BATCH_ROWS, len(routes), _BATCH_ROWS)):
+            points, weights = self._points.weighted(batch[:, 0])
+            batch[:, 0] = np.arange(len(batch))  # Its rows' places among these points.
+            sums.move(points, weights, batch)
 
     def _pass(self, run: OpenRun, whole_sums: bool) -> _Steps[_Pass]:
         """Have all rows labelled and checked. A caught pool's tasks are done again by others."""
@@ -163,8 +160,8 @@ class _Rounds:
     ) -> _Steps[_Pass]:
         runs, rows = self._runs, self._runs.rows
         before = run.labels.read() if run.labels else None
-        moved = len(labels) if before is None else int(np.count_nonzero(before != labels))
-        ending = None
+        moves = moves_between(before, labels)
+        moved, ending = len(moves), None
         if run.counter.at_cap or not moved:
             ending = run.counter.copy()
             ending.count(moved, run.centers.read(), lambda: None)  # No center has to move.
@@ -192,14 +189,14 @@ class _Rounds:
                 sums="none" if ending or few else "all" if whole_sums else "moves",
                 ending=ending,
             )
-            moves = moves_between(own_before, labels[begin:end])
+            own_moves = _moves_within(moves, begin, end)
             shards = {name: rows.blobs[name] for name in own}
             claims.append(
-                Payload.of(params, **shards, **shared, labels_before=own_before, moves=moves)
+                Payload.of(params, **shards, **shared, labels_before=own_before, moves=own_moves)
             )
             keys.append(shards[own[0]].ref.sha256)
         checked = yield Check(claims, keys, [*names, "weights", "centers"], in_receipt=False)
-        return _Pass(after, moved, claims, checked, ending)
+        return _Pass(after, moves, claims, checked, ending)
 
     def _segments(self, attempts: dict[int, int], begin: int, end: int) -> list[Segment]:
         """Who labelled which of the rows from `begin` to `end`."""
@@ -225,6 +222,14 @@ def _spans(edges: Sequence[int], count: int) -> list[tuple[int, int]]:
     if count <= shards:
         return list(pairwise(edges[shards * part // count] for part in range(count + 1)))
     return list(pairwise(edges[-1] * part // count for part in range(count + 1)))
+
+
+def _moves_within(moves: Moves, begin: int, end: int) -> Moves:
+    """The moves of the rows from `begin` to `end`, with those rows counted from `begin`."""
+    rows = moves[:, 0]
+    own = moves[bisect_left(rows, begin) : bisect_left(rows, end)].copy()
+    own[:, 0] -= begin
+    return own
 
 
 def _caught(checked: Sequence[CheckOutput]) -> dict[int, str]:

@@ -14,10 +14,10 @@ from itertools import pairwise
 import numpy as np
 
 from vericlust_common.kmeans.cluster_sums import ClusterSums
-from vericlust_common.kmeans.kernels.arrays import Doubles, Rows, as_rows, as_weights
+from vericlust_common.kmeans.kernels.arrays import Doubles, Rows, as_rows
 from vericlust_common.kmeans.kernels.nearest import Labeller, label_rows
 from vericlust_common.kmeans.paths import Moves, moves_between
-from vericlust_common.kmeans.points import Points, as_points
+from vericlust_common.kmeans.points import Points
 from vericlust_common.kmeans.problem import read_weights
 from vericlust_common.kmeans.spec import Metric
 from vericlust_common.kmeans.statistics import inertia
@@ -54,9 +54,10 @@ class Follower:
         self, claim: Payload, metric: Metric, centers: Array, rows: int, first_row: int = 0
     ) -> None:
         """`rows` counts those of the whole job. No row has a label yet."""
-        self.rows, self._first_row, k = Points(claim.blobs, metric), first_row, len(centers)
         weights = read_weights(claim)
         all_weights = np.empty(0) if weights is None else weights
+        self.rows = Points(claim.blobs, metric, all_weights[first_row:])
+        self._first_row, k = first_row, len(centers)
         self.sums = ClusterSums(centers, claim.array("tops"), all_weights, rows, metric)
         self.keeps_sums = True
         self.labels: Array = np.full(len(self.rows), k, np.int32)
@@ -69,12 +70,11 @@ class Follower:
             np.empty((self._batch, 3), np.uint32),
         )
         self._heavy = costly_rows.heavy_rows(all_weights, first_row, len(self.rows))
-        self._weights = all_weights[first_row:]
         self._labeller = Labeller(self.sums.targets)
         self._whole: tuple[Rows, Doubles] | None = None
         """A lone shard's points and weights. Of several, only the rows in question are read."""
         if len(self.rows.blobs) == 1:
-            self._whole = self._read(slice(0, len(self.rows)))
+            self._whole = self.rows.weighted(slice(0, len(self.rows)))
         self._shards = [self._shard(slice(*span)) for span in pairwise(self.rows.edges)]
 
     def start_from(self, labels: Array, *, with_sums: bool, sizes: Array | None = None) -> None:
@@ -156,7 +156,7 @@ class Follower:
                 own = _read_only(own[np.argsort(own[:, 1], kind="stable")])
             for begin in range(0, len(own), self._batch):
                 batch = own[begin : begin + self._batch]
-                points, weights = self._whole or self._gather(index, batch[:, 0])
+                points, weights = self._whole or self.rows.weighted(batch[:, 0], index)
                 movers = points, weights, not self._whole
                 row = pass_kernel.apply_moves(shard, batch, movers, sums.centers, scratch)
                 if row >= 0:
@@ -168,7 +168,7 @@ class Follower:
     def _whole_shards(self) -> Iterator[tuple[pass_kernel.Shard, int, Rows, Doubles]]:
         """Each shard with its first row, its points and its weights."""
         for shard, span in zip(self._shards, pairwise(self.rows.edges), strict=True):
-            yield shard, span[0], *(self._whole or self._read(slice(*span)))
+            yield shard, span[0], *(self._whole or self.rows.weighted(slice(*span)))
 
     def _pick(self, rows: Array) -> tuple[Rows, Array]:
         if not self._whole:
@@ -177,15 +177,6 @@ class Follower:
         points = np.empty((len(rows), whole.shape[1]), whole.dtype)
         pass_kernel.gather((whole, self._shards[0].labels), rows, (points, labels))
         return as_rows(points), labels
-
-    def _read(self, span: slice) -> tuple[Rows, Doubles]:
-        points = self.rows[span]
-        return points, as_weights(self._weights[span] if len(self._weights) else None, points)
-
-    def _gather(self, shard: int, rows: Array) -> tuple[Rows, Doubles]:
-        points = as_points(self.rows.arrays[shard].take(rows, axis=0), self.rows.metric)
-        weights = self._weights[self.rows.edges[shard] :]
-        return points, as_weights(weights[rows] if len(weights) else None, points)
 
     def _by_shard(self, listed: Array) -> Iterator[tuple[int, Array]]:
         """Divide picks or moves among the shards, with rows counted from each shard's first."""

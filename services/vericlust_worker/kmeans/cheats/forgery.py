@@ -15,7 +15,7 @@ from vericlust_common.kmeans.kernels.arrays import Doubles, Indices, Rows, as_we
 from vericlust_common.kmeans.kernels.compiling import kernel
 from vericlust_common.kmeans.kernels.screening import is_nearer, quick_square
 from vericlust_common.kmeans.lloyd import Run
-from vericlust_common.kmeans.paths import Moves, PassCounter, Path, moves_between
+from vericlust_common.kmeans.paths import Moves, PassCounter, Path, moves_between, routes_of
 from vericlust_common.protocol.payloads import Array, Payload
 from vericlust_common.shards import Shards
 from vericlust_worker.kmeans.tasks import Task
@@ -143,12 +143,7 @@ class Forgery:
             self.centers[:] = self.objective.update(self.labels, self.centers)
 
     def _routes(self, before: Array | None, after: Array) -> Indices:
-        """The (row, source, target) of each change."""
-        moves = moves_between(before, after)
-        routes = np.empty((len(moves), 3), np.uint32)
-        routes[:, ::2] = moves
-        routes[:, 1] = len(self.centers) if before is None else before[moves[:, 0]]
-        return routes
+        return routes_of(moves_between(before, after), before, len(self.centers))
 
     def _nearer_routes(self, wanted: Array) -> Indices:
         routes = self._routes(self.labels, wanted)
