@@ -12,11 +12,10 @@ from vericlust_drills.drills.record import WORK_STARTS, Span, Trace
 from vericlust_drills.drills.timeline import Bar, Timeline
 
 MAX_LANES = 40
+_FILLED_LANES = 12
 _TICK_SECONDS = (0.01, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600)
 _MAX_TICKS = 6
 _SHORTEST_SECONDS = 0.01
-_VERIFIERS = ""
-"""In place of a pool's name."""
 
 
 class _LiveTimeline(Timeline):
@@ -26,12 +25,14 @@ class _LiveTimeline(Timeline):
     """How many lanes were past the limit."""
 
     def _add_lanes(self, idle: list[str], only: str = "") -> None:
-        """Lanes with work are preferred to the `idle` ones, and setbacks to other work."""
+        """Past the limit, setbacks are preferred to other work. A few `idle` lanes fill it up."""
         spans = sorted(self._trace.spans, key=lambda span: span.outcome in ("accepted", "open"))
-        lanes = dict.fromkeys([*(span.opening.worker for span in spans), *idle])
-        wanted = [each for each in lanes if only in ("", each.partition("/")[0])]
-        self.left_out = max(0, len(wanted) - MAX_LANES)
-        for lane in sorted(wanted[:MAX_LANES], key=lambda each: (each.startswith("/"), each)):
+        lanes = (span.opening.worker for span in spans)
+        busy = dict.fromkeys(each for each in lanes if only in ("", each.partition("/")[0]))
+        wanted = [*busy, *(each for each in idle if each not in busy)]
+        shown = wanted[: min(max(len(busy), _FILLED_LANES), MAX_LANES)]
+        self.left_out = len(wanted) - len(shown)
+        for lane in sorted(shown, key=lambda each: (each.startswith("/"), each)):
             pool, _, worker = lane.partition("/")
             self._add_service(lane, pool or lane, f"pool {pool}" if pool else "verifier")
             self.lanes[-1].name = worker
@@ -106,10 +107,10 @@ def _trace(activity: Activity, began: float, ended: float) -> Trace:
 
 
 def _with_lane(event: Event) -> Event:
-    """Two pools may each have a worker of one name, so a lane is named for both."""
+    """Two pools may each have a worker of one name, so a lane is "POOL/WORKER", or "/VERIFIER"."""
     if not event.worker:
         return event
-    pool = _VERIFIERS if event.action.subject == "check" else event.pool
+    pool = "" if event.action.subject == "check" else event.pool
     return replace(event, worker=f"{pool}/{event.worker}")
 
 

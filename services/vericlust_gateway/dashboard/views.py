@@ -110,7 +110,7 @@ def timeline(
     pool: str = "",
 ) -> Response:
     known = session.client.pools() if session.me.sees_all or pool else []
-    shown = [_find_pool(known, pool)] if pool else known
+    shown = [_find_pool(known, pool)] if pool else _worst_first(known)
     activity = session.connection.ask(monitoring.GetActivity(), monitoring.Activity)
     return page(
         request,

@@ -21,7 +21,7 @@ def test_the_demo_prints_a_link_to_a_busy_dashboard_and_ctrl_c_leaves_nothing(tm
         try:
             link = next(line for line in demo.stdout if "#token=" in line)
             url, token = link.strip().split("/#token=")
-            with httpx.Client(base_url=url, timeout=60) as http:
+            with httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
                 http.post("/sign-in", data={"token": token})
                 eventually(lambda: "<tbody" in http.get("/jobs?state=running").text)
                 assert "bargain-1" in http.get("/pools").text

@@ -41,7 +41,7 @@ def run(site, *pools, **how):
 
 @contextmanager
 def session(site, login):
-    with httpx.Client(base_url=site.url, timeout=60) as http:
+    with httpx.Client(base_url=site.url, timeout=60, trust_env=False) as http:
         assert http.post("/sign-in", data={"token": site.tokens[login]}).status_code == 303
         yield http
 
@@ -227,12 +227,13 @@ def test_a_browser_that_names_only_its_origin_is_refused_too(site, origin):
 @pytest.mark.parametrize("elsewhere", ["//other.example", "/\\other.example", "https://x", "/\t/x"])
 def test_signing_in_never_leads_to_another_site(site, elsewhere):
     form = {"token": site.tokens["x"], "destination": elsewhere}
-    assert httpx.post(f"{site.url}/sign-in", data=form).headers["location"] == "/"
+    answer = httpx.post(f"{site.url}/sign-in", data=form, trust_env=False)
+    assert answer.headers["location"] == "/"
 
 
 def test_without_a_session_every_page_and_action_gives_401(site):
     job = submit(site, "empty")
-    with httpx.Client(base_url=site.url) as http:
+    with httpx.Client(base_url=site.url, trust_env=False) as http:
         for address in (*PAGES, f"/jobs/{job}", f"/jobs/{job}/report", "/?last=bad"):
             assert http.get(address).status_code == 401
         for address in (f"/jobs/{job}/cancel", "/pools/lazy/quarantine", "/pools/lazy/readmit"):

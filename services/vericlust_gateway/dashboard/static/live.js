@@ -65,14 +65,20 @@ async function update({ force = false } = {}) {
   if (wanted()) {
     const { page, problem } = await load(location.href).catch(unreachable);
     if (mine !== turn) return;
-    // A page that is an error itself needs no second banner.
-    byId("outage").hidden = !problem || byId("error") !== null;
-    const warning = `${problem} What you see is out of date.`;
-    if (problem && byId("outage").textContent !== warning) byId("outage").textContent = warning;
+    warnOf(problem);
     const reading = byId("confirm").open || String(getSelection()) !== "";
     if (!problem && wanted() && (force || !reading)) replaceWith(page, force);
   }
   timer = setTimeout(update, INTERVAL_MS);
+}
+
+function warnOf(problem) {
+  const banner = byId("outage");
+  banner.hidden = !problem || byId("error") !== null; // An error page says so itself.
+  if (banner.hidden) return;
+  document.title = "Out of date · vericlust";
+  const warning = `${problem} What you see is out of date.`;
+  if (banner.textContent !== warning) banner.textContent = warning; // Or it is read out again.
 }
 
 function replaceWith(page, force) {
