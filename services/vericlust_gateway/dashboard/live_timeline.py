@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from vericlust_common.protocol.events import Action, Event
+from vericlust_common.protocol.events import JOB_ENDINGS, Action, Event
 from vericlust_common.protocol.monitoring import Activity
 from vericlust_common.protocol.records import JobStatus, PoolState, PoolStatus
 from vericlust_drills.drills.record import WORK_STARTS, Span, Trace
@@ -16,6 +16,10 @@ _FILLED_LANES = 12
 _TICK_SECONDS = (0.01, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600)
 _MAX_TICKS = 6
 _SHORTEST_SECONDS = 0.01
+_ENDINGS = {
+    Action.JOB_ACCEPTED: Action.ATTEMPT_ACCEPTED,
+    Action.JOB_REJECTED: Action.ATTEMPT_REJECTED,
+}
 
 
 class _LiveTimeline(Timeline):
@@ -59,10 +63,7 @@ class RecentTimeline(_LiveTimeline):
         known_since = 0 if activity.complete else activity.events[0].time
         self.seconds = max(min(seconds, activity.now - known_since), _SHORTEST_SECONDS)
         self.cut_short = self.seconds < seconds
-        began = activity.now - self.seconds
-        trace = _trace(activity, began, activity.now)
-        trace.events[:0] = _earlier_quarantines(trace, pools)
-        super().__init__(trace)
+        super().__init__(_trace(activity, activity.now - self.seconds, activity.now, pools))
         present = [each for each in pools if each.state is not PoolState.EJECTED]
         idle = [f"{each.pool}/{worker}" for each in present for worker in each.workers]
         self._add_lanes(idle, only)
@@ -84,26 +85,43 @@ class JobTimeline(_LiveTimeline):
         began = job.attempts[0].started if job.attempts else job.submitted
         began = activity.events[0].time if self.cut_short else began
         ended = max(job.ended or activity.now, began + _SHORTEST_SECONDS)
-        super().__init__(_trace(activity, began, ended))
+        super().__init__(_trace(activity, began, ended, []))
         self._add_lanes([])
 
 
-def _trace(activity: Activity, began: float, ended: float) -> Trace:
-    """The events since `began`, led by a start for each piece of work that was under way then."""
-    events = [_with_lane(event) for event in activity.events if event.time >= began]
-    starts, running = [], Counter[tuple[str, int, str]]()
-    # Work is under way now if its end is yet to come, so it is counted like work that ended.
-    for event in (*events, *(replace(_with_lane(each), number=-1) for each in activity.under_way)):
-        if event.action.subject in ("task", "check") and event.worker:
-            work = event.job, event.attempt, event.worker
-            if event.action in WORK_STARTS and event.number >= 0:
-                running[work] += 1
-            elif running[work]:
-                running[work] -= 1
-            else:
-                start = Action.of(event.action.subject, "started")
-                starts.append(replace(event, action=start, time=began))
-    return Trace(began=began, ended=ended, events=starts + events)
+def _trace(activity: Activity, began: float, ended: float, pools: list[PoolStatus]) -> Trace:
+    """The work and the quarantines that reach into the time from `began` to `ended`."""
+    events = [
+        _with_lane(event)
+        for event in activity.events
+        if event.time >= began or event.action.subject != "pool"
+    ]
+    starts = _missing_starts(events, [_with_lane(each) for each in activity.under_way])
+    leading = [
+        replace(each, time=began) for each in (*_earlier_quarantines(events, pools), *starts)
+    ]
+    # The checks of a divided job belong to no attempt, so the job's end must decide them.
+    endings = [
+        replace(event, action=_ENDINGS.get(event.action, Action.ATTEMPT_INTERRUPTED), attempt=0)
+        for event in events
+        if event.action in JOB_ENDINGS
+    ]
+    trace = Trace(began=began, ended=ended, events=[*leading, *events, *endings])
+    trace.spans = [span for span in trace.spans if span.ended >= began]
+    return trace
+
+
+def _missing_starts(events: list[Event], under_way: list[Event]) -> Iterator[Event]:
+    """A start for each piece of work that began before these events."""
+    running = Counter[tuple[str, int, str]]()
+    for index, event in enumerate((*events, *under_way)):
+        work = event.job, event.attempt, event.worker
+        if event.action in WORK_STARTS and index < len(events):
+            running[work] += 1
+        elif running[work]:
+            running[work] -= 1
+        elif event.worker:
+            yield replace(event, action=Action.of(event.action.subject, "started"))
 
 
 def _with_lane(event: Event) -> Event:
@@ -114,11 +132,11 @@ def _with_lane(event: Event) -> Event:
     return replace(event, worker=f"{pool}/{event.worker}")
 
 
-def _earlier_quarantines(trace: Trace, pools: list[PoolStatus]) -> Iterator[Event]:
-    """A quarantine at the start of the trace, for each pool that was in one by then."""
+def _earlier_quarantines(events: list[Event], pools: list[PoolStatus]) -> Iterator[Event]:
+    """A quarantine for each pool that was in one before these events."""
     changes = (Action.POOL_QUARANTINED, Action.POOL_READMITTED)
-    first = {each.pool: each.action for each in reversed(trace.events) if each.action in changes}
+    first = {each.pool: each.action for each in reversed(events) if each.action in changes}
     for pool in pools:
         unchanged = pool.pool not in first and pool.state is PoolState.QUARANTINED
         if unchanged or first.get(pool.pool) is Action.POOL_READMITTED:
-            yield Event(time=trace.began, action=Action.POOL_QUARANTINED, pool=pool.pool)
+            yield Event(action=Action.POOL_QUARANTINED, pool=pool.pool)

@@ -14,16 +14,19 @@ from vericlust_gateway.dashboard.assets import ADDRESSES
 from vericlust_gateway.dashboard.templating import TEMPLATES
 from vericlust_gateway.problems import status_of
 
-_HEADERS = {
+_ON_PAGES = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
         "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     ),
-    "Cache-Control": "no-store",
     "Cross-Origin-Opener-Policy": "same-origin",
+}
+_ON_REPORTS_TOO = {
+    "Cache-Control": "no-store",
     "Cross-Origin-Resource-Policy": "same-origin",
     # Under "no-referrer" a browser would hide the origin of our own forms too.
     "Referrer-Policy": "same-origin",
+    "X-Frame-Options": "DENY",
 }
 
 
@@ -32,7 +35,7 @@ def page(request: Request, template: str, status: int = 200, **values: object) -
     text = TEMPLATES.get_template(template).render(
         values, me=me, assets=ADDRESSES, path=request.url.path
     )
-    return HTMLResponse(text, status, _HEADERS)
+    return HTMLResponse(text, status, _ON_PAGES)
 
 
 def sign_in_page(request: Request, status: int, destination: str, problem: str = "") -> Response:
@@ -52,12 +55,14 @@ class PageRoute(APIRoute):
             try:
                 if request.method != "GET":
                     _require_own_page(request)
-                return await handle(request)
+                response = await handle(request)
             except RequestValidationError as error:
                 first = error.errors()[0]
-                return _error_page(request, InputError(f"{first['loc'][-1]}: {first['msg']}"))
+                response = _error_page(request, InputError(f"{first['loc'][-1]}: {first['msg']}"))
             except VericlustError as error:
-                return _error_page(request, error)
+                response = _error_page(request, error)
+            response.headers.update(_ON_REPORTS_TOO)
+            return response
 
         return guarded
 
@@ -67,7 +72,8 @@ def _require_own_page(request: Request) -> None:
     # Browsers send Sec-Fetch-Site only over HTTPS and to localhost, and Origin with every post.
     site, origin = request.headers.get("Sec-Fetch-Site"), request.headers.get("Origin")
     own = f"{request.url.scheme}://{request.url.netloc}"
-    if site != "same-origin" if site else origin not in (None, own):
+    is_ours = site == "same-origin" if site else origin in (None, own)
+    if not is_ours:
         raise ForbiddenError("only the dashboard's own pages can ask for this")
 
 

@@ -52,10 +52,10 @@ def jobs(
     session: SignedIn,
     state: JobState | None = None,
     before: Annotated[str, Query(max_length=80)] = "",
-    id: Annotated[str, Query(max_length=80)] = "",
+    job: Annotated[str, Query(max_length=80)] = "",
 ) -> Response:
-    if id.strip():
-        return RedirectResponse(f"/jobs/{session.client.status(id).job}", 303)
+    if job.strip():
+        return RedirectResponse(f"/jobs/{session.client.status(job).job}", 303)
     listed = session.connection.ask(wire.ListJobs(state=state, before=before), wire.Jobs).jobs
     return page(
         request,

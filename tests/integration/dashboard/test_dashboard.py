@@ -154,6 +154,18 @@ def test_a_page_says_when_it_is_out_of_date_and_recovers(page, site):
     expect(page.locator("#outage")).to_be_hidden()
 
 
+def test_a_paused_page_asks_nothing_and_catches_up_when_resumed(page, site):
+    sign_in(page, site, to="/jobs")
+    page.get_by_role("button", name="Live").click()
+    job, asked = submit(site, "empty"), []
+    page.on("request", asked.append)
+    page.clock.run_for(10_000)
+    page.get_by_role("button", name="Paused").hover()
+    assert asked == []
+    page.get_by_role("button", name="Paused").click()
+    expect(page.get_by_role("link", name=job[:8])).to_be_visible()
+
+
 def test_the_arrow_keys_read_a_chart(page, site):
     sign_in(page, site, to="/?last=hour")
     page.locator("#queue").focus()
@@ -171,7 +183,7 @@ def test_markup_in_a_name_and_in_a_pools_error_stays_text_and_fits_a_phone(page,
     next_update(page)
     expect(page.locator("#losses")).to_contain_text(MARKUP)
     assert page.locator("#injected").count() == 0
-    quoting = ["/", "/jobs", f"/jobs/{failed}", f"/jobs?id={MARKUP}", f"/timeline?pool={MARKUP}"]
+    quoting = ["/", "/jobs", f"/jobs/{failed}", f"/jobs?job={MARKUP}", f"/timeline?pool={MARKUP}"]
     for address in (*quoting, "/pools", "/timeline", f"/jobs/{waiting}"):
         page.goto(address)
         if address in quoting:
@@ -250,7 +262,7 @@ def test_a_submitter_sees_and_touches_only_its_own_jobs(site):
         assert own in shown
         assert [word for word in (*others, "lazy", "broken", "only empty") if word in shown] == []
         for job in others:
-            for address in (f"/jobs/{job}", f"/jobs/{job}/report", f"/jobs?id={job}"):
+            for address in (f"/jobs/{job}", f"/jobs/{job}/report", f"/jobs?job={job}"):
                 assert http.get(address).status_code == 404
             assert http.post(f"/jobs/{job}/cancel").status_code == 404
         for address in ("/pools", "/pools/honest", "/timeline?pool=honest"):

@@ -9,6 +9,7 @@ const NOTICE_MS = 6000;
 
 const byId = (id) => document.getElementById(id);
 const pause = byId("pause");
+let paused = false;
 let timer, noticeTimer;
 let turn = 0; // Only the latest request may change the page.
 
@@ -61,15 +62,20 @@ const unreachable = () => ({ problem: "The gateway does not answer." });
 async function update({ force = false } = {}) {
   clearTimeout(timer);
   const mine = ++turn;
-  const wanted = () => force || (pause.ariaPressed !== "true" && !document.hidden);
+  const wanted = () => force || (!paused && !document.hidden);
   if (wanted()) {
     const { page, problem } = await load(location.href).catch(unreachable);
     if (mine !== turn) return;
     warnOf(problem);
     const reading = byId("confirm").open || String(getSelection()) !== "";
     if (!problem && wanted() && (force || !reading)) replaceWith(page, force);
+    showState(!byId("outage").hidden ? "Stale" : reading ? "Held" : "Live");
   }
   timer = setTimeout(update, INTERVAL_MS);
+}
+
+function showState(state) {
+  pause.textContent = pause.dataset.state = paused ? "Paused" : state;
 }
 
 function warnOf(problem) {
@@ -120,8 +126,8 @@ document.addEventListener("submit", async (event) => {
 });
 
 pause.addEventListener("click", () => {
-  const paused = pause.ariaPressed !== "true";
-  Object.assign(pause, { ariaPressed: String(paused), textContent: paused ? "Paused" : "Live" });
+  paused = !paused;
+  showState("Live");
   update();
 });
 

@@ -12,8 +12,9 @@ from vericlust_gateway.dashboard.live_timeline import MAX_LANES, RecentTimeline
 NOW = 1000
 
 
-def event(time, action, job="j", pool="a", worker="w"):
-    return Event(time=time, action=Action(action), job=job, attempt=1, pool=pool, worker=worker)
+def event(time, action, job="j", pool="a", worker="w", attempt=1):
+    about = {"job": job, "attempt": attempt, "pool": pool, "worker": worker}
+    return Event(time=time, action=Action(action), **about)
 
 
 def pool(name, state="active", workers=("w",)):
@@ -48,6 +49,24 @@ def test_work_is_drawn_for_the_part_of_it_that_lies_in_the_window(tasks):
         left, right = expected[bar.link]
         assert abs(bar.x - left) <= 1
         assert abs(bar.x + bar.width - right) <= 3
+
+
+def test_a_task_from_before_the_window_that_a_cancellation_ended_is_drawn():
+    events = [event(850, "task.started"), event(950, "attempt.interrupted", worker="")]
+    ((bar,),) = [lane.bars for lane in timeline(events).lanes]
+    assert (bar.x, bar.x + bar.width, bar.outcome) == (LEFT, x(950), "interrupted")
+
+
+def test_the_checks_of_a_divided_job_end_with_the_job():
+    events = [event(910, "check.started", attempt=0), event(920, "check.finished", attempt=0)]
+    events += [event(930, "check.started", "other", attempt=0)]
+    events += [
+        event(940, "job.accepted", worker=""),
+        event(950, "job.cancelled", "other", worker=""),
+    ]
+    (lane,) = timeline(events).lanes
+    ends = [(round(bar.x + bar.width), bar.outcome) for bar in sorted(lane.bars)]
+    assert ends == [(x(920), "accepted"), (x(950), "interrupted")]
 
 
 def test_workers_of_one_name_in_two_pools_and_a_verifier_get_three_lanes():
