@@ -11,8 +11,9 @@ import ctypes
 import importlib.util
 import shlex
 import sys
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ import numpy as np
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.meanshift.packing import Packed, pack, unpack
 from vericlust_common.meanshift.profile import MODULUS_BITS, Profile
-from vericlust_common.protocol.payloads import Array, Blob, decode
+from vericlust_common.protocol.payloads import Array, Blob, BlobRef, decode
 
 _RAW = "none"  # Pyfhel's default, zstd, is missing from some builds of SEAL.
 
@@ -101,21 +102,91 @@ class _Context:
         return Ciphertext(load_pyfhel().PyCtxt(pyfhel=self._seal, bytestring=data))
 
 
-class Secret(_Context):
-    """A fresh secret key. It cannot be saved or loaded: `relinKeyGen` would ignore a loaded one."""
+class _Encrypting(_Context):
+    """A context that has a public key."""
+
+    def drift(self, level: int) -> float:
+        """The factor that rescaling from this level puts on a value."""
+        return self.profile.scale / int(self._seal.qi[level])
+
+    def encrypt(self, values: Array, level: int) -> Ciphertext:
+        """Encrypt a value for each slot. Real values leave the imaginary parts at zero."""
+        # Pyfhel misreads a strided array, and encodes NaN as some number.
+        values = np.array(values, np.result_type(values, np.float64), order="C")
+        if values.shape != (self.profile.slots,) or not np.isfinite(values).all():
+            raise ValueError("every slot needs a finite value")
+        encode = self._seal.encodeComplex if np.iscomplexobj(values) else self._seal.encodeFrac
+        plain = encode(values)
+        for _ in range(self.profile.levels - level):
+            self._seal.mod_switch_to_next_ptxt(plain, False)
+        return Ciphertext(self._seal.encryptPtxt(plain))
+
+    @property
+    def result_bytes(self) -> int:
+        """The size of a ciphertext at level 0, the only kind that a worker may return."""
+        return self._form(0)[0]
+
+    def load_checked(self, blob: Blob, count: int, level: int) -> Iterator[Ciphertext]:
+        """So many ciphertexts of this level, from any sender. Raises MalformedError."""
+        parts, (length, header) = _parts(blob), self._form(level)
+        if len(parts) != count or any(part.length != length for part in parts):
+            raise MalformedError("it does not hold the ciphertexts that were asked for")
+        for data in map(unpack, parts):
+            if not data.startswith(header):
+                raise MalformedError("a ciphertext has the wrong parameters, level or scale")
+            with _refusing("a ciphertext"):
+                ciphertext = self._load(data)
+            yield ciphertext
+
+    def _form(self, level: int) -> tuple[int, bytes]:
+        """The length and the header that all ciphertexts of a level have."""
+        if level not in self._forms:
+            model = self.encrypt(np.zeros(self.profile.slots), level).raw.to_bytes(_RAW)
+            self._forms[level] = len(model), model[: -2 * (level + 1) * self.profile.degree * 8]
+        return self._forms[level]
+
+    @cached_property
+    def _forms(self) -> dict[int, tuple[int, bytes]]:
+        return {}
+
+
+class Public(_Encrypting):
+    """Encrypts for the holder of a secret key. Raises MalformedError for a damaged key."""
+
+    def __init__(self, profile: Profile, public_key: Blob) -> None:
+        super().__init__(profile)
+        with _refusing("the public key"):
+            self._seal.from_bytes_public_key(_key_in(public_key, profile))
+
+
+class _Decrypting(_Encrypting):
+    """A context that has a secret key too."""
+
+    def decrypt(self, blob: Blob, count: int) -> Array:
+        """The slots of `count` ciphertexts at level 0. Raises MalformedError.
+
+        A damaged ciphertext often decrypts to wrong values without any error. Only the verifier
+        can tell those from right ones.
+        """
+        slots = np.empty((count, self.profile.slots))
+        for index, ciphertext in enumerate(self.load_checked(blob, count, 0)):
+            with _refusing("a ciphertext"):
+                slots[index] = self._seal.decryptFrac(ciphertext.raw)
+        return slots
+
+
+class Secret(_Decrypting):
+    """A fresh secret key, which can make every other key."""
 
     def __init__(self, profile: Profile) -> None:
         super().__init__(profile)
         self._seal.keyGen()
-        self._primes = [int(prime) for prime in self._seal.qi]
-        model = self.encrypt(np.zeros(profile.slots), 0).raw.to_bytes(_RAW)
-        self._result_header = model[: -2 * profile.degree * 8]
-        self.result_bytes = len(model)
-        """The size of a ciphertext at level 0, the only kind that a worker may return."""
 
-    def drift(self, level: int) -> float:
-        """The factor that rescaling from this level puts on a value."""
-        return self.profile.scale / self._primes[level]
+    def secret_key(self) -> Blob:
+        return _blob([self._seal.to_bytes_secret_key(_RAW)])
+
+    def public_key(self) -> Blob:
+        return _blob([self._seal.to_bytes_public_key(_RAW)])
 
     def relinearization_key(self) -> Blob:
         self._seal.relinKeyGen()
@@ -125,55 +196,41 @@ class Secret(_Context):
         self._seal.rotateKeyGen([step])
         return _blob([self._seal.to_bytes_rotate_key(_RAW)])
 
-    def encrypt(self, values: Array, level: int) -> Ciphertext:
-        # Pyfhel misreads a strided array, and encodes NaN as some number.
-        values = np.array(values, np.float64, order="C")
-        if values.shape != (self.profile.slots,) or not np.isfinite(values).all():
-            raise ValueError("every slot needs a finite value")
-        plain = self._seal.encodeFrac(values)
-        for _ in range(self.profile.levels - level):
-            self._seal.mod_switch_to_next_ptxt(plain, False)
-        return Ciphertext(self._seal.encryptPtxt(plain))
 
-    def decrypt(self, blob: Blob, count: int) -> Array:
-        """The slots of `count` ciphertexts from a worker. Raises MalformedError.
+class SavedSecret(Public, _Decrypting):
+    """A secret key that was saved. It makes no keys, since Pyfhel would make them for another."""
 
-        A damaged ciphertext often decrypts to wrong values without any error. Only the verifier
-        can tell those from right ones.
-        """
-        parts = _parts(blob)
-        if len(parts) != count or any(part.length != self.result_bytes for part in parts):
-            raise MalformedError("the result does not hold the ciphertexts that were asked for")
-        slots = np.empty((count, self.profile.slots))
-        for index, part in enumerate(parts):
-            data = unpack(part)
-            if not data.startswith(self._result_header):
-                raise MalformedError("a ciphertext has the wrong parameters, level or scale")
-            try:
-                slots[index] = self._seal.decryptFrac(self._load(data).raw)
-            except (RuntimeError, ValueError) as error:
-                raise MalformedError("a ciphertext is damaged") from error
-        return slots
+    def __init__(self, profile: Profile, public_key: Blob, secret_key: Blob) -> None:
+        super().__init__(profile, public_key)
+        with _refusing("the secret key"):
+            self._seal.from_bytes_secret_key(_key_in(secret_key, profile))
 
 
 class Evaluator(_Context):
     """Computes on ciphertexts with evaluation keys alone. No method changes its arguments."""
 
-    def __init__(self, profile: Profile, relinearization_key: Blob) -> None:
+    def __init__(self, profile: Profile, relinearization_key: Blob | None) -> None:
+        """Without the key, it can only add and rotate. A damaged key raises MalformedError."""
         super().__init__(profile)
-        self._seal.from_bytes_relin_key(_only_part(relinearization_key))
-        self._step: int | None = None
+        if relinearization_key is not None:
+            with _refusing("the relinearization key"):
+                self._seal.from_bytes_relin_key(_key_in(relinearization_key, profile))
+        self._rotation: tuple[int, BlobRef] | None = None
 
     def use_rotation(self, step: int, key: Blob) -> None:
         """Set what `rotate` does. Keys are large, so only one is held at a time."""
-        self._seal.from_bytes_rotate_key(_only_part(key))
-        self._step = step
+        if (step, key.ref) != self._rotation:
+            with _refusing("a rotation key"):
+                self._seal.from_bytes_rotate_key(_key_in(key, self.profile))
+            self._rotation = step, key.ref
 
     def rotate(self, ciphertext: Ciphertext) -> Ciphertext:
         """Move the slots to the left by the step in use."""
-        if self._step is None:  # Pyfhel would make up a key, for some other secret.
+        if self._rotation is None:  # Pyfhel would make up a key, for some other secret.
             raise RuntimeError("no rotation key is loaded")
-        return Ciphertext(self._seal.rotate(self.relinearize(ciphertext).raw, self._step, True))
+        result = self.relinearize(ciphertext)
+        self._seal.rotate(result.raw, self._rotation[0], False)
+        return result
 
     def add(self, left: Ciphertext, right: Ciphertext) -> Ciphertext:
         return Ciphertext(self._seal.add(left.raw, right.raw, True))
@@ -217,6 +274,16 @@ def _parts(blob: Blob) -> list[Packed]:
     return decode(data, list[Packed])
 
 
-def _only_part(blob: Blob) -> bytes:
+def _key_in(blob: Blob, profile: Profile) -> bytes:
     (part,) = _parts(blob)
+    if part.length > profile.most_key_bytes:
+        raise ValueError("it is too large")
     return unpack(part)
+
+
+@contextmanager
+def _refusing(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        raise MalformedError(f"{what} is damaged") from error

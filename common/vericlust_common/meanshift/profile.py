@@ -11,20 +11,23 @@ MODULUS_BITS = {16384: 438, 32768: 881}
 standard as SEAL tabulates it."""
 
 _FIRST_EXTRA_BITS = 6
-_SPECIAL_EXTRA_BITS = 12
+_SPECIAL_EXTRA_BITS = 6
+"""Over the first prime. They divide away the noise of a rotation."""
 _LEAST_SCALE_BITS = 30
 
 VALUE_LIMIT = 2 ** (_FIRST_EXTRA_BITS - 2)
 """The mean magnitude that a result's slots may have. At twice this, CKKS overflows silently."""
 
 
-class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """A set of CKKS parameters: the ring degree, the scale and the number of levels."""
 
     degree: int
     scale_bits: int
     levels: int
     """How many times a fresh ciphertext can be rescaled."""
+    extra_bits: int = _FIRST_EXTRA_BITS
+    """Those of the first prime beyond the scale, which hold the whole part of a result."""
 
     @classmethod
     def fitting(cls, depth: int, rounds: int) -> Profile | None:
@@ -33,7 +36,7 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         # Deep kernels magnify noise. Otherwise stop at 32 bits, which travel as four bytes.
         wanted, least = (32, _LEAST_SCALE_BITS) if depth <= 6 else (36, 34)
         for degree, limit in MODULUS_BITS.items():
-            available = (limit - _FIRST_EXTRA_BITS - _SPECIAL_EXTRA_BITS) // (levels + 2)
+            available = (limit - 2 * _FIRST_EXTRA_BITS - _SPECIAL_EXTRA_BITS) // (levels + 2)
             if available >= least:
                 return cls(degree, min(wanted, available), levels)
         return None
@@ -48,8 +51,13 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def prime_bits(self) -> list[int]:
-        bits = self.scale_bits
-        return [bits + _FIRST_EXTRA_BITS, *[bits] * self.levels, bits + _SPECIAL_EXTRA_BITS]
+        first = self.scale_bits + self.extra_bits
+        return [first, *[self.scale_bits] * self.levels, first + _SPECIAL_EXTRA_BITS]
+
+    @property
+    def most_key_bytes(self) -> int:
+        """More than any key takes: two polynomials over all primes, for each prime."""
+        return 2 * len(self.prime_bits) ** 2 * self.degree * 8
 
     @property
     def noise(self) -> float:
