@@ -144,6 +144,7 @@ _BUILT_IN = {
     "kmeans": _built_in("kmeans"),
     # Pyfhel holds the GIL and never returns memory, and the secret key dies with the process.
     "meanshift": _built_in("meanshift", worker_needs="Pyfhel", isolated=True),
+    "study": _built_in("study", worker_needs="Pyfhel", isolated=True),
 }
 
 
