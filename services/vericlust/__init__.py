@@ -71,10 +71,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "studies":
+        return import_module("vericlust.studies")
     if name not in _HOMES:
         raise AttributeError(f"module 'vericlust' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:
-    return sorted(_HOMES)
+    return sorted([*_HOMES, "studies"])

@@ -30,7 +30,9 @@ from vericlust_owner.api import (
     DatasetApi,
     JobApi,
     MonitoringApi,
+    QuestionApi,
     RequestHandler,
+    StudyApi,
     TokenApi,
     TransferApi,
     WatchApi,
@@ -226,6 +228,9 @@ class Owner:
             on_parties_changed=self._apply_parties,
         )
         self._requests.add_routes(jobs.routes() | self._watches.routes() | admin.routes())
+        studies = StudyApi(**shared, executor=self._executor)
+        questions = QuestionApi(ledger=self._ledger, files=self._files, executor=self._executor)
+        self._requests.add_routes(studies.routes() | questions.routes())
         self._requests.add_routes(datasets.routes() | transfers.routes())
         self._requests.add_routes(self._tokens.routes() | self._webhooks.routes())
         return admin

@@ -1,4 +1,4 @@
-"""Jobs' and datasets' arrays on the owner's disk: where they lie, and when they are deleted."""
+"""The arrays on the owner's disk: where they lie, and when they are deleted."""
 
 import os
 import shutil
@@ -11,6 +11,7 @@ from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.payloads import Blob, BlobRef, Manifest
 from vericlust_common.shards import named_shards
 from vericlust_common.storage import CheckedFiles, DiskStore
+from vericlust_common.storage.disk import LinkingStore
 from vericlust_owner.ledger import Inputs, Ledger
 from vericlust_owner.loop import Loop
 from vericlust_owner.state import SCRATCH, StateFolder
@@ -44,6 +45,7 @@ class JobFiles:
         self._loop = loop
         self._jobs = state.path / "jobs"
         self._datasets = state.path / "datasets"
+        self._studies = state.path / "studies"
         self._deleter = ThreadPoolExecutor(1, "delete")
         self._on_datasets: dict[str, tuple[str, Manifest]] = {}
         self.checked = CheckedFiles()
@@ -55,6 +57,10 @@ class JobFiles:
 
     def of_dataset(self, dataset_id: str) -> DiskStore:
         return DiskStore(self._datasets / dataset_id, checked=self.checked)
+
+    def of_study(self, folder: str) -> DiskStore:
+        """A study has one folder for its keys, and one for each contribution."""
+        return DiskStore(self._studies / folder, checked=self.checked)
 
     def beside_dataset(self, job: str, dataset_id: str, request: Manifest) -> DiskStore:
         """The store of a job whose request has this dataset's shards."""
@@ -75,7 +81,7 @@ class JobFiles:
         return DiskStore(self._jobs / job / f"checkpoint-{checkpoint.sha256[:16]}")
 
     def scratch(self) -> DiskStore:
-        return DiskStore(self._state.path / SCRATCH / keyspace.new_id(), durable=False)
+        return LinkingStore(self._state.path / SCRATCH / keyspace.new_id(), durable=False)
 
     def delete_checkpoint(self, job: str, checkpoint: Manifest) -> None:
         self.delete_after_commit(self.of_checkpoint(job, checkpoint).keep_only)
@@ -100,6 +106,10 @@ class JobFiles:
             for folder in self._datasets.glob("*"):
                 if folder.name not in datasets:
                     self.of_dataset(folder.name).keep_only()
+            for name in {
+                each.name for each in self._studies.glob("*")
+            } - self._ledger.study_folders():
+                self.of_study(name).keep_only()
             for folder in self._jobs.iterdir():
                 if deletion := self._deletion(folder.name):
                     deletion()

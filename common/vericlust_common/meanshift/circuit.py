@@ -8,7 +8,9 @@ Columns = list[Ciphertext]
 """One ciphertext for each coordinate."""
 
 
-def apply_kernel(evaluator: Evaluator, z: Ciphertext, constants: Sequence[Ciphertext]) -> Ciphertext:
+def apply_kernel(
+    evaluator: Evaluator, z: Ciphertext, constants: Sequence[Ciphertext]
+) -> Ciphertext:
     """Square `z` and subtract a constant, once for each. See `Kernel`."""
     for constant in constants:
         z = evaluator.subtract(evaluator.rescale(evaluator.square(z)), constant)

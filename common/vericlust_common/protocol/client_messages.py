@@ -22,6 +22,7 @@ from vericlust_common.protocol.records import (
     PoolStatus,
     Usage,
 )
+from vericlust_common.protocol.studies import StudyReply, StudyRequest
 from vericlust_common.protocol.versions import OLDEST_WORKER
 from vericlust_common.protocol.webhooks import WebhookReply, WebhookRequest
 
@@ -126,10 +127,14 @@ class Fetch(Message, frozen=True, kw_only=True):
 
 
 class FetchPiece(Message, frozen=True, kw_only=True):
-    """Have a piece of a blob put in Redis: of a job's result or attachment, or of a dataset's."""
+    """Have a piece of a blob put in Redis: of a job's result or attachment, or of a dataset's.
+
+    Of a study, it can be only the public key.
+    """
 
     job: str = ""
     dataset: str = ""
+    study: str = ""
     sha256: Sha256
     first_chunk: _Count
     chunks: _PieceChunks
@@ -210,7 +215,7 @@ _AboutJobs = Submit | WatchJob | Fetch | Cancel | ListJobs | FindJob | CheckPool
 _AboutData = Stage | FetchPiece | AddDataset | ListDatasets | FetchDataset | RemoveDataset
 _AboutParties = ListPools | ListClients | ListUsage | Enroll | SetState | SetTerms
 _ForGateway = AccessRequest | MonitoringRequest | WebhookRequest
-RequestBody = _AboutJobs | _AboutData | _AboutParties | Prune | _ForGateway
+RequestBody = _AboutJobs | _AboutData | _AboutParties | Prune | StudyRequest | _ForGateway
 
 
 class Request(Message, frozen=True, kw_only=True, omit_defaults=True):
@@ -318,7 +323,7 @@ class Refusal(Message, frozen=True, kw_only=True, omit_defaults=True):
     """One of `refusals.BY_CODE`, if the cause is among those."""
 
 
-_DataReply = Staged | NotStaged | Datasets | FetchedDataset
+_DataReply = Staged | NotStaged | Datasets | FetchedDataset | StudyReply
 _Listing = Jobs | Pools | Clients | UsagePage | AccessReply | MonitoringReply | WebhookReply
 Reply = JobUpdate | FetchedResult | Changed | Pending | Refusal | _Listing | _DataReply
 

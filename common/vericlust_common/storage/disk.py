@@ -139,6 +139,16 @@ class DiskStore(BlobStore):
                 os.close(descriptor)
 
 
+class LinkingStore(DiskStore):
+    """Shares the files of other stores on its disk, where a DiskStore would copy them."""
+
+    def put(self, blob: Blob) -> None:
+        if isinstance(blob, _FileBlob) and blob.path.parent != self.path:
+            self.link(DiskStore(blob.path.parent), [blob.ref])
+        else:
+            super().put(blob)
+
+
 class _FileBlob(StreamedBlob):
     def __init__(self, ref: BlobRef, path: Path, checked: CheckedFiles) -> None:
         damage = DamagedFileError(f"the file {path} is damaged: it does not match its hash")

@@ -34,7 +34,7 @@ class SumClaim(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 def kernel_sums(task: SumTask, blobs: Payload) -> Payload:
     """Slot by slot over the task's blocks, the sums of K p for each coordinate, and then of K.
 
-    The kernel's argument, 1 - slope |p - x|^2, is the dot product of a block and the dusts' factors.
+    The kernel's argument, 1 - slope |p - x|^2, is a block's dot product with the dusts' factors.
     """
     evaluator = _evaluator(blobs.blobs["relinearize"])
     layout = block_layout(task.capacity)

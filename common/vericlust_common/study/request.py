@@ -6,7 +6,7 @@ from vericlust_common.study.privacy import Budget
 from vericlust_common.study.questions import Question, blocks_asked
 
 
-class StudyRequest(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", tag="study"):
+class QuestionRequest(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", tag="study"):
     """One question about all the rows of a study.
 
     Blobs: `public`, `relinearize`, `rotate-STEP`, and the blocks by the names that `blocks` gives.

@@ -16,6 +16,7 @@ _SECTIONS = {
     "Cluster": {
         "kmeans": (".kmeans", "kmeans", "Run k-means and have the result checked."),
         "meanshift": (".meanshift", "meanshift", "Run mean-shift on encrypted data."),
+        "study": (".study", "study", "Cluster several sites' rows, which nobody sees."),
         "predict": (".predict", "predict", "Label new rows with an earlier job's clusters."),
         "dataset": (".dataset", "dataset", "Add, list and remove data that many jobs use."),
         "audit": (".audit", "audit", "Check a k-means result that another tool made."),

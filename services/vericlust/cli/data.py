@@ -143,9 +143,9 @@ class DataOptions:
         )
 
     def _wanted_columns(self) -> list[str] | None:
-        if self.columns is not None and not _items(self.columns):
+        if self.columns is not None and not split_items(self.columns):
             raise InputError("--columns names no column")
-        return None if self.columns is None else _items(self.columns)
+        return None if self.columns is None else split_items(self.columns)
 
     def _na_values(self) -> list[str]:
         for each in self.na_values or ():
@@ -154,7 +154,7 @@ class DataOptions:
                     f"--na-values {each} may be one number or several; write one with a decimal "
                     "point, and give the option once for each of several"
                 )
-        return [item for each in self.na_values or () for item in _items(each)]
+        return [item for each in self.na_values or () for item in split_items(each)]
 
     def _dialect(self) -> Dialect:
         separator = self.separator and _SEPARATORS.get(self.separator.lower(), self.separator)
@@ -167,7 +167,7 @@ class DataOptions:
         return Dialect(separator, _MARKS.get(self.decimal), self.header, self.encoding or None)
 
 
-def _items(text: str) -> list[str]:
+def split_items(text: str) -> list[str]:
     """Split a list at its commas. An item with a comma in it is quoted, as in a CSV file."""
     rows = csv.reader(text.splitlines(), skipinitialspace=True)
     return [item.strip() for row in rows for item in row if item.strip()]

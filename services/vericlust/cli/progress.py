@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
+import msgspec
+
 from vericlust.cli.options import tell
-from vericlust.wording import counted, pace, sentence
+from vericlust.wording import counted, duration, pace, sentence
 from vericlust_common.protocol.events import Action, Event
 
 _LINE_SECONDS = 10
@@ -82,6 +84,24 @@ def sweep_progress() -> Iterator[tuple[Callable[[Event], None], Callable[[int, i
                 tell(_LINES[event.action].format(**fields))
 
         yield on_event, on_trial
+
+
+@contextmanager
+def study_progress() -> Iterator[
+    tuple[Callable[[Event], None], Callable[[int, float, float | None], None]]
+]:
+    """Yields `on_event`, and a function for the question's number, the budget and the time left."""
+    with stages() as show:
+
+        def on_event(event: Event) -> None:
+            if event.action in _LINES and event.action is not Action.ATTEMPT_STARTED:
+                tell(_LINES[event.action].format(**msgspec.structs.asdict(event)))
+
+        def on_question(question: int, spent: float, seconds_left: float | None) -> None:
+            left = f", about {duration(seconds_left)} left" if seconds_left else ""
+            show(f"question {question}, with {spent:.0%} of the budget spent{left}")
+
+        yield on_event, on_question
 
 
 @contextmanager

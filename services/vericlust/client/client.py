@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from vericlust.client.connection import Connection
 from vericlust.client.datasets import DatasetClient
 from vericlust.client.parties import PartyClient
+from vericlust.client.studies import StudyClient
 from vericlust.client.tokens import TokenClient
 from vericlust.client.transfers import StagedUpload, Waiting, fetch_in_pieces
 from vericlust.client.webhooks import WebhookClient
@@ -33,7 +34,7 @@ from vericlust_common.protocol.refusals import NoResultError
 _NO_EVENTS = 2**62
 
 
-class Client(DatasetClient, PartyClient, TokenClient, WebhookClient):
+class Client(DatasetClient, PartyClient, StudyClient, TokenClient, WebhookClient):
     """A connection to a deployment, given its folder or a client's credential file.
 
     Methods raise InputError for what the caller must change, and UnfinishedError when the

@@ -152,14 +152,24 @@ class StagedUpload:
 
 
 def fetch_in_pieces(
-    connection: Connection, described: WirePayload | None, *, job: str = "", dataset: str = ""
+    connection: Connection,
+    described: WirePayload | None,
+    *,
+    job: str = "",
+    dataset: str = "",
+    study: str = "",
 ) -> Payload | None:
-    """Download a job's result or attachment, or a dataset's attachment. Raises MalformedError."""
+    """Download what a job, a dataset or a study hands out. Raises MalformedError."""
 
     def fetch_piece(ref: BlobRef, first_chunk: int) -> list[bytes]:
         request, chunks = keyspace.new_id(), connection.owner().piece_chunks
         fetch = wire.FetchPiece(
-            job=job, dataset=dataset, sha256=ref.sha256, first_chunk=first_chunk, chunks=chunks
+            job=job,
+            dataset=dataset,
+            study=study,
+            sha256=ref.sha256,
+            first_chunk=first_chunk,
+            chunks=chunks,
         )
         connection.ask_once(request, fetch, wire.Changed)
         piece = connection.downloads(request).piece(first_chunk, chunks)

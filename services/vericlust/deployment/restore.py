@@ -4,7 +4,7 @@ import io
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from vericlust.deployment.rotation.journal import Journal
 from vericlust_common.errors import Advice, InputError, UnfinishedError
 from vericlust_common.protocol.credentials import OwnerCredential, write_secret
 from vericlust_common.protocol.renewal import successor_in
+from vericlust_owner.ledger import Ledger
 from vericlust_owner.ledger.inspection import DamagedLedgerError, snapshot
 from vericlust_owner.state import LEDGER, NO_SPACE, REPLACED, StateFolder, new_dated_folder, sync
 
@@ -30,6 +31,8 @@ class Restoration:
     arrays: int
     lost_arrays: list[str]
     """Arrays that were missing or damaged before the backup was taken."""
+    closed_studies: list[str]
+    """They keep their answers, and take no new questions."""
     replaced: list[str]
     """The folders that now hold what was in the way."""
 
@@ -65,7 +68,7 @@ def restore(
                     for name, contents in kept.items()
                     if name in configuration or not _may_be_added_later(name)
                 }
-                jobs = _extract_state(backup, draft, copier)
+                jobs, studies = _extract_state(backup, draft, copier)
                 # The ledger is the first to go and the last to come, and the marker is there
                 # throughout. So after a crash no owner starts, and this can be run again.
                 first_start.mark_started(root, folder.path)
@@ -85,6 +88,7 @@ def restore(
         jobs=jobs,
         arrays=sum(map(archive.is_array, backup.index.files)),
         lost_arrays=backup.index.lost_arrays,
+        closed_studies=studies,
         replaced=[str(path) for path in replaced if path],
     )
 
@@ -164,8 +168,8 @@ def _refuse_if_in_use(
         raise InputError(f"{root} holds another deployment's or program's settings; ", *advice)
 
 
-def _extract_state(backup: ArchiveReader, draft: Path, copier: Copier) -> int:
-    """Unpack and check the ledger and the arrays, and return the number of jobs."""
+def _extract_state(backup: ArchiveReader, draft: Path, copier: Copier) -> tuple[int, list[str]]:
+    """Unpack and check the ledger and the arrays. Return the number of jobs, and the studies."""
     if (free := shutil.disk_usage(draft).free) < backup.size:
         raise UnfinishedError(
             f"the restore needs {backup.size / 1e6:,.1f} MB, and the disk has {free / 1e6:,.1f}"
@@ -187,9 +191,21 @@ def _extract_state(backup: ArchiveReader, draft: Path, copier: Copier) -> int:
                 ledger.arrays(), {*names, *backup.index.lost_arrays}
             ):
                 raise backup.refusal(f"it lacks {absent[0]}")
-            return ledger.count_jobs()
+            jobs, has_studies = ledger.count_jobs(), ledger.has_studies()
     except DamagedLedgerError as error:
         raise backup.refusal(str(error).replace(str(draft / LEDGER), "in it")) from error
+    return jobs, _close_studies(draft / LEDGER) if has_studies else []
+
+
+def _close_studies(ledger_file: Path) -> list[str]:
+    """Or the restore would refund what their budgets have paid since the backup."""
+    with closing(Ledger(ledger_file)) as ledger:
+        ledger.close_studies()
+        ledger.commit()
+        # Only the file itself is moved into place, so nothing may be left in its log.
+        if not ledger.scrub():
+            raise UnfinishedError("another program is reading the restored ledger")
+        return sorted(each.terms.name for each in ledger.studies())
 
 
 def _may_be_added_later(name: str) -> bool:

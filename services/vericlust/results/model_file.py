@@ -2,7 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import msgspec
 import numpy as np
@@ -14,6 +14,7 @@ from vericlust.results.measures import Measure
 from vericlust.results.model import Model
 from vericlust.results.result import Result, dtype_of_rows
 from vericlust.results.sources import Reading, Source
+from vericlust.results.study_receipt import StudyReceipt, read_receipt
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.kmeans.spec import Algorithm, Metric
 from vericlust_common.kmeans.validation import LARGEST_VALUE
@@ -24,6 +25,7 @@ from vericlust_common.protocol.receipts import Receipt
 MODEL_FORMAT = 1
 MAX_INLINE_VALUES = 2**16
 """More values of centers than this go in model.npy, which is read a hundred times as fast."""
+_RowType = Literal["float16", "float32", "float64"]
 
 
 class _ModelFile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -32,7 +34,7 @@ class _ModelFile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     job: str
     algorithm: Algorithm | Literal["meanshift"]
     metric: Metric
-    dtype: Literal["float16", "float32", "float64"]
+    dtype: _RowType
     columns: Annotated[list[str], msgspec.Meta(min_length=1)]
     left_out: list[str] | None
     reading: Reading
@@ -60,8 +62,7 @@ def model_of(result: Result) -> Model:
     )
 
 
-def write_model(folder: Path, result: Result) -> None:
-    model = model_of(result)
+def write_model(folder: Path, model: Model) -> None:
     preparation, centers = model.preparation, model.scaled_centers
     inline = centers.size <= MAX_INLINE_VALUES
     if not inline:
@@ -70,14 +71,14 @@ def write_model(folder: Path, result: Result) -> None:
         job=model.job,
         algorithm=model.measure.algorithm,
         metric=model.measure.metric,
-        dtype=dtype_of_rows(result.receipt),
+        dtype=cast(_RowType, preparation.dtype),
         columns=model.columns,
         left_out=None if preparation.left_out is None else list(preparation.left_out),
         reading=model.reading,
         fills=None if preparation.fills is None else preparation.fills.tolist(),
         scaling=None if preparation.scaling is None else preparation.scaling.to_dict(),
         far_beyond=model.far_beyond,
-        centers=centers.tolist() if inline else result.receipt.released["centers"],
+        centers=centers.tolist() if inline else Blob(centers).ref,
     )
     lines = [
         b'  "%s": %s' % (name.encode(), msgspec.json.encode(value))
@@ -93,18 +94,19 @@ def load_model(path: str | PathLike[str]) -> Model:
     """
     file = Path(path) / MODEL if Path(path).is_dir() else Path(path)
     file = file.with_name(MODEL) if file.name == RECEIPT else file
-    receipt = None
-    if (beside := file.with_name(RECEIPT)).exists():
-        receipt = Receipt.from_json(read_small_file(beside))
-        if not file.exists() and file.name == MODEL:
-            raise InputError(_why_no_model(file.parent, receipt))
+    receipt = read_receipt(beside) if (beside := file.with_name(RECEIPT)).exists() else None
+    if isinstance(receipt, Receipt) and not file.exists() and file.name == MODEL:
+        raise InputError(_why_no_model(file.parent, receipt))
     model, centers = read_model(file)
-    if receipt is not None:
-        try:
+    try:
+        if isinstance(receipt, StudyReceipt):
+            receipt.verify(None)
+            receipt.compare_model(model)
+        elif receipt is not None:
             receipt.verify(receipt.keys)
             compare_model(model, centers, receipt, Source.of(receipt))
-        except MalformedError as error:
-            raise InputError(f"{beside} does not cover the model beside it: {error}") from error
+    except MalformedError as error:
+        raise InputError(f"{beside} does not cover the model beside it: {error}") from error
     return model
 
 

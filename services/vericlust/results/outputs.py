@@ -20,7 +20,7 @@ from vericlust.results.formats import Contents, Format, id_header
 from vericlust.results.job_data import with_data
 from vericlust.results.label_files import LabelledRows, text_cells, write_labels
 from vericlust.results.model import DROPPED, in_place
-from vericlust.results.model_file import write_model
+from vericlust.results.model_file import model_of, write_model
 from vericlust.results.origins import Origin
 from vericlust.results.reports import choice
 from vericlust.results.reports.job import job_report
@@ -125,7 +125,7 @@ def write_files(folder: Path, result: Result, contents: Contents, only: str = ""
     if wanted(f"centers.{contents.format}", formats.SCALING):
         write_centers(folder, contents.format, result.centers, description.columns, origin.scaling)
     if wanted(formats.MODEL, formats.MODEL_CENTERS):
-        write_model(folder, result)
+        write_model(folder, model_of(result))
     if contents.annotate:
         from vericlust.results.annotating import write_annotated
 

@@ -25,6 +25,7 @@ from vericlust.results.model_file import compare_model, read_model
 from vericlust.results.origins import sampled_rows
 from vericlust.results.reports import choice
 from vericlust.results.sources import Source
+from vericlust.results.study_receipt import StudyReceipt, shown_centers
 from vericlust.wording import listed
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.protocol.payloads import Array, Blob
@@ -108,6 +109,26 @@ def compare_files(receipt: Receipt, source: Source | None, folder: Path) -> Save
     ]
     uncovered = [name for name in others if (folder / name).exists()]
     return SavedFiles(compared, arrays, model, absent, uncovered)
+
+
+def compare_study_files(receipt: StudyReceipt, folder: Path) -> SavedFiles:
+    """Compare the model and the centers beside a study's receipt with it. Raises InputError."""
+    covered = [MODEL, "centers.csv"]
+    present = [name for name in covered if (folder / name).exists()]
+    if MODEL in present:
+        receipt.compare_model(read_model(folder / MODEL)[0])
+    if "centers.csv" in present:
+        with _reading(folder):
+            names, centers = read_centers(folder, "csv")
+        signed = sources.as_cells(receipt.terms.names), shown_centers(receipt.model).tolist()
+        if (names, centers.tolist()) != signed:
+            raise MalformedError("centers.csv does not hold the centers that the analyst signed")
+    others = [name for name in formats.ALL_FILES if name not in (*covered, formats.RECEIPT)]
+    return SavedFiles(
+        present,
+        absent=[name for name in covered if name not in present],
+        uncovered=[name for name in others if (folder / name).exists()],
+    )
 
 
 def _expected(

@@ -1,6 +1,8 @@
 """Checks a saved receipt offline, with the files beside it and the job's data."""
 
 from dataclasses import dataclass, field
+from datetime import date
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,8 +13,9 @@ from vericlust.deployment import layout
 from vericlust.results.formats import read_small_file
 from vericlust.results.job_data import compare_job_data, name_of, read_job_data
 from vericlust.results.result import caveats_of
-from vericlust.results.saved_files import SavedFiles, compare_files
+from vericlust.results.saved_files import SavedFiles, compare_files, compare_study_files
 from vericlust.results.sources import Reading, Source
+from vericlust.results.study_receipt import StudyReceipt, read_receipt
 from vericlust.wording import listed
 from vericlust_common.errors import InputError, MalformedError
 from vericlust_common.protocol.keyring import Keyring
@@ -34,6 +37,8 @@ class Verification:
     """What else was shown, in sentences."""
     not_covered: list[str] = field(default_factory=list)
     """What a reader might take to be shown, and was not, in sentences."""
+    study: StudyReceipt | None = None
+    """Set for a study. Then `receipt` is that of its last answer."""
 
     @property
     def valid(self) -> bool:
@@ -46,7 +51,11 @@ class Verification:
     @property
     def caveats(self) -> list[str]:
         """What a valid receipt itself says against relying on its result."""
-        return caveats_of(self.receipt, for_python=True) if self.valid else []
+        if not self.valid:
+            return []
+        return (
+            self.study.clusters.caveats if self.study else caveats_of(self.receipt, for_python=True)
+        )
 
     def __bool__(self) -> bool:
         return self.accepted
@@ -69,8 +78,11 @@ def verify_receipt(
     Raises InputError for what cannot be read.
     """
     file = Path(path) / "receipt.json" if Path(path).is_dir() else Path(path)
-    receipt = Receipt.from_json(read_small_file(file))
-    trusted = None if keys is None else _keyring(keys)
+    receipt, trusted = read_receipt(file), None if keys is None else _keyring(keys)
+    if isinstance(receipt, StudyReceipt):
+        if data is not None or weights is not None:
+            raise InputError("a study's receipt holds no hash of any rows to compare data with")
+        return _verify_study(receipt, trusted, file.parent)
     if weights is not None and data is None:
         raise InputError("weights can be compared only along with the data")
     try:
@@ -89,11 +101,13 @@ def verify_receipt(
     compared, established = list(saved.compared), _established(vouched)
     not_covered = _owner_alone(receipt, vouched) + _uncovered_files(receipt, source, saved)
     if trusted and (old := trusted.retirement_of(receipt.keys)):
-        retired = f"Its keys were retired on {old.retired:%Y-%m-%d}"
         if old.leaked:
-            established.append(f"{retired} as leaked, and the owner held this receipt by then.")
+            established.append(
+                f"Its keys were retired on {old.retired:%Y-%m-%d} as leaked, and the owner held "
+                "this receipt by then."
+            )
         else:
-            not_covered.append(f"{retired}. A receipt cannot show that it was signed before then.")
+            not_covered.append(_signed_by_retired_keys(old.retired))
     if data is not None:
         table, given_weights = read_job_data(receipt, source, data, weights, reading or Reading())
         try:
@@ -116,6 +130,35 @@ def verify_receipt(
             f"Not compared without the job's rows and labels: {listed(saved.measured)}."
         )
     return Verification(receipt, trusted is not None, "", compared, established, not_covered)
+
+
+def _verify_study(receipt: StudyReceipt, trusted: Keyring | None, folder: Path) -> Verification:
+    found = partial(Verification, receipt.answers[-1], trusted is not None, study=receipt)
+    try:
+        receipt.verify(trusted)
+        saved = compare_study_files(receipt, folder)
+    except InputError as error:
+        return found(str(error))
+    not_covered = [
+        "Only the analyst can read the answers, so only the analyst's signature says that the "
+        "clusters follow from them.",
+        "It does not show that the sites' rows are true, or that no question was asked later.",
+    ]
+    for answer in receipt.answers:
+        if trusted and (old := trusted.retirement_of(answer.keys)) and not old.leaked:
+            not_covered.append(_signed_by_retired_keys(old.retired))
+    established = [
+        "The verifier repeated all of the pools' work behind each answer. Only the owner's "
+        "signature says that it then added the noise."
+    ]
+    return found("", saved.compared, established, [*dict.fromkeys(not_covered), *_left_out(saved)])
+
+
+def _signed_by_retired_keys(retired: date) -> str:
+    return (
+        f"Its keys were retired on {retired:%Y-%m-%d}. "
+        "A receipt cannot show that it was signed before then."
+    )
 
 
 def _keyring(keys: str | PathLike[str] | PublicKeys | Keyring) -> Keyring:
@@ -159,6 +202,11 @@ def _uncovered_files(receipt: Receipt, source: Source | None, saved: SavedFiles)
             f"This receipt {why}, so it does not cover column names, ids, added columns, the "
             "places of dropped rows, or the scaling that puts the centers in the input's units."
         )
+    return sentences + _left_out(saved)
+
+
+def _left_out(saved: SavedFiles) -> list[str]:
+    sentences = []
     if saved.absent:
         sentences.append(f"Not beside the receipt, so not compared: {listed(saved.absent)}.")
     if saved.uncovered:

@@ -91,12 +91,7 @@ class JobApi:
         others = terms.of_login(self.ledger, caller.name)
         if dataset:
             others[f"the dataset @{submit.dataset}"] = dataset.status.placement
-        usable = terms.usable_pools(self.ledger, submit.options.placement, others)
-        if (active := set(self.ledger.active_pools())).isdisjoint(usable):
-            raise UnfinishedError(
-                f"every pool{' that this job may use' * bool(active)} is quarantined or ejected; "
-                "see `vericlust pool list`, then readmit or add one"
-            )
+        terms.require_pool(self.ledger, submit.options.placement, others)
 
     def _require_below_limits(self, caller: Caller, size: int) -> None:
         """Raises LimitError if the queue or the client's storage is full."""

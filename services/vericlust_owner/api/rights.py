@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from vericlust_common.protocol import access, monitoring, webhooks
+from vericlust_common.protocol import access, monitoring, studies, webhooks
 from vericlust_common.protocol import client_messages as wire
 from vericlust_common.protocol.keyspace import Role
 from vericlust_common.protocol.refusals import ForbiddenError
@@ -49,6 +49,14 @@ RIGHTS: dict[type, Right] = {
     wire.Cancel: CHANGE,
     wire.AddDataset: CHANGE,
     wire.RemoveDataset: CHANGE,
+    studies.ListStudies: SEE,
+    studies.FindStudy: SEE,
+    studies.CreateStudy: CHANGE,
+    studies.PrepareContribution: CHANGE,
+    studies.Contribute: CHANGE,
+    studies.Withdraw: CHANGE,
+    studies.Ask: CHANGE,
+    studies.RemoveStudy: CHANGE,
     wire.Enroll: MANAGE,
     wire.SetState: MANAGE,
     wire.SetTerms: MANAGE,

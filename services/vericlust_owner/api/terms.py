@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from vericlust_common.errors import InputError
+from vericlust_common.errors import InputError, UnfinishedError
 from vericlust_common.protocol import keyspace
 from vericlust_common.protocol.records import ANYWHERE, Placement, PoolState
 from vericlust_common.protocol.refusals import (
@@ -41,6 +41,16 @@ def usable_pools(ledger: Ledger, asked: Placement, others: Mapping[str, Placemen
             f"the deployment has {', '.join(pools[:_NAMED_POOLS]) or 'none'}"
         )
     return usable
+
+
+def require_pool(ledger: Ledger, asked: Placement, others: Mapping[str, Placement]) -> None:
+    """Raise as `usable_pools` does, or UnfinishedError if none of those is in service."""
+    usable = usable_pools(ledger, asked, others)
+    if (active := set(ledger.active_pools())).isdisjoint(usable):
+        raise UnfinishedError(
+            f"every pool{' that this job may use' * bool(active)} is quarantined or ejected; "
+            "see `vericlust pool list`, then readmit or add one"
+        )
 
 
 def of_login(ledger: Ledger, client: str) -> dict[str, Placement]:

@@ -12,6 +12,7 @@ from vericlust_owner.api import terms
 from vericlust_owner.api.datasets import find_dataset
 from vericlust_owner.api.jobs import find_job
 from vericlust_owner.api.requests import Caller, RequestHandler, Route
+from vericlust_owner.api.studies import find_study, public_key_of
 from vericlust_owner.files import JobFiles
 from vericlust_owner.ledger import Ledger
 from vericlust_owner.staging import Staging
@@ -72,6 +73,9 @@ class TransferApi:
         if fetch.dataset:
             dataset = find_dataset(self.ledger, caller.name, fetch.dataset)
             store, saved = self.files.of_dataset(dataset.status.id), [dataset.contents.attachment]
+        elif fetch.study:
+            study = find_study(self.ledger, caller, fetch.study)
+            store, saved = self.files.of_study(study.keys.folder), [public_key_of(study)]
         else:
             ending = find_job(self.ledger, caller, fetch.job).ending
             store, saved = self.files.of_job(fetch.job), [ending.result, ending.attachment]

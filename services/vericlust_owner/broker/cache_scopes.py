@@ -1,4 +1,4 @@
-"""Tells workers and verifiers which dataset or job a cached blob belongs to, and when that ends."""
+"""Tells workers and verifiers which dataset, study or job a cached blob belongs to."""
 
 from collections import defaultdict
 from itertools import islice
@@ -15,10 +15,10 @@ _OLDEST_OPEN_JOBS = 64
 
 
 class _Source(NamedTuple):
-    """The scope of a job's dataset, if it has one, and the hashes of its shards."""
+    """The scope of a job's dataset or study, if it has one, and the hashes of the blobs of that."""
 
     scope: str
-    shards: frozenset[str]
+    hashes: frozenset[str]
 
 
 class CacheScopes:
@@ -51,12 +51,12 @@ class CacheScopes:
                     self._track(task.job)
                     self._update_live()
                 source = self._jobs[task.job]
-                shared = ref.sha256 in source.shards and source.scope in self.live
+                shared = ref.sha256 in source.hashes and source.scope in self.live
                 names[source.scope if shared else _job_scope(task.job)].append(name)
         return dict(names)
 
     def refresh(self) -> None:
-        """Drop the scopes of jobs that have ended, and of datasets that were removed."""
+        """Drop the scopes of ended jobs, and of datasets and studies that were removed."""
         self._jobs = {
             job: source
             for job, source in self._jobs.items()
@@ -66,7 +66,8 @@ class CacheScopes:
 
     def _update_live(self) -> None:
         datasets = map(_dataset_scope, self._ledger.dataset_ids())
-        live = frozenset([*datasets, *map(_job_scope, self._jobs)])
+        studies = map(_study_scope, self._ledger.key_folders())
+        live = frozenset([*datasets, *studies, *map(_job_scope, self._jobs)])
         self._unpublished |= live != self.live
         self.live = live
 
@@ -84,10 +85,16 @@ class CacheScopes:
     def _track(self, job: str) -> None:
         self._jobs[job] = _Source("", frozenset())
         entry = self._ledger.job(job)
-        if entry and not entry.ended and (dataset := self._ledger.inputs(job).dataset):
-            shards = named_shards(entry.submission.request.blobs).values()
-            hashes = frozenset(ref.sha256 for ref in shards)
-            self._jobs[job] = _Source(_dataset_scope(dataset), hashes)
+        if not entry or entry.ended:
+            return
+        inputs, blobs = self._ledger.inputs(job), entry.submission.request.blobs
+        if inputs.dataset:
+            scope, blobs = _dataset_scope(inputs.dataset), named_shards(blobs)
+        elif inputs.study:
+            scope = _study_scope(inputs.study)
+        else:
+            return
+        self._jobs[job] = _Source(scope, frozenset(ref.sha256 for ref in blobs.values()))
 
 
 def _job_scope(job: str) -> str:
@@ -96,3 +103,7 @@ def _job_scope(job: str) -> str:
 
 def _dataset_scope(dataset: str) -> str:
     return f"dataset-{dataset}"
+
+
+def _study_scope(folder: str) -> str:
+    return f"study-{folder}"

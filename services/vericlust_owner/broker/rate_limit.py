@@ -1,7 +1,7 @@
 """Redis has no quota for a login, so the owner keeps one."""
 
 import time
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -28,11 +28,11 @@ class RateLimiter:
         self._clock = clock
         self._levels: dict[str, tuple[float, float]] = {}
 
-    def exceeded(self, login: str, cost: float) -> bool:
+    def exceeded(self, login: str, cost: float, extra_per_second: float = 0.0) -> bool:
         """Charge the login, and say whether that takes it over its limit."""
         now = self._clock()
         level, then = self._levels.get(login, (0.0, now))
-        level = max(0.0, level - (now - then) * self._per_second) + cost
+        level = max(0.0, level - (now - then) * (self._per_second + extra_per_second)) + cost
         over = level > self._burst
         self._levels[login] = (0.0 if over else level, now)
         return over
@@ -54,12 +54,15 @@ class LeaseAllowances:
     def __init__(self) -> None:
         self._open: dict[str, _Allowance] = {}
         self._closed: OrderedDict[str, _Allowance] = OrderedDict()
+        self.open_leases: Counter[str] = Counter()
+        """By login."""
 
     def grant(self, login: str, lease: str, result_bytes: int, downloads: int) -> None:
         """Allow a request for each download, and the largest result in the most chunks."""
         chunks = MAX_BLOBS + result_bytes // CHUNK_BYTES
         full = downloads + chunks + cost_of(result_bytes + MAX_MESSAGE_BYTES)
         self._open[lease] = _Allowance(login, full, full)
+        self.open_leases[login] += 1
 
     def renew(self, lease: str) -> None:
         """A part of the result was taken in, and the next may be as large."""
@@ -68,6 +71,7 @@ class LeaseAllowances:
 
     def close(self, lease: str) -> None:
         self._closed[lease] = self._open.pop(lease)
+        self.open_leases[self._closed[lease].login] -= 1
         if len(self._closed) > _REMEMBERED_LEASES:
             self._closed.popitem(last=False)
 

@@ -93,7 +93,10 @@ class MessageRouter:
             self.on_dropped(login)
             self._log_drop(login, error)
         charged = login.startswith("pool:") and not self.tasks.allowances.spend(login, lease, cost)
-        if charged and self._traffic.exceeded(login, cost):
+        # Without room for its heartbeats, a large and busy pool would pass for a flood.
+        if charged and self._traffic.exceeded(
+            login, cost, 2 * self.tasks.heartbeats_per_second(login)
+        ):
             self.on_flood(login)
 
     def _on_chunk(

@@ -93,6 +93,10 @@ class TaskQueues:
         self._to_send.pop(closing.lease, None)
         self._to_close.append((closing, sent))
 
+    def heartbeats_per_second(self, login: str) -> float:
+        """How many the login's open leases call for."""
+        return self.allowances.open_leases[login] / self._heartbeat_seconds
+
     def close_all(self) -> None:
         for lease in list(self._open):
             self.close(CloseLease(lease, unclaimed=True))

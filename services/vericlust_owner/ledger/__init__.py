@@ -11,6 +11,7 @@ from vericlust_owner.ledger.entries import (
     Submission,
 )
 from vericlust_owner.ledger.queries import Ledger
+from vericlust_owner.ledger.studies import StudyEntry, Upload
 
 __all__ = [
     "LEDGER_FORMAT",
@@ -22,5 +23,7 @@ __all__ = [
     "JobEntry",
     "Ledger",
     "PartyEntry",
+    "StudyEntry",
     "Submission",
+    "Upload",
 ]

@@ -56,10 +56,14 @@ class Inputs(msgspec.Struct, frozen=True):
     """The id of the dataset whose shards are among the blobs of `admitted`."""
     owner_seconds: float = 0.0
     """The owner's own work on the job, up to its last checkpoint."""
+    study: str = ""
+    """The folder of the keys of the study whose files are the blobs of `admitted`."""
 
     @property
     def size(self) -> int:
-        """The bytes of its arrays, without those that its dataset holds."""
+        """The bytes of its arrays, without those that its dataset or its study holds."""
+        if self.study:
+            return 0
         size = _size(self.admitted, self.attachment)
         if self.dataset:
             size -= sum(ref.size for ref in named_shards(self.admitted.blobs).values())

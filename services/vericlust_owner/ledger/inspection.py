@@ -63,6 +63,11 @@ class Snapshot:
     def count_jobs(self) -> int:
         return int(self._connection.execute("SELECT count(*) FROM jobs").fetchone()[0])
 
+    def has_studies(self) -> bool:
+        return self.format >= 7 and bool(
+            self._connection.execute("SELECT 1 FROM studies").fetchone()
+        )
+
     def parties(self) -> list[PartyEntry]:
         query = "SELECT party, state, reason, accepted, rejected, lost FROM parties ORDER BY rowid"
         return [
@@ -117,6 +122,14 @@ class Snapshot:
                 contents = decode_private(stored, DatasetContents)
                 for each in contents.rows, contents.attachment:
                     yield f"datasets/{dataset}", each
+        if self.format >= 7:
+            uploads = (
+                "SELECT folder, keys FROM studies UNION ALL SELECT folder, rows FROM contributions"
+            )
+            for folder, stored in read(uploads):
+                if not folder.isalnum():  # As for a dataset.
+                    raise _damaged(self._path, f"{folder[:80]!r} is not a study's folder")
+                yield f"studies/{folder}", decode(stored, WirePayload)
 
     def _check_rows(self) -> None:
         for _ in self._payloads():

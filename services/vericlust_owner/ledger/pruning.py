@@ -13,7 +13,7 @@ def prune_batch(database: Database, ended_before: float) -> list[str]:
     jobs, room = [], _PRUNE_BYTES
     for job, size in database.read(
         "SELECT id, length(submission) + length(ending) FROM jobs"
-        " WHERE ended <= ? ORDER BY ended LIMIT ?",
+        " WHERE ended <= ? AND id NOT IN (SELECT job FROM questions) ORDER BY ended LIMIT ?",
         *(ended_before, _PRUNE_JOBS),
     ):
         if room > 0:

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.msgpack import decode, encode
 
-from vericlust_common.protocol.events import Event
+from vericlust_common.protocol.events import Action, Event
 from vericlust_common.protocol.messages import Party
 from vericlust_common.protocol.payloads import WirePayload
 from vericlust_common.protocol.records import (
@@ -33,6 +33,7 @@ from vericlust_owner.ledger.entries import (
 )
 from vericlust_owner.ledger.pruning import prune_batch
 from vericlust_owner.ledger.recent import RecentQueries
+from vericlust_owner.ledger.studies import StudyQueries
 from vericlust_owner.ledger.tokens import TokenQueries
 from vericlust_owner.ledger.usage import UsageQueries
 from vericlust_owner.ledger.webhooks import WebhookQueries
@@ -40,7 +41,9 @@ from vericlust_owner.ledger.webhooks import WebhookQueries
 _JOB = "SELECT submission, state, ended, ending FROM jobs"
 
 
-class Ledger(DatasetQueries, UsageQueries, TokenQueries, WebhookQueries, RecentQueries):
+class Ledger(
+    DatasetQueries, StudyQueries, UsageQueries, TokenQueries, WebhookQueries, RecentQueries
+):
     """Parties, jobs, attempts and events. One thread uses it, and changes last once committed.
 
     A write or a commit raises DiskFullError on a full disk, and then again until `rollback`.
@@ -179,6 +182,26 @@ class Ledger(DatasetQueries, UsageQueries, TokenQueries, WebhookQueries, RecentQ
         self._db.write("DELETE FROM inputs WHERE job = ?", job)
         self._db.write("DELETE FROM checkpoints WHERE job = ?", job)
 
+    def close_studies(self) -> None:
+        """Refuse all new questions, since this ledger may be older than answers that were given.
+
+        An open question fails too: answered again, it would show the same sums under other noise.
+        """
+        self._db.write("UPDATE studies SET closed = 1")
+        reason = "its study was closed by a restore"
+        query = "SELECT job FROM questions JOIN jobs ON id = job WHERE ended IS NULL"
+        for (job,) in self._db.read(query):
+            for attempt in self.attempts(job)[-1:]:
+                if attempt.state is AttemptState.RUNNING:
+                    ended = {
+                        "state": AttemptState.INTERRUPTED,
+                        "reason": reason,
+                        "ended": time.time(),
+                    }
+                    self.put_attempt(job, msgspec.structs.replace(attempt, **ended))
+            self.end_job(job, JobState.FAILED, Ending(reason=reason))
+            self.add_event(Event(action=Action.JOB_FAILED, job=job, detail=reason))
+
     def job(self, job: str) -> JobEntry | None:
         return next(self._jobs("WHERE id = ?", job), None)
 
@@ -215,7 +238,7 @@ class Ledger(DatasetQueries, UsageQueries, TokenQueries, WebhookQueries, RecentQ
         )
 
     def stored_bytes(self, client: str) -> int:
-        """The bytes of a client's datasets, of its open jobs' inputs, and of its results."""
+        """The bytes of a client's datasets, studies, open jobs' inputs and results."""
         if client not in self._stored:
             older = "SELECT id FROM jobs WHERE client = ? AND stored IS NULL"
             for (job,) in self._db.read(older, client):
@@ -223,7 +246,7 @@ class Ledger(DatasetQueries, UsageQueries, TokenQueries, WebhookQueries, RecentQ
                 size = entry.ending.size if entry and entry.ended else self.inputs(job).size
                 self._db.write("UPDATE jobs SET stored = ? WHERE id = ?", size, job)
             jobs = self._db.read_one("SELECT total(stored) FROM jobs WHERE client = ?", client)
-            self._stored[client] = int(jobs) + self.dataset_bytes(client)
+            self._stored[client] = int(jobs) + self.dataset_bytes(client) + self.study_bytes(client)
         return self._stored[client]
 
     def prune(self, ended_before: float) -> list[str]:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.special import ndtri
 
 from vericlust_common.meanshift.circuit import Columns, accumulate, fold
 from vericlust_common.meanshift.ckks import Evaluator, Public, dump
@@ -12,14 +11,14 @@ from vericlust_common.protocol.payloads import Array, Blob, Payload
 from vericlust_common.study.blocks import ANSWER_LAYOUT, PEAK, PROFILE
 from vericlust_common.study.privacy import deviation, draw_noise
 from vericlust_common.study.questions import GROUP
-from vericlust_common.study.request import StudyRequest
+from vericlust_common.study.request import QuestionRequest
 
 _FLOOD = 0.25
 """Each slot's own noise, beside its sum's. The analyst averages 512 slots, so it costs nothing."""
 
 
 def answer(
-    request: StudyRequest,
+    request: QuestionRequest,
     public: Public,
     keys: Mapping[str, Blob],
     results: Sequence[Sequence[Payload]],
@@ -37,7 +36,7 @@ def answer(
     }
 
 
-def noise_slots(request: StudyRequest) -> list[Array]:
+def noise_slots(request: QuestionRequest) -> list[Array]:
     """For each group of dusts, the complex noise to add to each slot of each of its ciphertexts.
 
     All copies of a sum share one draw, or the analyst could average the noise away. The error of
@@ -68,6 +67,6 @@ def _total(evaluator: Evaluator, results: Sequence[Payload]) -> Columns:
 def _secure_normals(shape: tuple[int, ...]) -> Array:
     """Complex normal values. The analyst sees so many that it could predict a seeded generator."""
     words = np.frombuffer(os.urandom(8 * int(np.prod(shape))), np.uint32).reshape(2, *shape)
-    real, imaginary = ndtri((words + 0.5) / 2**32)
-    normals: Array = real + 1j * imaginary
+    size, angle = (words + 0.5) / 2**32
+    normals: Array = np.sqrt(-2 * np.log(size)) * np.exp(2j * np.pi * angle)  # Box and Muller.
     return normals

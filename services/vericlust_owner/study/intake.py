@@ -5,6 +5,9 @@ Pyfhel holds the GIL and never returns memory, so a child process does the loadi
 
 from collections.abc import Callable
 from contextlib import closing
+from pathlib import Path
+
+import numpy as np
 
 from vericlust_common.child_process import ChildProcess, Pipe
 from vericlust_common.errors import InputError, MalformedError, UnfinishedError
@@ -17,14 +20,14 @@ from vericlust_common.study.request import block_name
 from vericlust_common.study.terms import Terms
 
 
-def check_keys(terms: Terms, store: DiskStore, keys: WirePayload) -> None:
+def check_keys(terms: Terms, keys: WirePayload, store: DiskStore) -> None:
     """Raises InputError, or UnfinishedError if this owner cannot run studies."""
     names = {"public", "relinearize", *(f"rotate-{step}" for step in rotation_steps())}
     if keys.blobs.keys() != names or keys.inline:
         raise InputError(f"a study's keys are {', '.join(sorted(names))}")
     if keys.blobs["public"].sha256 != terms.public_key_sha256:
         raise InputError("the public key is not the one that the terms name")
-    _in_child(_load_keys, terms, store, keys)
+    _in_child(_load_keys, terms, store.path, keys)
 
 
 def capacities_in(rows: WirePayload) -> list[int]:
@@ -40,9 +43,11 @@ def capacities_in(rows: WirePayload) -> list[int]:
     return [capacity] * count
 
 
-def check_rows(terms: Terms, public: tuple[DiskStore, BlobRef], store: DiskStore, rows: WirePayload) -> None:
+def check_rows(
+    terms: Terms, rows: WirePayload, keys: DiskStore, public_key: BlobRef, store: DiskStore
+) -> None:
     """Raises InputError unless each block holds fresh ciphertexts for the study's columns."""
-    _in_child(_load_rows, terms, store, rows, *public)
+    _in_child(_load_rows, terms, store.path, rows, keys.path, public_key)
 
 
 def _load_keys(terms: Terms, keys: Payload) -> None:
@@ -53,7 +58,7 @@ def _load_keys(terms: Terms, keys: Payload) -> None:
         raise UnfinishedError(f"the owner's machine cannot run studies yet: {error}") from error
     public = Public(PROFILE, keys.blobs["public"])
     evaluator = Evaluator(PROFILE, keys.blobs["relinearize"])
-    sample = public.encrypt([0.0] * PROFILE.slots, 1)
+    sample = public.encrypt(np.zeros(PROFILE.slots), 1)
     for step in rotation_steps():
         evaluator.use_rotation(step, keys.blobs[f"rotate-{step}"])
         try:
@@ -62,8 +67,8 @@ def _load_keys(terms: Terms, keys: Payload) -> None:
             raise MalformedError(f"the keys cannot rotate by {step}") from error
 
 
-def _load_rows(terms: Terms, rows: Payload, keys: DiskStore, public_key: BlobRef) -> None:
-    public = Public(PROFILE, keys.get(public_key))
+def _load_rows(terms: Terms, rows: Payload, keys: Path, public_key: BlobRef) -> None:
+    public = Public(PROFILE, DiskStore(keys).get(public_key))
     for name, block in rows.blobs.items():
         try:
             for _ in public.load_checked(block, len(terms.columns) + 2, PROFILE.levels):
@@ -73,13 +78,13 @@ def _load_rows(terms: Terms, rows: Payload, keys: DiskStore, public_key: BlobRef
 
 
 def _in_child(
-    load: Callable[..., None], terms: Terms, store: DiskStore, upload: WirePayload, *more: object
+    load: Callable[..., None], terms: Terms, folder: Path, upload: WirePayload, *more: object
 ) -> None:
     with closing(ChildProcess(_serve)) as child:
-        child.send((load, terms, store, upload, more))
+        child.send((load, terms, folder, upload, more))
         child.receive()
 
 
 def _serve(pipe: Pipe) -> None:
-    load, terms, store, upload, more = pipe.receive()
-    pipe.send(load(terms, store.load(upload), *more))
+    load, terms, folder, upload, more = pipe.receive()
+    pipe.send(load(terms, DiskStore(folder).load(upload), *more))

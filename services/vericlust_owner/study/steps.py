@@ -13,7 +13,7 @@ from vericlust_common.study.blocks import PROFILE, block_layout
 from vericlust_common.study.circuit import SumClaim, SumTask
 from vericlust_common.study.privacy import deviation, epsilon_spent
 from vericlust_common.study.questions import GROUP
-from vericlust_common.study.request import StudyRequest
+from vericlust_common.study.request import QuestionRequest
 from vericlust_owner.study.answering import answer
 from vericlust_owner.study.asking import QuestionEncryptor
 
@@ -32,7 +32,7 @@ def prepare(job: Payload, raise_if_cancelled: Callable[[], None]) -> Payload:
 
 
 def plan(job: Payload, context: PlanContext) -> Plan:
-    request = job.params_as(StudyRequest)
+    request = job.params_as(QuestionRequest)
     question, public = request.question, Public(PROFILE, job.blobs["public"])
     encryptor, points = QuestionEncryptor(public, question), question.points
     constants = encryptor.constants()

@@ -1,5 +1,6 @@
 """Which traffic gets a pool ejected."""
 
+from itertools import count
 from unittest.mock import Mock
 
 import pytest
@@ -78,3 +79,12 @@ def test_rubbish_and_forgeries_are_dropped_and_enough_of_them_is_a_flood(router,
     assert not floods(router, rubbish)
     assert (router.on_dropped.call_count, router.executor.mock_calls) == (len(rubbish), [])
     assert floods(router, [b"x"] * 5000)
+
+
+@pytest.mark.parametrize(("leases", "flood"), [(2000, False), (0, True)])
+def test_the_heartbeats_of_a_large_busy_pool_are_no_flood(router, queues, leases, flood):
+    for number in range(leases):
+        queues.allowances.grant("pool:a", f"{number:016x}", 0, 0)
+    ticks = (step / 1500 for step in count())
+    router._traffic._clock = lambda: next(ticks)
+    assert floods(router, [b"x"] * 20_000) == flood
