@@ -1,17 +1,11 @@
 """Record every byte sent to Redis, which is all that a worker can ever get, and search it."""
 
-import base64
-import select
-import socket
-import socketserver
-import threading
-from contextlib import contextmanager, suppress
-
 import msgspec
 import numpy as np
 import pytest
 
 from benchmarks.encrypted_data import gaussians
+from tests.integration.recording import holds_key, readable, recording_proxy
 from vericlust import Client, Job, KMeansSpec
 from vericlust.deployment.creation import Blueprint, any_free_port, create_deployment
 from vericlust.deployment.stack import Stack
@@ -32,30 +26,6 @@ def spy(self, profile):
         file.write(self._seal.to_bytes_secret_key("none"))
 Secret.__init__ = spy
 """
-
-
-@contextmanager
-def recording_proxy(port):
-    """Yields its address and a list with what each connection sent."""
-    streams = []
-
-    class Relay(socketserver.BaseRequestHandler):
-        def handle(self):
-            with suppress(OSError), socket.create_connection(("127.0.0.1", port)) as redis:
-                streams.append(sent := bytearray())
-                routes = {self.request: redis, redis: self.request}
-                while data := (source := select.select(routes, [], [])[0][0]).recv(2**20):
-                    if source is self.request:
-                        sent += data
-                    routes[source].sendall(data)
-
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
-        server.daemon_threads = True
-        threading.Thread(target=server.serve_forever).start()
-        try:
-            yield f"redis://127.0.0.1:{server.server_address[1]}", streams
-        finally:
-            server.shutdown()
 
 
 @pytest.fixture(scope="module")
@@ -84,27 +54,6 @@ def recorded(tmp_path_factory):
             encrypted = b"".join(streams)
             client.result(client.submit(Job(KMeansSpec(k=2), ROWS)))
         return outcome, (spies / "key").read_bytes(), encrypted, b"".join(streams)
-
-
-def holds(traffic, secret):
-    """As it is, or at any alignment in base64, in which Celery's messages travel."""
-    encoded = (base64.b64encode(secret[skip:][: (len(secret) - 2) // 3 * 3]) for skip in range(3))
-    return any(form in traffic for form in (secret, *encoded))
-
-
-def readable(traffic, table):
-    """Whether the first row shows as an array of either precision, in msgpack, or as text."""
-    row = table[0]
-    forms = [row.astype(dtype).tobytes()[:8] for dtype in ("<f8", "<f4", ">f8")]
-    forms += [text.encode()[:12] for text in [str(row[0])] if len(text) >= 12]
-    return any(holds(traffic, form) for form in forms)
-
-
-def holds_key(traffic, key):
-    """As SEAL writes it, or packed as keys and ciphertexts travel."""
-    return any(
-        holds(traffic, form[len(form) // 2 :][:32]) for form in (key, bytes(pack(key).lanes))
-    )
 
 
 def test_no_row_mode_or_secret_key_of_an_encrypted_job_crosses_redis(recorded):

@@ -197,11 +197,12 @@ class Secret(_Decrypting):
         return _blob([self._seal.to_bytes_rotate_key(_RAW)])
 
 
-class SavedSecret(Public, _Decrypting):
-    """A secret key that was saved. It makes no keys, since Pyfhel would make them for another."""
+class SavedSecret(_Decrypting):
+    """A secret key that was saved. It only decrypts: Pyfhel would make keys for another secret."""
 
-    def __init__(self, profile: Profile, public_key: Blob, secret_key: Blob) -> None:
-        super().__init__(profile, public_key)
+    def __init__(self, profile: Profile, secret_key: Blob) -> None:
+        super().__init__(profile)
+        self._seal.keyGen()  # Pyfhel will not decrypt without a public key, but any will do.
         with _refusing("the secret key"):
             self._seal.from_bytes_secret_key(_key_in(secret_key, profile))
 

@@ -56,9 +56,8 @@ def restore(
     if done.replaced:
         tell(f"What was in the way is now in {listed(done.replaced)}.")
     if done.closed_studies:
-        tell(
-            f"Closed to new questions, so that no budget is spent twice: {listed(done.closed_studies)}."
-        )
+        names = listed(done.closed_studies)
+        tell(f"These studies take no new questions, so that no budget is spent twice: {names}.")
     tell("A pool or client that was ejected, quarantined or removed since then is back in.")
     tell("Each client has the pools and limits that it had then; see `vericlust client list`.")
     if json:

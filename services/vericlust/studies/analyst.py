@@ -64,7 +64,6 @@ def create(
         private = folder.AnalystKeys(
             study=terms.id,
             secret_key=secret.secret_key().read().tobytes(),
-            public_key=keys["public"].read().tobytes(),
             signing_key=signing_key,
             seed=secrets.randbits(63),
         )
@@ -95,7 +94,7 @@ def run(
     placement = checked({"pools": pools, "avoid_pools": avoid_pools}, Placement, "pools")
     if out is not None:
         require_writable(Path(out))
-    secret = SavedSecret(PROFILE, Blob(keys.public_key), Blob(keys.secret_key))
+    secret = SavedSecret(PROFILE, Blob(keys.secret_key))
     with Client(deployment) as client:
         if client.identity().client != terms.analyst:
             raise InputError(f"only its analyst's login, {terms.analyst}, can run the study")

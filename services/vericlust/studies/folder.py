@@ -27,8 +27,6 @@ class AnalystKeys(msgspec.Struct, frozen=True, kw_only=True):
     format: int = KEY_FORMAT
     study: str
     secret_key: bytes
-    public_key: bytes
-    """Pyfhel decrypts only with both."""
     signing_key: bytes
     seed: int
     """Of the search, so that a run which resumes asks what it would have asked."""
