@@ -41,8 +41,8 @@ def holds(traffic, secret):
 
 
 def readable(traffic, table):
-    """Whether the first row shows as an array of either precision, in msgpack, or as text."""
-    row = table[0]
+    """Whether the first values show as an array of either precision, in msgpack, or as text."""
+    row = table.ravel()[:2]
     forms = [row.astype(dtype).tobytes()[:8] for dtype in ("<f8", "<f4", ">f8")]
     forms += [text.encode()[:12] for text in [str(row[0])] if len(text) >= 12]
     return any(holds(traffic, form) for form in forms)

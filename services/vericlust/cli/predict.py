@@ -148,7 +148,7 @@ def _describe(model: Model, summary: prediction.PredictionSummary, name: str) ->
     if summary.dropped_rows:
         lines.append(f"Left {counted(summary.dropped_rows, 'row')} with missing values unlabelled.")
     if model.far_beyond is None:
-        lines.append("The job came without a sample of its rows, so none is flagged as far.")
+        lines.append("The model was made without a sample of the rows, so none is flagged as far.")
     elif summary.far_rows:
         rows = [row_name(*each) for each in summary.first_far_rows.items()]
         others = summary.far_rows - len(rows)

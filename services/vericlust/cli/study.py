@@ -44,7 +44,7 @@ study = typer.Typer(add_completion=False, help="Cluster several sites' rows, whi
 _WIDTH = 100
 _STATES = {
     "open": "Sites can contribute and withdraw until it is run.",
-    "started": "It has started, so its sites are fixed. `vericlust study run` goes on with it.",
+    "started": "Its sites are fixed. `vericlust study run` goes on, or gives its result again.",
     "spent": "Its budget is spent. `vericlust study run` gives the same result again.",
     "closed": "A restore closed it. It keeps its answers, and takes no new questions or rows.",
 }

@@ -10,7 +10,7 @@ from vericlust.studies.folder import read_terms
 from vericlust.studies.inquiry import StudyProgress
 from vericlust.studies.rehearsal import Rehearsal, rehearse
 from vericlust.studies.result import StudyResult
-from vericlust.studies.search import ImpossibleAnswer, TooFewRows, rows_needed
+from vericlust.studies.search import ImpossibleAnswer, RangesTooWide, TooFewRows, rows_needed
 from vericlust.studies.site import Contribution, contribute
 from vericlust_common.study.terms import Terms
 
@@ -18,6 +18,7 @@ __all__ = [
     "Contribution",
     "Disclosure",
     "ImpossibleAnswer",
+    "RangesTooWide",
     "Rehearsal",
     "StudyProgress",
     "StudyResult",
