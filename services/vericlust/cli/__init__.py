@@ -57,6 +57,18 @@ _SECTIONS = {
             "drill",
             "Run faults and cheats against a private stack.",
         ),
+<<<<<<< ours
+        "simulate": (
+            "vericlust_drills.cli.simulate",
+            "simulate",
+            "Ask what a fleet of any size would do, on a virtual clock.",
+=======
+        "drill canary": (
+            "vericlust_drills.cli.canary",
+            "canary",
+            "Send known-answer jobs to a running deployment's pools.",
+>>>>>>> theirs
+        ),
         "experiment": (
             "vericlust_drills.cli.experiment",
             "experiment",
@@ -101,6 +113,8 @@ def _dispatch(arguments: list[str]) -> int:
 
         print(f"vericlust {version('vericlust')}")
         return OK
+    if (pair := " ".join(arguments[:2])) in COMMANDS:
+        return _invoke(pair, arguments[2:])
     if name not in COMMANDS:
         raise InputError(f"there is no command {name!r}; see `vericlust --help`")
     return _invoke(name, arguments[1:])
@@ -131,7 +145,7 @@ def _overview() -> str:
     lines = ["Usage: vericlust COMMAND [--help]", "", "Clustering on machines you do not trust."]
     for heading, section in _SECTIONS.items():
         lines += ["", f"{heading}:"]
-        lines += [f"  {name:<12}{summary}" for name, (_, _, summary) in section.items()]
+        lines += [f"  {name:<14}{summary}" for name, (_, _, summary) in section.items()]
     lines += ["", "Exit status: 0 accepted, 1 rejected, 2 bad input or usage, 3 could not finish."]
     return "\n".join(lines)
 
