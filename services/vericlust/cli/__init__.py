@@ -57,17 +57,15 @@ _SECTIONS = {
             "drill",
             "Run faults and cheats against a private stack.",
         ),
-<<<<<<< ours
         "simulate": (
             "vericlust_drills.cli.simulate",
             "simulate",
             "Ask what a fleet of any size would do, on a virtual clock.",
-=======
+        ),
         "drill canary": (
             "vericlust_drills.cli.canary",
             "canary",
             "Send known-answer jobs to a running deployment's pools.",
->>>>>>> theirs
         ),
         "experiment": (
             "vericlust_drills.cli.experiment",
