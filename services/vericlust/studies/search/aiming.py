@@ -12,11 +12,12 @@ from vericlust.studies.search.peaks import Peak
 from vericlust.studies.search.readings import Readings
 from vericlust.studies.search.valleys import CERTAINTY, depth
 from vericlust_common.protocol.payloads import Array
-from vericlust_common.study.questions import GRID, GROUP, half_side
+from vericlust_common.study.questions import BANDWIDTHS, GRID, GROUP, half_side
 
-NARROWEST = 0.0135
-"""Narrower kernels have sidelobes, which a mixture's response leaves out."""
+NARROWEST = BANDWIDTHS[0] / GRID
 NARROWING = 0.68
+TIGHT = 0.75
+"""A component is tight if its radius is below this part of the typical."""
 SIGNAL = 12
 """The kernel stays so wide that a typical dust's mass is this many times the noise."""
 
@@ -24,11 +25,26 @@ SIGNAL = 12
 def survey(
     mixture: Mixture, count: int, last: Readings | None, noise: float, rng: np.random.Generator
 ) -> tuple[Array, float]:
-    """Dusts spread over the rows, and a bandwidth below the last while that can show more."""
+    """Dusts spread over the rows, and a bandwidth below the last while that can show more.
+
+    When the rows at large allow no narrower kernel, the survey turns to the tightest components.
+    """
+    dusts, bandwidth = _cover(mixture, count, last, noise, rng)
+    tight = np.sqrt(mixture.variances.sum(axis=1)) < TIGHT * mixture.radius
+    if last is not None and bandwidth > 0.9 * last.bandwidths[0] and tight.any():
+        closer = _cover(Mixture(mixture.table[tight]), GROUP, last, noise, rng)
+        if closer[1] < 0.8 * bandwidth:
+            return closer
+    return dusts, bandwidth
+
+
+def _cover(
+    mixture: Mixture, count: int, last: Readings | None, noise: float, rng: np.random.Generator
+) -> tuple[Array, float]:
     dusts = _spread(mixture.sample(6 * count, rng), count, rng)
-    radius = math.sqrt(mixture.typical_variances.sum())
+    radius = mixture.radius
     if last is None:
-        return dusts, radius
+        return dusts, max(radius, NARROWEST)
     # A mixture overrates the mass where it has not been measured, so heed the last answer too.
     faint = np.median(last.sums[-1]) < 0.7 * SIGNAL * noise
     bandwidth = float(last.bandwidths[0]) * (1.1 if faint else NARROWING)
@@ -43,20 +59,21 @@ def probe(
 ) -> tuple[Array, float]:
     """Dusts on pairs of peaks and between them, and the bandwidth that best shows the valleys."""
     triples = np.array([(peak.top, parent.top, peak.saddle) for peak, parent in pairs])
+    rows = np.array([peak.components.weights.sum() for peak, _ in pairs])
 
     def shown(bandwidth: float) -> float:
         depths = depth(mixture.heights(triples, bandwidth).T, noise, mixture.columns)
-        return float(np.tanh(depths / (2 * CERTAINTY)).sum())
+        # The power puts the plain valleys first, ahead of the many faint ripples of a mixture.
+        return float(rows @ np.tanh(depths.clip(0) / (2 * CERTAINTY)) ** 3)
 
-    bandwidth = max((finest * np.geomspace(3, 0.5, 16)).clip(NARROWEST), key=shown)
+    bandwidth = max((finest * np.geomspace(0.4, 5, 22)).clip(NARROWEST), key=shown)
     return np.unique(triples.reshape(-1, mixture.columns), axis=0), bandwidth
 
 
 def census(clusters: list[Mixture]) -> tuple[Array, float]:
     """A dust on each cluster, and a bandwidth that takes in most of a typical one."""
     whole = Mixture.joined(each.merged() for each in clusters)
-    radius = math.sqrt(whole.typical_variances.sum())
-    return whole.means, max(radius, NARROWEST)
+    return whole.means, max(whole.radius, NARROWEST)
 
 
 def filled(dusts: Array, rng: np.random.Generator) -> Array:

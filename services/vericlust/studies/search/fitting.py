@@ -146,7 +146,9 @@ def _candidates(fit: Fit, rng: np.random.Generator, count: int = 48) -> Mixture:
     pointed = readings.dusts[:, worst] + readings.bandwidths[worst] * shifts / masses
     side = half_side(fit.mixture.columns)
     means = np.vstack([pointed.T, fit.mixture.sample(count, rng)]).clip(-side, side)
-    variances = fit.typical * rng.choice([0.3, 1.0], (len(means), 1))
+    nearest = fit.mixture.masses(means, float(readings.bandwidths.min())).argmax(axis=1)
+    smaller = rng.random((len(means), 1)) < 0.5
+    variances = np.where(smaller, 0.35 * fit.mixture.variances[nearest], fit.typical)
     return Mixture.of(np.ones(len(means)), means, variances.clip(LEAST_VARIANCE))
 
 

@@ -55,6 +55,11 @@ class Mixture:
         typical: Array = np.exp(self.weights @ self.log_variances / self.weights.sum())
         return typical
 
+    @property
+    def radius(self) -> float:
+        """How far the rows of a typical component lie from its mean."""
+        return float(np.sqrt(self.typical_variances.sum()))
+
     def merged(self) -> Mixture:
         """One component with the same rows, mean and variances."""
         parts = self.weights / self.weights.sum()

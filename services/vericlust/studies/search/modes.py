@@ -18,6 +18,8 @@ from vericlust.studies.search.refusals import RangesTooWide, TooFewRows, rounded
 from vericlust_common.protocol.payloads import Array
 from vericlust_common.study.questions import GRID
 
+RESOLUTION = 3.3 * NARROWEST
+"""The narrowest kernel shows no valley between peaks that are closer than about this."""
 PLENTY = 12
 """With this many times the rows that a cluster needs, a valley that stays faint is not there."""
 
@@ -44,11 +46,12 @@ def conclude(evidence: Evidence, rows: float, needed: int, census: Readings | No
     parts = min(len(mixture), 2 * len(evidence.peaks))
     if rows < 0.8 * parts * needed and (parts > len(clusters) or evidence.doubts()):
         raise TooFewRows(rows, 2 * parts * needed)
-    if len(clusters) == 1:
-        if evidence.faint_peaks() and rows < PLENTY * needed:
-            raise TooFewRows(rows, 2 * PLENTY * needed)
-        if _spread(mixture) < NARROWEST:
-            raise RangesTooWide
+    if len(clusters) == 1 and evidence.faint_peaks() and rows < PLENTY * needed:
+        raise TooFewRows(rows, 2 * PLENTY * needed)
+    # Rows that all lie within a few resolutions of each other could hide anything.
+    extent = mixture.merged().radius / RESOLUTION
+    if (len(clusters) == 1 and extent < 0.8) or (_crowded(evidence) and extent < 1.5):
+        raise RangesTooWide
     sizes = _sizes(clusters, census)
     sizes *= rows / sizes.sum()
     order = np.argsort(-sizes)
@@ -71,9 +74,9 @@ def _sizes(clusters: list[Mixture], census: Readings | None) -> Array:
     return sizes
 
 
-def _spread(mixture: Mixture) -> float:
-    """The rows' standard deviation in the column where it is largest."""
-    return math.sqrt(mixture.merged().variances.max())
+def _crowded(evidence: Evidence) -> bool:
+    """Whether some peak is too near its parent for a probe to show the valley."""
+    return any(math.dist(peak.top, parent.top) < RESOLUTION for peak, parent in evidence.doubts())
 
 
 def _caveats(evidence: Evidence, sizes: Array, needed: int, sampled: bool) -> Iterator[str]:
@@ -90,8 +93,8 @@ def _caveats(evidence: Evidence, sizes: Array, needed: int, sampled: bool) -> It
             f"There may be more clusters: a study can find at most {MOST_COMPONENTS}, and this one "
             "came close."
         )
-    if _spread(evidence.mixture) < 3 * NARROWEST:
+    if _crowded(evidence) or evidence.mixture.merged().radius < 2 * RESOLUTION:
         yield (
-            "The rows fill only a small part of the ranges, so clusters that lie close together "
-            "may have been joined. Narrower ranges would show them."
+            "Some rows lie so close together, for the width of the ranges, that clusters among "
+            "them may have been joined. Narrower ranges would show them."
         )

@@ -27,9 +27,22 @@ class Peak:
 
 def find_peaks(mixture: Mixture, bandwidth: float) -> list[Peak]:
     """The peaks of the density at this bandwidth, with the most rows first."""
+    groups = sorted(_groups(mixture, bandwidth), key=lambda group: -group.weights.sum())
+    # A wider kernel smooths a group's ripples, so its top stays put from one fit to the next.
+    tops = np.array([_top(group, 2 * bandwidth) for group in groups])
+    levels, saddles = _valleys(mixture, tops, bandwidth)
+    parents = [0, *(int(levels[index, :index].argmax()) for index in range(1, len(groups)))]
+    return [
+        Peak(groups[index], tops[index], parent, saddles[index, parent])
+        for index, parent in enumerate(parents)
+    ]
+
+
+def _groups(mixture: Mixture, bandwidth: float) -> list[Mixture]:
+    """The components, in groups that valleys part."""
     tops = _climb(mixture, bandwidth)
     heights = mixture.heights(tops, bandwidth)
-    levels, saddles = _valleys(mixture, tops, bandwidth)
+    levels, _ = _valleys(mixture, tops, bandwidth)
     # Go down through the levels. When two groups of components meet, the lower stays a peak of its
     # own only if the valley between them is deep enough.
     highest, peak_of = np.arange(len(mixture)), np.arange(len(mixture))
@@ -40,13 +53,13 @@ def find_peaks(mixture: Mixture, bandwidth: float) -> list[Peak]:
             if levels[near, far] > SHALLOWEST * heights[lower]:
                 peak_of[peak_of == lower] = peak_of[far]
             highest[highest == lower] = highest[far]
-    rows = np.bincount(peak_of, mixture.weights)
-    kept, peaks = np.argsort(-rows)[: np.count_nonzero(rows)], []
-    for index, each in enumerate(kept):
-        parent = int(levels[each, kept[:index]].argmax()) if index else 0
-        components = Mixture(mixture.table[peak_of == each])
-        peaks.append(Peak(components, tops[each], parent, saddles[each, kept[parent]]))
-    return peaks
+    return [Mixture(mixture.table[peak_of == each]) for each in np.unique(peak_of)]
+
+
+def _top(mixture: Mixture, bandwidth: float) -> Array:
+    tops = _climb(mixture, bandwidth)
+    top: Array = tops[mixture.heights(tops, bandwidth).argmax()]
+    return top
 
 
 def _climb(mixture: Mixture, bandwidth: float) -> Array:
