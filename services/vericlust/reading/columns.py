@@ -1,5 +1,6 @@
 """Chooses the columns of a sheet that are worth clustering."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -107,12 +108,19 @@ def require_some(chosen: list[str], left_out: dict[str, str]) -> None:
         raise InputError(f"it has no numeric column to cluster: {found or 'only the id'}")
 
 
+def _is_all_nan(column: pl.Series) -> bool:
+    """The first cell mostly settles it."""
+    if not column.dtype.is_float() or (column[0] is not None and not math.isnan(column[0])):
+        return False
+    return bool(column.is_nan().all())
+
+
 def why_not_numeric(column: pl.Series) -> str | None:
     """Say why a column is not numeric, or return None. Raises InputError.
 
     A few stray words do not keep a column of numbers from counting as numeric.
     """
-    if column.null_count() == len(column) or (column.dtype.is_float() and column.is_nan().all()):
+    if column.null_count() == len(column) or _is_all_nan(column):
         return "empty"
     if item_type(column).is_numeric():
         return None

@@ -8,6 +8,7 @@ import io
 import resource
 from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -38,11 +39,16 @@ def size_of(source: Source) -> int:
 
 def usable_bytes() -> int:
     """The machine's memory, or less in a container or under `ulimit -v`."""
+    if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) == resource.RLIM_INFINITY:
+        return _machine_bytes()
+    return min(_machine_bytes(), cap // 4)  # Threads and allocators reserve far more than they use.
+
+
+@cache
+def _machine_bytes() -> int:
     limits: list[int] = [psutil.virtual_memory().total]
     with suppress(OSError, ValueError):
         limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-        limits.append(cap // 4)  # Threads and allocators reserve far more than they use.
     return min(limits)
 
 

@@ -98,18 +98,25 @@ class Sheet:
     ) -> Sheet:
         """Build a sheet from the rows below a file's header, empty ones included."""
         cells.columns = unique_names(layout.names or [], cells.width)
-        blank = pl.all_horizontal(
-            pl.col(pl.Float64).is_null(), pl.col(pl.String).fill_null("").str.strip_chars() == ""
-        )
-        keep = ~cells.select(blank).to_series()
-        lines = keep.arg_true() + layout.start + 1
+        kept = _filled_rows(cells)
+        lines = pl.Series(kept + (layout.start + 1))
         if lines.is_empty():
             raise NoRowsError("it has a header but no rows")
         notes = list(layout.notes)
         if gaps := lines[-1] - lines[0] + 1 - len(lines):
             notes.append(f"Skipped {counted(gaps, 'empty line')} between the rows.")
-        frame = cells if keep.all() else cells.filter(keep)
+        frame = cells if len(kept) == len(cells) else cells[kept]
         return cls(frame, layout.names is not None, decimal, lines, notes, may_have_totals=totals)
+
+
+def _filled_rows(cells: pl.DataFrame) -> Array:
+    """The positions of the rows that are not blank."""
+    if any(each.dtype == pl.Float64 and not each.has_nulls() for each in cells):
+        return np.arange(len(cells), dtype=np.uint32)
+    blank = pl.all_horizontal(
+        pl.col(pl.Float64).is_null(), pl.col(pl.String).fill_null("").str.strip_chars() == ""
+    )
+    return cells.select(~blank).to_series().arg_true().to_numpy()
 
 
 def stacked(sheets: Sequence[Sheet]) -> Sheet:
@@ -128,7 +135,7 @@ def stacked(sheets: Sequence[Sheet]) -> Sheet:
 
 def within_memory(sheet: Sheet) -> Sheet:
     """Cells that repeat a long text share it, until the first operation copies it for each."""
-    text = sheet.frame.select(pl.col(pl.String, pl.Categorical, pl.Enum))
+    text = (each for each in sheet.frame if each.dtype in (pl.String, pl.Categorical, pl.Enum))
     size = sum(each.cast(pl.String).str.len_bytes().cast(pl.Int64).sum() for each in text)
     require_cells(*sheet.frame.shape, 3 * int(size))
     return sheet

@@ -37,7 +37,7 @@ def _summed(rows: Array) -> int | None:
     gapped = np.isnan(sums)
     sums[gapped] = np.nansum(rows[:foot, gapped], axis=0)
     for at, row in enumerate(np.nan_to_num(rows[foot:]), foot):
-        equal = np.isclose(row, sums, rtol=_ROUNDING, atol=0) & (row != 0)
+        equal = np.abs(row / sums - 1) <= _ROUNDING
         if 2 * equal.sum() >= max(1, np.count_nonzero(row)):
             # A few small whole numbers, or some of both signs, often add up to the next one.
             totals, above = np.abs(row[equal]), np.abs(np.nan_to_num(rows[:at, equal]))
