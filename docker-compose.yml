@@ -38,7 +38,7 @@ services:
     depends_on: {}
     volumes: ["${VERICLUST_DIR}/redis:/var/lib/redis"]
     ports: ["${VERICLUST_PUBLISH:-127.0.0.1}:${VERICLUST_PORT}:${VERICLUST_PORT}"]
-    networks: [trusted, pool-a, pool-b]
+    networks: [trusted, gateway, pool-a, pool-b]
     healthcheck:
       test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/${VERICLUST_PORT}"]
       interval: 2s
@@ -72,6 +72,31 @@ services:
     secrets: [verifier.toml]
     volumes: ["verifier-kernels:/var/cache/vericlust", "verifier-shards:/var/cache/shards"]
     networks: [trusted]
+
+  # The HTTP API, the dashboard and webhooks. Its proxy is Docker's, from the host's loopback.
+  gateway:
+    <<: *service
+    profiles: [http]
+    command: [vericlust, serve, /run/secrets/gateway.toml, --host, "${VERICLUST_BIND:-0.0.0.0}",
+              --port, "${VERICLUST_HTTP_PORT:-8390}", --proxy, 0.0.0.0/0,
+              --hostname, "${VERICLUST_HOSTNAME:-localhost}"]
+    environment:
+      VERICLUST_REDIS: redis://redis:${VERICLUST_PORT}
+      TMPDIR: /var/lib/vericlust  # /tmp is memory.
+    secrets: [gateway.toml]
+    volumes: ["uploads:/var/lib/vericlust"]
+    ports: ["127.0.0.1:${VERICLUST_HTTP_PORT:-8390}:${VERICLUST_HTTP_PORT:-8390}"]
+    networks: [gateway]
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - >-
+          import http.client; gateway = http.client.HTTPConnection("127.0.0.1", ${VERICLUST_HTTP_PORT:-8390});
+          gateway.request("GET", "/healthz"); assert gateway.getresponse().status == 200
+      interval: 5s
+      start_period: 60s
 
   # Compiled kernels are code, so no pool shares their cache with anyone else.
   worker-a:
@@ -125,6 +150,7 @@ secrets:
   owner.toml: {file: "${VERICLUST_DIR}/owner.toml"}
   settings.toml: {file: "${VERICLUST_DIR}/settings.toml"}
   verifier.toml: {file: "${VERICLUST_DIR}/verifier.toml"}
+  gateway.toml: {file: "${VERICLUST_DIR}/gateway.toml"}
   a.toml: {file: "${VERICLUST_DIR}/pools/a.toml"}
   b.toml: {file: "${VERICLUST_DIR}/pools/b.toml"}
 
@@ -138,8 +164,10 @@ volumes:
   a-shards:
   b-shards:
   objects:
+  uploads:
 
 networks:
   trusted:
+  gateway:
   pool-a:
   pool-b:

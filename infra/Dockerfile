@@ -1,4 +1,4 @@
-# The last stage serves Redis and all three services, and `--target worker` only a worker.
+# The last stage serves Redis and every service, and `--target worker` only a worker.
 # No image holds a credential.
 ARG BASE=python:3.11-slim-bookworm
 

@@ -7,6 +7,7 @@ resources:
   - redis.yaml
   - owner.yaml
   - verifier.yaml
+  - gateway.yaml
   - pool-a.yaml
 images:
   - {name: vericlust, newName: registry.example/vericlust, newTag: 0.2.0}

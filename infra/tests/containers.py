@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from tests.integration.gateway.support import Served, submit
 from tests.integration.support import eventually, small_job
 from vericlust import Job, MeanShiftSpec, UnfinishedError
 
@@ -113,3 +114,8 @@ class Containers(ExitStack):
             assert container.stop() == 0
             written = container.files_written()
             assert not written, written
+
+
+def gateway_gives_labels(client, port):
+    with Served(None, client, port).http(client.add_token("operator").secret) as http:
+        return http.get(f"/jobs/{submit(http)}/labels.csv?wait=100").is_success

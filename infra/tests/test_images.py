@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import yaml
 
-from infra.tests.containers import both_kinds_are_accepted, give_to_user
+from infra.tests.containers import both_kinds_are_accepted, gateway_gives_labels, give_to_user
 from tests.integration.support import eventually
 from tests.paths import ROOT
 from vericlust import Client, Job, KMeansSpec
@@ -28,6 +28,7 @@ def compose(deployment):
     variables = {name: value.strip("'") for name, value in (line.split("=", 1) for line in lines)}
     variables |= {
         "VERICLUST_BIND": LOOPBACK,
+        "VERICLUST_HTTP_PORT": str(any_free_port()),
         "VERICLUST_STORE_PORT": str(port := any_free_port()),
         "AWS_ENDPOINT_URL": f"http://store:{port}",
         "AWS_ACCESS_KEY_ID": "compose",
@@ -74,11 +75,13 @@ def test_the_workers_packages_take_under_half_the_space(containers):
 
 
 def test_the_services_finish_jobs_on_each_pool_and_stop_cleanly(containers, compose, deployment):
-    for name in ("redis", "store", "owner", "verifier", "worker-a", "worker-b"):
+    for name in ("redis", "store", "owner", "verifier", "gateway", "worker-a", "worker-b"):
         start(containers, compose, name)
     with Client(deployment) as client:
         eventually(lambda: [len(pool.workers) for pool in client.pools()] == [1, 1])
         assert both_kinds_are_accepted(client)
+        (published,) = compose["services"]["gateway"]["ports"]
+        assert gateway_gives_labels(client, published.rpartition(":")[2])
         rows = np.random.default_rng(0).random((200_000, 4))
         sharded = Job(KMeansSpec(k=3, shards=2), rows)
         assert client.result(client.submit(sharded), timeout=400).accepted

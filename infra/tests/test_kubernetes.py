@@ -11,7 +11,7 @@ from contextlib import ExitStack
 import pytest
 import yaml
 
-from infra.tests.containers import USER, both_kinds_are_accepted
+from infra.tests.containers import USER, both_kinds_are_accepted, gateway_gives_labels
 from tests.integration.support import eventually
 from tests.paths import ROOT
 from vericlust import Client
@@ -113,7 +113,7 @@ def mount_secret(volume, files, folder):
 
 
 def test_their_containers_make_a_working_deployment(manifests, containers, tmp_path, monkeypatch):
-    port, metrics = any_free_port(), any_free_port()
+    port, metrics, http = (any_free_port() for _ in range(3))
     blueprint = Blueprint(pools=["a"], host="redis.vericlust.svc", port=port)
     root = create_deployment(tmp_path / "cluster", blueprint).root
     with (root / "redis/redis.conf").open("a") as configuration:
@@ -122,9 +122,10 @@ def test_their_containers_make_a_working_deployment(manifests, containers, tmp_p
         "redis": {path.name: path for path in (root / "redis").iterdir()},
         "owner": {name: root / name for name in ("owner.toml", "settings.toml")},
         "verifier": {"verifier.toml": root / "verifier.toml"},
+        "gateway": {"gateway.toml": root / "gateway.toml"},
         "pool-a": {"pool.toml": root / "pools/a.toml"},
     }
-    on_loopback = {"0.0.0.0": LOOPBACK, "9464": str(metrics)}
+    on_loopback = {"0.0.0.0": LOOPBACK, "9464": str(metrics), "8390": str(http)}
     for name in files:
         pod = workloads(manifests)[name]["spec"]["template"]["spec"]
         (spec,), volumes = pod["containers"], {each["name"]: each for each in pod["volumes"]}
@@ -148,6 +149,7 @@ def test_their_containers_make_a_working_deployment(manifests, containers, tmp_p
     monkeypatch.setenv("VERICLUST_REDIS", f"rediss://localhost:{port}")
     with Client(root) as client:
         assert both_kinds_are_accepted(client)
+        assert gateway_gives_labels(client, http)
     with urllib.request.urlopen(f"http://{LOOPBACK}:{metrics}/metrics") as response:
         assert b"vericlust_verifiers 1" in response.read()
     containers.stop_cleanly()

@@ -9,13 +9,15 @@ from contextlib import ExitStack
 
 import pytest
 
-from infra.tests.containers import both_kinds_are_accepted
+from infra.tests.containers import both_kinds_are_accepted, gateway_gives_labels
 from tests.paths import ROOT
 from vericlust import Client
 from vericlust.deployment.creation import Blueprint, any_free_port, create_deployment
 from vericlust.deployment.stack import find_redis_server
 
-UNITS = [f"vericlust-{name}.service" for name in ("redis", "owner", "verifier", "worker@a")]
+UNITS = [
+    f"vericlust-{name}.service" for name in ("redis", "owner", "verifier", "gateway", "worker@a")
+]
 
 
 @pytest.fixture
@@ -54,6 +56,7 @@ def test_systemd_rates_its_exposure_at_2_of_10_or_less(folder, unit):
 def test_their_commands_make_a_working_deployment(folder, tmp_path):
     blueprint = Blueprint(pools=["a"], port=any_free_port())
     root = create_deployment(tmp_path / "state/vericlust", blueprint).root
+    port = any_free_port()
     with ExitStack() as cleanup:
         for unit in UNITS:
             (credentials := tmp_path / unit).mkdir()
@@ -65,6 +68,7 @@ def test_their_commands_make_a_working_deployment(folder, tmp_path):
                 "%d": credentials,
                 "/etc/vericlust": root,
                 "9464": any_free_port(),
+                "8390": port,
             }.items():
                 text = text.replace(name, str(value))
             settings = dict(re.findall(r"^(\w+)=(.*)", text, re.MULTILINE))
@@ -81,3 +85,4 @@ def test_their_commands_make_a_working_deployment(folder, tmp_path):
             cleanup.callback(process.terminate)
         with Client(root) as client:
             assert both_kinds_are_accepted(client)
+            assert gateway_gives_labels(client, port)

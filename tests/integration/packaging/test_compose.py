@@ -26,13 +26,14 @@ def compose(tmp_path):
     lines = (root / "compose.env").read_text().splitlines()
     variables = {name: value.strip("'") for name, value in (line.split("=", 1) for line in lines)}
     variables["VERICLUST_BIND"] = "127.0.0.1"
+    variables["VERICLUST_HTTP_PORT"] = str(any_free_port())
     text = re.sub(
         r"\$\{(\w+)(?::[-?]([^}]*))?\}",
         lambda match: variables.get(match[1], match[2]),
         COMPOSE_FILE.read_text(),
     )
     compose = yaml.safe_load(text)
-    del compose["services"]["store"]  # It starts only with its profile.
+    del compose["services"]["store"]  # It has a test of its own.
     return compose
 
 
@@ -41,7 +42,7 @@ class Container:
 
     def __init__(self, compose, service, root):
         self.service, self.root = service, root
-        for folder in ("run/secrets", "tmp"):
+        for folder in ("run/secrets", "tmp", "var/lib/vericlust"):
             (root / folder).mkdir(parents=True)
         for name in service.get("secrets", []):
             shutil.copy(compose["secrets"][name]["file"], root / "run/secrets" / name)
@@ -62,7 +63,7 @@ class Container:
             "PATH": os.pathsep.join(map(str, programs)),
             "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
             **{
-                name: value.replace("//redis:", "//127.0.0.1:")
+                name: self.translate([value.replace("//redis:", "//127.0.0.1:")])[0]
                 for name, value in service["environment"].items()
             },
         }
