@@ -13,10 +13,13 @@ from starlette.requests import HTTPConnection
 from vericlust.client import Client
 from vericlust.client.connection import Connection
 from vericlust.deployment.gateway_login import gateway_credential
+from vericlust_common.errors import UnfinishedError
 from vericlust_common.protocol.access import TOKEN_PREFIX, Identity, token_sha256
 from vericlust_common.protocol.refusals import LimitError, TokenError
 from vericlust_gateway.settings import MAX_LONG_REQUESTS, MAX_LONG_REQUESTS_A_LOGIN, Settings
 
+NO_OWNER = "the gateway cannot reach the owner"
+"""All that a stranger is told. The log has the cause, with the address of Redis."""
 _PATIENCE_SECONDS = 2
 _RECHECK_SECONDS = 5
 _REMEMBERED_TOKENS = 10_000
@@ -30,6 +33,8 @@ class Gateway:
         """`credential` is its file, or the deployment's folder. Raises InputError."""
         self.settings = settings or Settings()
         self.own = Connection(gateway_credential(credential), _PATIENCE_SECONDS, ["gateway"])
+        self.stopping = False
+        """Streams and waits end once this is set, so that they do not hold a shutdown up."""
         self._known: dict[str, tuple[Identity, float]] = {}
         """By a token's hash: whose it was, and when the owner last said so."""
         self._strangers = CapacityLimiter(1)
@@ -61,10 +66,19 @@ class Gateway:
         except TokenError:
             self._known.pop(key, None)
             raise
+        except UnfinishedError as error:
+            if identity:
+                raise
+            raise UnfinishedError(NO_OWNER) from error
         if len(self._known) >= _REMEMBERED_TOKENS:
             self._known.clear()
         self._known[key] = identity, time.monotonic()
         return identity
+
+    def require_running(self) -> None:
+        """Raises UnfinishedError."""
+        if self.stopping:
+            raise UnfinishedError("this gateway is stopping; ask again")
 
     @contextmanager
     def long_request(self, identity: Identity) -> Iterator[None]:

@@ -9,7 +9,7 @@ from fastapi import FastAPI, Request, Response
 
 from vericlust_common.errors import UnfinishedError
 from vericlust_gateway import dashboard, problems, v1
-from vericlust_gateway.access import Gateway, gateway_of
+from vericlust_gateway.access import NO_OWNER, Gateway, gateway_of
 from vericlust_gateway.guard import HEALTH, Guard
 from vericlust_gateway.webhooks import WebhookSender
 
@@ -42,10 +42,9 @@ async def _sending_webhooks(app: FastAPI) -> AsyncIterator[None]:
 
 
 def _health(request: Request) -> Response:
-    """It needs no token, so it says nothing of where Redis is. The log has the cause."""
     own = gateway_of(request).own
     try:
         own.persist(own.owner, deadline=0)
     except UnfinishedError:
-        return problems.problem_response(503, "the gateway cannot reach the owner")
+        return problems.problem_response(503, NO_OWNER)
     return Response(b'{"status":"ok"}', media_type="application/json")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from http import HTTPStatus
+from typing import Any
 
 import msgspec
 from fastapi import FastAPI, Request, Response
@@ -64,12 +65,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
-        faults = (
-            f"{'.'.join(map(str, each['loc'][1:] or each['loc']))[:100]}: "
-            + ("there is no such option" if each["type"] == "extra_forbidden" else each["msg"])
-            for each in error.errors()[:10]
-        )
-        return problem_response(422, "; ".join(faults))
+        return problem_response(422, "; ".join(map(_describe, error.errors()[:10])))
 
     @app.exception_handler(HTTPException)
     async def failed(request: Request, error: HTTPException) -> Response:
@@ -81,3 +77,16 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(ClientDisconnect)
     async def abandoned(_: Request, error: ClientDisconnect) -> Response:
         return problem_response(400, "the connection closed before the body had arrived")
+
+    @app.exception_handler(Exception)
+    async def crashed(_: Request, error: Exception) -> Response:
+        return problem_response(500, "the gateway failed; its log has the cause")
+
+
+def _describe(fault: Mapping[str, Any]) -> str:
+    """One of pydantic's errors."""
+    place, *path = map(str, fault["loc"])
+    name = ".".join(path)[:100] or place
+    if fault["type"] == "missing" and path:
+        return f"the {place} lacks {name}"
+    return f"{name}: {fault['msg'].removeprefix('Value error, ')}"

@@ -13,17 +13,29 @@ from vericlust_common import logs
 from vericlust_common.errors import InputError
 from vericlust_gateway.access import Gateway
 from vericlust_gateway.app import create_app
+from vericlust_gateway.scratch import scratch_folder
 from vericlust_gateway.settings import Settings
 
 _GRACE_SECONDS = 5
 _KEEP_ALIVE_SECONDS = 75  # Longer than a proxy's, which would otherwise meet closed connections.
 
 
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, gateway: Gateway) -> None:
+        super().__init__(config)
+        self._gateway = gateway
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._gateway.stopping = True
+        await super().shutdown(sockets)
+
+
 def serve(credential: str | Path, settings: Settings | None = None) -> None:
     """Serve until SIGTERM or SIGINT. Raises InputError or UnfinishedError."""
     settings = settings or Settings()
+    gateway = Gateway(credential, settings)
     config = uvicorn.Config(
-        create_app(Gateway(credential, settings)),
+        create_app(gateway),
         ssl_certfile=settings.certificate,
         ssl_keyfile=settings.key,
         proxy_headers=False,  # The guard applies them, once it has seen the real peer.
@@ -41,13 +53,13 @@ def serve(credential: str | Path, settings: Settings | None = None) -> None:
             f"cannot use {settings.certificate} and {settings.key or 'the key in it'} as a "
             f"certificate and its key, both in PEM: {error}"
         ) from error
-    with _listen(settings) as listener:
+    with _listen(settings) as listener, scratch_folder():
         logs.configure("gateway")
         logs.info("gateway.started", url=settings.url)
         gc.freeze()  # Or each full collection would visit every imported module.
         # Once it has shut down, uvicorn hands the signal on, which must not count as a failure.
         with suppress(KeyboardInterrupt), ending_on_signals():
-            uvicorn.Server(config).run([listener])
+            _Server(config, gateway).run([listener])
     logs.info("gateway.stopped")
 
 

@@ -29,7 +29,7 @@ DATA = "data"
 _BATCH_BYTES = 2**20
 _LARGE_AT_ONCE = CapacityLimiter(2)
 """Reading a file takes several times its size in memory, and all cores."""
-_NAME_CHARACTERS = 60
+_NAME_CHARACTERS = 60  # Each may take four of the 255 bytes that a file's name can have.
 
 
 class Upload:

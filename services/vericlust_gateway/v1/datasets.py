@@ -9,7 +9,7 @@ from fastapi import Query, Request, Response
 from vericlust_common.protocol.records import DatasetStatus
 from vericlust_gateway.uploads import DATA, Upload, with_upload
 from vericlust_gateway.v1.description import returns, takes_files
-from vericlust_gateway.v1.options import DatasetOptions, given_in
+from vericlust_gateway.v1.options import DATASET
 from vericlust_gateway.v1.routing import (
     NAME_PATTERN,
     Name,
@@ -48,15 +48,13 @@ def get_dataset(request: Request, name: Name) -> Response:
     return json(client_of(request).dataset(name))
 
 
-@router.put("/datasets/{name}", **returns(AddedDataset, 201), **takes_files())
-async def add_dataset(
-    request: Request,
-    name: Name,
-    query: Annotated[DatasetOptions, Query()],
-) -> Response:
+@router.put(
+    "/datasets/{name}", **returns(AddedDataset, 201), **takes_files(parameters=DATASET.parameters)
+)
+async def add_dataset(request: Request, name: Name) -> Response:
     """Read, upload and validate data once, for any number of jobs. A dataset never changes."""
     require_may_change(request)
-    client, given = client_of(request), given_in(query)
+    client, given = client_of(request), DATASET.parse(request)
     await to_thread.run_sync(client.require_no_dataset, name)
 
     def add(upload: Upload) -> AddedDataset:

@@ -37,8 +37,13 @@ def returns_bytes(media_types: Iterable[str]) -> dict[str, Any]:
     return {"response_class": Response, "responses": {200: {"content": content}}}
 
 
-def takes_files(*others: str, required: bool = True) -> dict[str, Any]:
-    """A route's argument for a body that is one file, or a form of `data` and `others`."""
+def takes_files(
+    *others: str, required: bool = True, parameters: Iterable[object] = ()
+) -> dict[str, Any]:
+    """A route's argument for a body that is one file, or a form of `data` and `others`.
+
+    `parameters` are those that the route parses itself.
+    """
     files = {"data": {"type": "array", "items": _BYTES}} | dict.fromkeys(others, _BYTES)
     body = {
         "description": "A file in any format that vericlust reads, or a form with several.",
@@ -48,7 +53,7 @@ def takes_files(*others: str, required: bool = True) -> dict[str, Any]:
             "multipart/form-data": {"schema": {"type": "object", "properties": files}},
         },
     }
-    return {"openapi_extra": {"requestBody": body}}
+    return {"openapi_extra": {"requestBody": body, "parameters": list(parameters)}}
 
 
 def install(app: FastAPI) -> None:

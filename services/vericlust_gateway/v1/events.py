@@ -21,7 +21,7 @@ from vericlust_common.protocol.client_messages import (
     WatchJob,
 )
 from vericlust_common.protocol.events import Event
-from vericlust_gateway.access import gateway_of
+from vericlust_gateway.access import Gateway, gateway_of
 from vericlust_gateway.problems import problem, status_of
 from vericlust_gateway.v1.description import returns, returns_bytes
 from vericlust_gateway.v1.routing import json, new_router, waiting
@@ -71,7 +71,9 @@ async def stream_events(
     now = await waiting(partial(connection.ask, WatchJob(job=job, after=_LAST_NUMBER), JobUpdate))
     start = next(each for each in (last_event_id, after, now.latest) if each is not None)
     return _LongStream(
-        _stream(connection, job, start), media_type=_STREAM, headers={"X-Accel-Buffering": "no"}
+        _stream(gateway_of(request), connection, job, start),
+        media_type=_STREAM,
+        headers={"X-Accel-Buffering": "no"},
     )
 
 
@@ -83,7 +85,9 @@ class _LongStream(StreamingResponse):
             await super().__call__(scope, receive, send)
 
 
-async def _stream(connection: Connection, job: str, after: int) -> AsyncIterator[bytes]:
+async def _stream(
+    gateway: Gateway, connection: Connection, job: str, after: int
+) -> AsyncIterator[bytes]:
     last_comment = -math.inf
     while True:
         if time.monotonic() > last_comment + _KEEP_ALIVE_SECONDS:
@@ -91,6 +95,7 @@ async def _stream(connection: Connection, job: str, after: int) -> AsyncIterator
             last_comment = time.monotonic()
         watch = WatchJob(job=job, after=after, wait=MAX_WAIT_SECONDS)
         try:
+            gateway.require_running()
             update = await waiting(partial(connection.ask, watch, JobUpdate))
         except VericlustError as error:
             failure = msgspec.json.encode(problem(status_of(error), str(error)))

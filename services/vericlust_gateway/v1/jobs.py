@@ -23,7 +23,7 @@ from vericlust_gateway.v1.description import returns, returns_bytes, takes_files
 from vericlust_gateway.v1.routing import JobId, Wait, client_of, json, new_router, waiting
 
 router = new_router("Jobs")
-_STEP_SECONDS = 4
+_STEP_SECONDS = 2
 _ZIP = [job_files.MEDIA_TYPES[".zip"]]
 
 FileFormat = Annotated[Format, Query(description="Of the labels and the centers.")]
@@ -128,8 +128,10 @@ async def _wait_for(request: Request, job: str, seconds: float) -> JobStatus | N
     """The job's status, if it ends in time. The wait stops when its asker has gone."""
     client, deadline = client_of(request), time.monotonic() + seconds
     if seconds:
-        with gateway_of(request).long_request(request.user):
+        gateway = gateway_of(request)
+        with gateway.long_request(request.user):
             while (left := deadline - time.monotonic()) > 0 and not await request.is_disconnected():
+                gateway.require_running()
                 with suppress(NoResultError):
                     return await waiting(partial(client.wait, job, min(left, _STEP_SECONDS)))
     return None

@@ -4,11 +4,14 @@ import inspect
 from collections.abc import Iterable
 from typing import Annotated, Any, get_args, get_origin
 
-from pydantic import Field, create_model
+from fastapi import Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import BeforeValidator, Field, ValidationError, create_model
 
 from vericlust.cli.data import DataOptions
 from vericlust.cli.submitting import RunOptions
 from vericlust.results.sources import Reading
+from vericlust.sweeps.candidates import parse_k
 from vericlust_common.errors import InputError
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.meanshift.spec import MeanShiftSpec
@@ -42,6 +45,12 @@ def _text(description: str) -> tuple[Any, Any]:
     return str | None, Field(None, description=description)
 
 
+def _one_k(text: str) -> int:
+    if not isinstance(k := parse_k(text), int):
+        raise InputError("it must be one number here; `vericlust kmeans` can choose among several")
+    return k
+
+
 # These are named one by one, so that an option which names a file cannot slip in.
 _READING = _fields(
     DataOptions,
@@ -71,7 +80,10 @@ _JOB = {
     **_FILE,
 }
 _KMEANS = {
-    "k": (int, Field(ge=1, description="The number of clusters.")),
+    "k": (
+        Annotated[int, Field(ge=1), BeforeValidator(_one_k)],
+        Field(description="The number of clusters."),
+    ),
     **_fields(KMeansSpec, [each for each in KMeansSpec.__struct_fields__ if each != "k"]),
     "n_init": (
         str,
@@ -92,13 +104,60 @@ _MEANSHIFT = {
 }
 
 
-def _model(name: str, fields: _Fields) -> Any:
-    return create_model(name, __base__=Strict, **fields)
+class QueryOptions:
+    """Parses and describes a route's options.
+
+    FastAPI's own query models look at every field in each request, which for these many would be a
+    sixth of the gateway's work on a small job.
+    """
+
+    def __init__(self, fields: _Fields) -> None:
+        self._model = create_model("Options", __base__=Strict, **fields)
+        schema = self._model.model_json_schema()
+        self.parameters = [
+            {
+                "name": name,
+                "in": "query",
+                "required": name in schema.get("required", ()),
+                "description": described.get("description", ""),
+                "schema": _query_schema(described, schema.get("$defs", {})),
+            }
+            for name, described in schema["properties"].items()
+        ]
+        schemas = {each["name"]: each["schema"] for each in self.parameters}
+        self._lists = {name for name in schemas if schemas[name]["type"] == "array"}
+        self._choices = {name for name in schemas if "enum" in schemas[name]}
+
+    def parse(self, request: Request) -> Given:
+        """Raises InputError or RequestValidationError."""
+        values: Given = {}
+        for name, text in request.query_params.multi_items():
+            if "\0" in text:  # No command line can hold one, so nothing further on expects it.
+                raise InputError(f"{name} holds a NUL character")
+            if name in self._lists:
+                values.setdefault(name, []).append(text)
+            elif name in values:
+                raise InputError(f"{name} is given twice")
+            else:
+                values[name] = text.lower() if name in self._choices else text
+        try:
+            return self._model.model_validate(values).model_dump(exclude_defaults=True)
+        except ValidationError as error:
+            faults = [{**each, "loc": ("query", *each["loc"])} for each in error.errors()]
+            raise RequestValidationError(faults) from error
 
 
-KMeansOptions = _model("KMeansOptions", _KMEANS | _JOB)
-MeanShiftOptions = _model("MeanShiftOptions", _MEANSHIFT | _JOB)
-DatasetOptions = _model("DatasetOptions", _PLACEMENT | _READING | _FILE)
+def _query_schema(field: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    """A field's JSON schema, in one piece and without null, which no query can hold."""
+    named = definitions.get(field.get("$ref", "").rpartition("/")[2], {})
+    whole = named | field | field.get("anyOf", [{}])[0]
+    dropped = {"$ref", "anyOf", "title", "description"}
+    return {key: value for key, value in whole.items() if key not in dropped and value is not None}
+
+
+KMEANS = QueryOptions(_KMEANS | _JOB)
+MEANSHIFT = QueryOptions(_MEANSHIFT | _JOB)
+DATASET = QueryOptions(_PLACEMENT | _READING | _FILE)
 
 
 def reading_of(given: Given) -> Reading:
@@ -126,7 +185,3 @@ def job_options_of(given: Given, idempotency_key: str | None) -> JobOptions:
 
 def spec_fields(given: Given, spec: type[KMeansSpec | MeanShiftSpec]) -> Given:
     return {name: given[name] for name in spec.__struct_fields__ if name in given}
-
-
-def given_in(query: Strict) -> Given:
-    return query.model_dump(exclude_defaults=True)

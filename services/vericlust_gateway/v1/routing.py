@@ -41,9 +41,9 @@ class _Route(APIRoute):
     """Refuses what FastAPI would let pass: an unknown option, and a JSON body of any size."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle, known = super().get_route_handler(), set[str]()
-        for each in self.dependant.query_params:
-            known.update(getattr(each.field_info.annotation, "model_fields", [each.alias]))
+        handle = super().get_route_handler()
+        known = {each.alias for each in self.dependant.query_params}
+        known |= {each["name"] for each in (self.openapi_extra or {}).get("parameters", ())}
 
         async def checked(request: Request) -> Response:
             if unknown := request.query_params.keys() - known:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Annotated, Self
 
 import msgspec
-from fastapi import Header, Query, Request, Response
+from fastapi import Header, Request, Response
 
 from vericlust.client import Client
 from vericlust.job_inputs import KMeansData, fetch_dataset, read_inputs
@@ -21,7 +21,7 @@ from vericlust_gateway.uploads import DATA, Upload, with_upload
 from vericlust_gateway.v1 import options
 from vericlust_gateway.v1.description import returns, takes_files
 from vericlust_gateway.v1.options import Given
-from vericlust_gateway.v1.routing import Strict, client_of, json, new_router, require_may_change
+from vericlust_gateway.v1.routing import client_of, json, new_router, require_may_change
 
 router = new_router("Jobs")
 _WEIGHTS, _INIT = "weights", "init"
@@ -60,25 +60,31 @@ class Submitted(msgspec.Struct, frozen=True, kw_only=True):
 
 
 @router.post(
-    "/jobs/kmeans", **returns(Submitted, 202), **takes_files(_WEIGHTS, _INIT, required=False)
+    "/jobs/kmeans",
+    **returns(Submitted, 202),
+    **takes_files(_WEIGHTS, _INIT, required=False, parameters=options.KMEANS.parameters),
 )
 async def submit_kmeans(
     request: Request,
-    query: Annotated[options.KMeansOptions, Query()],
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Cluster a table with k-means on an untrusted pool, and have the result checked."""
-    return await _submit(request, query, idempotency_key, [DATA, _WEIGHTS, _INIT], _kmeans_job)
+    return await _submit(
+        request, options.KMEANS, idempotency_key, [DATA, _WEIGHTS, _INIT], _kmeans_job
+    )
 
 
-@router.post("/jobs/meanshift", **returns(Submitted, 202), **takes_files(required=False))
+@router.post(
+    "/jobs/meanshift",
+    **returns(Submitted, 202),
+    **takes_files(required=False, parameters=options.MEANSHIFT.parameters),
+)
 async def submit_meanshift(
     request: Request,
-    query: Annotated[options.MeanShiftOptions, Query()],
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Cluster a table with mean-shift on a pool that sees only ciphertexts."""
-    return await _submit(request, query, idempotency_key, [DATA], _meanshift_job)
+    return await _submit(request, options.MEANSHIFT, idempotency_key, [DATA], _meanshift_job)
 
 
 def read_upload(
@@ -94,10 +100,14 @@ def read_upload(
 
 
 async def _submit(
-    request: Request, query: Strict, key: str | None, fields: list[str], make_job: _MakeJob
+    request: Request,
+    query: options.QueryOptions,
+    key: str | None,
+    fields: list[str],
+    make_job: _MakeJob,
 ) -> Response:
     require_may_change(request)
-    client, given = client_of(request), options.given_in(query)
+    client, given = client_of(request), query.parse(request)
     job_options = options.job_options_of(given, key)
 
     def submit(upload: Upload) -> Submitted:

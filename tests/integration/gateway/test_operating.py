@@ -92,7 +92,7 @@ def test_a_restore_sets_aside_a_credential_that_its_ledger_does_not_know(served,
     assert list(tmp_path.glob("replaced/*/gateway.toml"))
 
 
-def test_it_serves_tls_and_ends_cleanly(served, tmp_path):
+def test_it_serves_tls_and_ends_its_streams_when_it_stops(served, tmp_path):
     certificate, key = make_certificate(LOOPBACK)
     (both := tmp_path / "tls.pem").write_bytes(certificate.encode() + key)
     port, token = any_free_port(), served.client.add_token("operator").secret
@@ -109,12 +109,15 @@ def test_it_serves_tls_and_ends_cleanly(served, tmp_path):
     ) as process:
         try:
             assert b"gateway.started" in process.stderr.readline()
-            response = httpx.get(
-                f"https://{LOOPBACK}:{port}/v1/me",
+            with httpx.stream(
+                "GET",
+                f"https://{LOOPBACK}:{port}/v1/events/stream",
                 headers={"Authorization": f"Bearer {token}"},
                 verify=ssl.create_default_context(cadata=certificate),
                 trust_env=False,
-            )
+            ) as stream:
+                process.terminate()
+                assert b"this gateway is stopping" in stream.read()
+            assert process.wait(30) == 0
         finally:
-            process.terminate()
-    assert (response.json()["role"], process.returncode) == ("operator", 0)
+            process.kill()
