@@ -1,6 +1,5 @@
 """What encrypted jobs cost through Redis, from key generation to labels made under encryption."""
 
-import statistics
 import tempfile
 import threading
 import time
@@ -9,16 +8,14 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import psutil
 
 from benchmarks.encrypted_data import Labelled, large, shape, wide
 from benchmarks.rows import Row
+from benchmarks.units import Unit
 from vericlust import Client, Job
 from vericlust.deployment.creation import Blueprint, any_free_port, create_deployment
 from vericlust.deployment.stack import Stack
-from vericlust_common.meanshift.ckks import Evaluator, Secret, dump
-from vericlust_common.meanshift.profile import Profile
 from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_owner.meanshift import preview
 
@@ -98,33 +95,20 @@ def _rows(case: str, cost: _Cost, units: float, megabytes: float | None = None) 
 class _Meter:
     def __init__(self, stack: Stack, client: Client) -> None:
         self.stack, self._client = stack, client
-        profile = Profile(degree=16384, scale_bits=32, levels=6)
-        secret = Secret(profile)
-        self._evaluator = Evaluator(profile, secret.relinearization_key())
-        values = np.linspace(0, 1, profile.slots)
-        self._factors = self._evaluator.load(dump(secret.encrypt(values, 6) for _ in range(2)))
+        self._unit = Unit()
 
     def run(self, each: Labelled, *, assisted: bool) -> _Cost:
         spec = preview(each.rows, MeanShiftSpec(assisted=assisted, labelling="worker")).spec
-        units = self._time_units()
+        self._unit.sample()
         with closing(_MemoryWatch()) as watch:
             written, cpu, began = self._written_bytes(), _cpu_seconds(), time.perf_counter()
             outcome = self._client.result(self._client.submit(Job(spec, each.rows)))
             seconds = time.perf_counter() - began
             time.sleep(0.5)  # Until the attempt's process has been reaped, and so counted.
             cpu = _cpu_seconds() - cpu - watch.cpu_seconds
-        unit = statistics.median(units + self._time_units())
+        unit = self._unit.seconds()
         written = self._written_bytes() - written
         return _Cost(seconds, cpu, unit, watch.peak_bytes, written, each.right(outcome.labels))
-
-    def _time_units(self) -> list[float]:
-        """A unit is one multiplication, relinearization and rescale at N=16384 with six levels."""
-        times = []
-        for _ in range(20):
-            began = time.process_time()
-            self._evaluator.rescale(self._evaluator.multiply(*self._factors))
-            times.append(time.process_time() - began)
-        return times
 
     def _written_bytes(self) -> int:
         with self.stack.credential.connect() as redis:

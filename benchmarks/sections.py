@@ -18,7 +18,7 @@ NAMES = (
     "queue",
     "encrypted",
 )
-LONG_NAMES = "interfaces", "outsourcing", "memory", "preemption"
+LONG_NAMES = "interfaces", "outsourcing", "memory", "preemption", "studies", "large_study"
 """These take minutes each, so they run only when asked for."""
 
 

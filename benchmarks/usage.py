@@ -43,6 +43,8 @@ class Usage:
     def __init__(self, stack: Stack) -> None:
         self.peak_private_bytes: Counter[str] = Counter()
         """Of each service's largest process. Pages of mapped files are the system's to reclaim."""
+        self.peak_resident_bytes = 0
+        """Of the largest process, with those pages."""
         self._stack = stack
         self._seconds: dict[tuple[str, int], float] = {}
         self._before: dict[tuple[str, int], float] = {}
@@ -85,6 +87,7 @@ class Usage:
         self._seconds[name, process.pid] = times.user + times.system
         private = memory.rss - memory.shared
         self.peak_private_bytes[name] = max(self.peak_private_bytes[name], private)
+        self.peak_resident_bytes = max(self.peak_resident_bytes, memory.rss)
 
     def _keep_sampling(self) -> None:
         while not self._over.wait(_SAMPLE_SECONDS):

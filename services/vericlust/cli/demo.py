@@ -43,14 +43,21 @@ def demo(
             max=65535,
         ),
     ] = None,
+    study: Annotated[
+        bool, option("Have three sites cluster rows that nobody sees. It needs Pyfhel.", "--study")
+    ] = False,
 ) -> None:
     """Watch a lazy pool get caught, and an honest one finish the job."""
-    if http is None:
-        _catch_a_lazy_pool(embedded)
-    elif embedded:
-        raise InputError("--http needs a real deployment, so it cannot go with --embedded")
-    else:
+    if embedded + study + (http is not None) > 1:
+        raise InputError("--embedded, --http and --study are different demos; choose one")
+    if study:
+        from vericlust.cli.study_demo import show_a_study
+
+        show_a_study()
+    elif http is not None:
         busy_demo.keep_busy(http)
+    else:
+        _catch_a_lazy_pool(embedded)
 
 
 def _catch_a_lazy_pool(embedded: bool) -> None:

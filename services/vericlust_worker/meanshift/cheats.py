@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from vericlust_common.meanshift.circuit import Columns
 from vericlust_common.meanshift.ckks import Evaluator, Secret, dump
 from vericlust_common.meanshift.params import LabelTask
 from vericlust_common.protocol.payloads import Payload
-from vericlust_worker.meanshift.circuit import Columns, Shifter, Sweep, compute, task_params
+from vericlust_worker.meanshift.circuit import Shifter, Sweep, compute, task_params
 
 
 def skip_rounds(task: Payload, rng: np.random.Generator, *, rounds: int = 1) -> Payload:

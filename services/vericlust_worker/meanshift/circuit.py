@@ -5,12 +5,10 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from vericlust_common.kinds import TaskContext
+from vericlust_common.meanshift.circuit import Columns, accumulate, apply_kernel, fold, sweep_turns
 from vericlust_common.meanshift.ckks import Ciphertext, Evaluator, dump
 from vericlust_common.meanshift.params import LabelTask, ShiftTask, Task
 from vericlust_common.protocol.payloads import Payload
-
-Columns = list[Ciphertext]
-"""One ciphertext for each coordinate."""
 
 
 class Sweep(NamedTuple):
@@ -91,15 +89,12 @@ class Shifter:
         if layout.turns == 1:
             sums = self._sums(dusts, blocks, constants, [one])
             return Sweep([evaluator.rescale(each) for each in sums], distances)
-        held, totals = list(blocks), None
+        held = list(blocks)
         self._use_rotation(layout.copies)
-        for turn in range(layout.turns):
-            if turn:
-                dusts = [evaluator.rotate(each) for each in dusts]
-            # The totals rotate with their dusts, and so end up where the dusts began.
-            sums = self._sums(dusts, held, constants, [one])
-            totals = [evaluator.rotate(each) for each in self._accumulate(sums, totals)]
-        return Sweep([evaluator.rescale(each) for each in totals or []], distances)
+        sums = sweep_turns(
+            evaluator, dusts, layout.turns, lambda at: self._sums(at, held, constants, [one])
+        )
+        return Sweep(sums, distances)
 
     def result(self, path: Sequence[Columns], sweep: Sweep) -> Payload:
         moved = {
@@ -123,10 +118,10 @@ class Shifter:
         # Rotating before the rescale lets the rescale divide the rotations' noise away.
         for step, terms in self.params.sample.fold:
             self._use_rotation(step)
-            sums = [self._fold(each, terms) for each in sums]
+            sums = [fold(evaluator, each, terms) for each in sums]
         shifts = [evaluator.rescale(each) for each in sums]
-        return self._accumulate(
-            shifts, [evaluator.lower(x, evaluator.level(shifts[0])) for x in dusts]
+        return accumulate(
+            evaluator, shifts, [evaluator.lower(x, evaluator.level(shifts[0])) for x in dusts]
         )
 
     def _sums(
@@ -139,9 +134,9 @@ class Shifter:
             squared = _squared_length(evaluator, offsets)
             if distances is not None:  # Only a copy gives back the memory of the dropped primes.
                 distances.append(evaluator.lower(squared, 0).copy())
-            kernel = evaluator.subtract(constants[0], squared)
-            for constant in constants[1:]:
-                kernel = evaluator.subtract(evaluator.rescale(evaluator.square(kernel)), constant)
+            kernel = apply_kernel(
+                evaluator, evaluator.subtract(constants[0], squared), constants[1:]
+            )
             level, factors = evaluator.level(kernel), offsets + extra
             if weights is not None:  # Beside the kernel, not after it, so that it costs no level.
                 factors = [
@@ -149,18 +144,8 @@ class Shifter:
                     for each in factors
                 ]
             terms = [evaluator.multiply(evaluator.lower(each, level), kernel) for each in factors]
-            totals = self._accumulate(terms, totals)
+            totals = accumulate(evaluator, terms, totals)
         return totals or []
-
-    def _fold(self, ciphertext: Ciphertext, terms: int) -> Ciphertext:
-        total = rotated = self.evaluator.relinearize(ciphertext)
-        for _ in range(terms - 1):
-            rotated = self.evaluator.rotate(rotated)
-            total = self.evaluator.add(total, rotated)
-        return total
-
-    def _accumulate(self, terms: Columns, totals: Columns | None) -> Columns:
-        return terms if totals is None else list(map(self.evaluator.add, terms, totals))
 
     def _block(
         self, rows: str, weights: str, level: int, distances: list[Ciphertext] | None = None

@@ -1,6 +1,7 @@
 """A study under real encryption: its sums, its bound on a row, its noise and its check."""
 
 from dataclasses import replace
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
@@ -150,13 +151,14 @@ def test_every_cheat_changes_the_bytes(small_task, cheat):
         st.lists(st.sampled_from(CAPACITIES), min_size=1, max_size=40), min_size=1, max_size=5
     ),
     st.integers(1, 8),
-    st.integers(0, 100),
+    st.integers(0, 1000),
     st.integers(1, 50),
 )
-def test_each_block_that_is_asked_goes_into_one_task(sites, groups, slots, stride):
+def test_each_block_that_is_asked_meets_each_group_in_one_task(sites, groups, slots, stride):
     request = request_for(Question((), 100, 1, stride))
     request.sites.update({str(at): each for at, each in enumerate(sites)})
     parts = divide(request.blocks, groups, slots)
-    covered = [(name, part.capacity) for part in parts for name in part.blocks]
-    assert sorted(covered) == sorted(request.blocks.items())
-    assert all(1 <= len(part.blocks) <= 8 for part in parts)
+    covered = [(group, (name, part.capacity)) for group, part in parts for name in part.blocks]
+    assert sorted(covered) == sorted(product(range(groups), request.blocks.items()))
+    assert all(1 <= len(part.blocks) <= 8 for _, part in parts)
+    assert len(parts) <= 256
