@@ -52,9 +52,8 @@ def show_a_study() -> None:
     for site, own in rows.items():
         counts = np.bincount(result.model.predict(own), minlength=len(result.sizes))
         typer.echo(f"  {site}: {listed(list(map(str, counts)))} rows in these clusters")
-    typer.echo(
-        f"The signed receipt says that an epsilon of {number(result.receipt.epsilon_spent, 3)} was spent."
-    )
+    spent = number(result.receipt.epsilon_spent, 3)
+    typer.echo(f"The signed receipt says that an epsilon of {spent} was spent.")
 
 
 def _run(study: Path, analyst: Path) -> studies.StudyResult:
