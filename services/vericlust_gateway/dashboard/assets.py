@@ -14,14 +14,11 @@ _STATIC = files("vericlust_gateway.dashboard") / "static"
 _SHARED_STYLES = [TEMPLATES.get_template(name).render() for name in ("base.css", "timeline.css")]
 _CONTENTS = {each.name: each.read_bytes() for each in _STATIC.iterdir()}
 _CONTENTS["dashboard.css"] = "\n".join([*_SHARED_STYLES, ""]).encode() + _CONTENTS["dashboard.css"]
-
-
-def address_of(name: str) -> str:
-    """An address that changes with the file, so that a browser may keep it for good."""
-    return f"/static/{name}?v={hashlib.sha256(_CONTENTS[name]).hexdigest()[:12]}"
-
-
-ADDRESSES = {name: address_of(name) for name in _CONTENTS}
+ADDRESSES = {
+    name: f"/static/{name}?v={hashlib.sha256(content).hexdigest()[:12]}"
+    for name, content in _CONTENTS.items()
+}
+"""An address changes with its file, so a browser may keep the file for good."""
 
 
 @router.get("/static/{name}")

@@ -43,8 +43,10 @@ class _LiveTimeline(Timeline):
 
     @property
     def arrows(self) -> list[tuple[float, float, float, float]]:
-        """An arrow needs both its ends, so there are none unless all work has a lane."""
-        return super().arrows if len(self._placed) == len(self._trace.spans) else []
+        """Only from one lane or track to another."""
+        if len(self._placed) < len(self._trace.spans):  # An arrow needs both of its ends.
+            return []
+        return [(x1, y1, x2, y2) for x1, y1, x2, y2 in super().arrows if y1 != y2]
 
     def _bar(self, span: Span, y: float) -> Bar:
         bar = super()._bar(span, y)
