@@ -12,6 +12,14 @@ from vericlust_common.protocol.payloads import Array
 from vericlust_common.study.privacy import Budget
 
 GAP = 7
+SHAPES = (
+    "slanted",
+    "skewed",
+    "boxes",
+    "of unlike widths",
+    "piled on an end",
+    "split by a binary column",
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,48 @@ def blobs(seed: int, crowded: bool = False, smallest: int = 0, columns: int = 0)
     labels = np.repeat(np.arange(count), sizes.astype(int))
     rows = np.array(centers)[labels] + rng.normal(size=(len(labels), columns))
     return Labelled(f"seed {seed}: {len(rows):,} x {columns}, {count} blobs", rows, labels)
+
+
+def shaped_blobs(seed: int) -> Labelled:
+    """2 to 7 clusters in 2 to 8 columns, of a shape that one Gaussian component does not fit."""
+    rng = np.random.default_rng(seed)
+    _, rows, truth = blobs(seed, smallest=1000, columns=rng.integers(2, 9))
+    kept = truth < rng.integers(2, 8)
+    rows, truth = rows[kept], truth[kept]
+    means = np.array([rows[truth == each].mean(axis=0) for each in np.unique(truth)])
+    centers, columns = means[truth], rows.shape[1]
+    match kind := SHAPES[seed % len(SHAPES)]:
+        case "slanted":
+            turns = np.linalg.qr(rng.normal(size=(len(means), columns, columns)))[0]
+            stretched = (rows - centers) * np.geomspace(1.4, 0.3, columns)
+            rows = centers + np.einsum("ri,rij->rj", stretched, turns[truth])
+        case "skewed":
+            rows = centers + rng.gamma(2, 0.7, rows.shape)
+        case "boxes":
+            rows = centers + rng.uniform(-1.7, 1.7, rows.shape)
+        case "of unlike widths":
+            rows = centers + (rows - centers) * np.geomspace(1.3, 0.3, len(means))[truth, None]
+        case "piled on an end":
+            rows = rows.clip(means.min(axis=0) - 0.3)
+        case "split by a binary column":
+            flags = rng.integers(2, size=len(rows))
+            rows, truth = np.column_stack([rows, flags]), 2 * truth + flags
+    return Labelled(
+        f"seed {seed}: {len(rows):,} x {columns}, {truth.max() + 1} {kind}", rows, truth
+    )
+
+
+def without_clusters(seed: int, kind: str) -> Labelled:
+    """2,000 to 100,000 rows in 1 to 12 columns."""
+    rng = np.random.default_rng(seed)
+    size = int(2000 * 50 ** rng.random()), rng.integers(1, 13)
+    rows = {
+        "Gaussian": lambda: rng.normal(size=size),
+        "uniform": lambda: rng.uniform(size=size),
+        "correlated": lambda: rng.normal(size=size) @ rng.normal(size=(size[1], size[1])),
+        "skewed": lambda: rng.gamma(2, size=size),
+    }[kind]()
+    return Labelled(f"seed {seed}: {size[0]:,} x {size[1]}", rows, np.zeros(len(rows), int))
 
 
 def score(

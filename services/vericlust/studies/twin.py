@@ -12,10 +12,9 @@ from scipy.spatial.distance import cdist
 
 from vericlust.studies.search import Modes, Search
 from vericlust_common.protocol.payloads import Array
+from vericlust_common.study.blocks import capacities_for
 from vericlust_common.study.privacy import Budget, deviation
 from vericlust_common.study.questions import Question, blocks_asked, half_side
-
-CAPACITIES = (2048, 4096, 8192)
 
 
 class Twin:
@@ -23,7 +22,7 @@ class Twin:
 
     def __init__(self, sites: Sequence[Array], budget: Budget, seed: int) -> None:
         self._budget, self._rng = budget, np.random.default_rng(seed)
-        self.blocks = [_capacities(len(rows)) for rows in sites]
+        self.blocks = [capacities_for(len(rows)) for rows in sites]
         self._sites = []
         for rows, capacities in zip(sites, self.blocks, strict=True):
             block_of = self._rng.permutation(sum(capacities))[: len(rows)] // capacities[0]
@@ -69,8 +68,3 @@ def exact_sums(question: Question, rows: Array) -> Array:
         sums[:, -1] += weights.sum(axis=1)
     sums[:, :-1] = (sums[:, :-1] - sums[:, -1:] * dusts) / kernel.bandwidth
     return sums
-
-
-def _capacities(rows: int) -> list[int]:
-    capacity = next((each for each in CAPACITIES if rows <= each), CAPACITIES[-1])
-    return [capacity] * max(1, -(-rows // capacity))
