@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from benchmarks.encrypted_data import Labelled
-from vericlust.studies.search import Modes, RangesTooWide, Search, TooFewRows
+from vericlust.studies.search import Modes, RangesTooWide, Search, TooFewRows, TooManyClusters
 from vericlust.studies.twin import Twin, into_ball
 from vericlust_common.protocol.payloads import Array
 from vericlust_common.study.privacy import Budget
@@ -116,7 +116,7 @@ def score(
             dusts += len(question.dusts)
             search.tell(question, twin.answer(question))
         modes = search.finish()
-    except (TooFewRows, RangesTooWide):
+    except (TooFewRows, RangesTooWide, TooManyClusters):
         return Score(None, 0, dusts, twin.work / 8192)
     right = data.share_right(cdist(rows, modes.centers).argmin(axis=1))
     return Score(modes, right, dusts, twin.work / 8192)

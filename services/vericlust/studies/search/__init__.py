@@ -5,8 +5,17 @@ from vericlust.studies.search.refusals import (
     ImpossibleAnswer,
     RangesTooWide,
     TooFewRows,
+    TooManyClusters,
     rows_needed,
 )
 from vericlust.studies.search.rounds import Search
 
-__all__ = ["ImpossibleAnswer", "Modes", "RangesTooWide", "Search", "TooFewRows", "rows_needed"]
+__all__ = [
+    "ImpossibleAnswer",
+    "Modes",
+    "RangesTooWide",
+    "Search",
+    "TooFewRows",
+    "TooManyClusters",
+    "rows_needed",
+]

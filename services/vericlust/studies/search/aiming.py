@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from vericlust.studies.search.mixture import Mixture
-from vericlust.studies.search.peaks import Peak
+from vericlust.studies.search.peaks import Peak, saddles
 from vericlust.studies.search.readings import Readings
 from vericlust.studies.search.valleys import CERTAINTY, depth
 from vericlust_common.protocol.payloads import Array
@@ -16,8 +16,9 @@ from vericlust_common.study.questions import BANDWIDTHS, GRID, GROUP, half_side
 
 NARROWEST = BANDWIDTHS[0] / GRID
 NARROWING = 0.68
-TIGHT = 0.75
-"""A component is tight if its radius is below this part of the typical."""
+"""A survey's bandwidth is at least this part of the last, unless the mixture has shrunk faster."""
+TIGHT = 1.8
+"""A component within this many bandwidths could hide clusters from the kernel."""
 SIGNAL = 12
 """The kernel stays so wide that a typical dust's mass is this many times the noise."""
 
@@ -30,9 +31,10 @@ def survey(
     When the rows at large allow no narrower kernel, the survey turns to the tightest components.
     """
     dusts, bandwidth = _cover(mixture, count, last, noise, rng)
-    tight = np.sqrt(mixture.variances.sum(axis=1)) < TIGHT * mixture.radius
+    tight = np.sqrt(mixture.variances.sum(axis=1)) < TIGHT * bandwidth
     if last is not None and bandwidth > 0.9 * last.bandwidths[0] and tight.any():
-        closer = _cover(Mixture(mixture.table[tight]), GROUP, last, noise, rng)
+        fewer = min(count, GROUP * math.ceil(3 * tight.sum() / GROUP))
+        closer = _cover(Mixture(mixture.table[tight]), fewer, last, noise, rng)
         if closer[1] < 0.8 * bandwidth:
             return closer
     return dusts, bandwidth
@@ -58,16 +60,19 @@ def probe(
     mixture: Mixture, pairs: list[tuple[Peak, Peak]], finest: float, noise: float
 ) -> tuple[Array, float]:
     """Dusts on pairs of peaks and between them, and the bandwidth that best shows the valleys."""
-    triples = np.array([(peak.top, parent.top, peak.saddle) for peak, parent in pairs])
+    starts, ends = np.array([(peak.top, parent.top) for peak, parent in pairs]).swapaxes(0, 1)
     rows = np.array([peak.components.weights.sum() for peak, _ in pairs])
 
+    def triples(bandwidth: float) -> Array:
+        return np.array([starts, ends, saddles(mixture, starts, ends, bandwidth)[1]])
+
     def shown(bandwidth: float) -> float:
-        depths = depth(mixture.heights(triples, bandwidth).T, noise, mixture.columns)
+        depths = depth(mixture.heights(triples(bandwidth), bandwidth), noise, mixture.columns)
         # The power puts the plain valleys first, ahead of the many faint ripples of a mixture.
         return float(rows @ np.tanh(depths.clip(0) / (2 * CERTAINTY)) ** 3)
 
     bandwidth = max((finest * np.geomspace(0.4, 5, 22)).clip(NARROWEST), key=shown)
-    return np.unique(triples.reshape(-1, mixture.columns), axis=0), bandwidth
+    return np.unique(triples(bandwidth).reshape(-1, mixture.columns), axis=0), bandwidth
 
 
 def census(clusters: list[Mixture]) -> tuple[Array, float]:

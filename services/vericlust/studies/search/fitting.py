@@ -137,7 +137,7 @@ def _grown(fit: Fit, rng: np.random.Generator) -> Mixture:
 
 
 def _candidates(fit: Fit, rng: np.random.Generator, count: int = 48) -> Mixture:
-    """Components to try: where unexplained sums point, at random, and halves of the present."""
+    """Components to try: where the unexplained sums point, and at random among the rows."""
     readings, residuals = fit.readings, fit.response.residuals
     worst = np.argsort(-np.square(residuals).sum(axis=0))[:count]
     shifts, masses = residuals[:-1, worst], residuals[-1, worst]
@@ -149,18 +149,7 @@ def _candidates(fit: Fit, rng: np.random.Generator, count: int = 48) -> Mixture:
     nearest = fit.mixture.masses(means, float(readings.bandwidths.min())).argmax(axis=1)
     smaller = rng.random((len(means), 1)) < 0.5
     variances = np.where(smaller, 0.35 * fit.mixture.variances[nearest], fit.typical)
-    tried = Mixture.of(np.ones(len(means)), means, variances.clip(LEAST_VARIANCE))
-    return Mixture.joined([tried, _halves(fit)])
-
-
-def _halves(fit: Fit) -> Mixture:
-    """Two components for each, on either side of it in the column where it is unusually wide."""
-    mixture = fit.mixture
-    widest = np.eye(mixture.columns)[(mixture.variances / fit.typical).argmax(axis=1)]
-    step = 0.9 * widest * np.sqrt(mixture.variances)
-    variances = (mixture.variances - step**2).clip(LEAST_VARIANCE)
-    ones = np.ones(len(mixture))
-    return Mixture.joined(Mixture.of(ones, mixture.means + way, variances) for way in (step, -step))
+    return Mixture.of(np.ones(len(means)), means, variances.clip(LEAST_VARIANCE))
 
 
 def _pruned(fit: Fit) -> Mixture:

@@ -11,10 +11,15 @@ from scipy.optimize import lsq_linear
 
 from vericlust.studies.search.aiming import NARROWEST, in_steps
 from vericlust.studies.search.evidence import Evidence
-from vericlust.studies.search.fitting import MOST_COMPONENTS
 from vericlust.studies.search.mixture import Mixture, Response
 from vericlust.studies.search.readings import Readings
-from vericlust.studies.search.refusals import RangesTooWide, TooFewRows, rounded
+from vericlust.studies.search.refusals import (
+    MOST_CLUSTERS,
+    RangesTooWide,
+    TooFewRows,
+    TooManyClusters,
+    rounded,
+)
 from vericlust_common.protocol.payloads import Array
 from vericlust_common.study.questions import GRID
 
@@ -42,6 +47,10 @@ def conclude(evidence: Evidence, rows: float, needed: int, census: Readings | No
     clusters, mixture = evidence.clusters(), evidence.mixture
     if census is not None:
         needed = round(needed * rows / mixture.weights.sum())
+    # A mixture this full, with many of its peaks proven and others in doubt, has run out of room.
+    full = len(evidence.peaks) > MOST_CLUSTERS and len(clusters) > 2 * MOST_CLUSTERS / 3
+    if full and evidence.doubts():
+        raise TooManyClusters
     # Clusters too small to tell apart show as a few peaks that each take several components.
     parts = min(len(mixture), 2 * len(evidence.peaks))
     if rows < 0.8 * parts * needed and (parts > len(clusters) or evidence.doubts()):
@@ -88,11 +97,6 @@ def _caveats(evidence: Evidence, sizes: Array, needed: int, sampled: bool) -> It
         )
     if evidence.faint_peaks():
         yield "There are signs of more clusters, too faint to confirm. More rows would settle it."
-    if len(evidence.peaks) > 0.75 * MOST_COMPONENTS:
-        yield (
-            f"There may be more clusters: a study can find at most {MOST_COMPONENTS}, and this one "
-            "came close."
-        )
     if _crowded(evidence) or evidence.mixture.merged().radius < 2 * RESOLUTION:
         yield (
             "Some rows lie so close together, for the width of the ranges, that clusters among "

@@ -15,14 +15,12 @@ SHALLOWEST = 0.85
 
 @dataclass(frozen=True)
 class Peak:
-    """Some components, their highest point, and the valley that parts it from a larger peak."""
+    """Some components, and the highest point of their density."""
 
     components: Mixture
     top: Array
     parent: int
     """The index of the larger peak that is least parted from it. The largest has its own."""
-    saddle: Array
-    """The lowest point on the straight line to that peak."""
 
 
 def find_peaks(mixture: Mixture, bandwidth: float) -> list[Peak]:
@@ -30,19 +28,24 @@ def find_peaks(mixture: Mixture, bandwidth: float) -> list[Peak]:
     groups = sorted(_groups(mixture, bandwidth), key=lambda group: -group.weights.sum())
     # A wider kernel smooths a group's ripples, so its top stays put from one fit to the next.
     tops = np.array([_top(group, 2 * bandwidth) for group in groups])
-    levels, saddles = _valleys(mixture, tops, bandwidth)
+    levels, _ = saddles(mixture, tops[:, None], tops, bandwidth)
     parents = [0, *(int(levels[index, :index].argmax()) for index in range(1, len(groups)))]
-    return [
-        Peak(groups[index], tops[index], parent, saddles[index, parent])
-        for index, parent in enumerate(parents)
-    ]
+    return list(map(Peak, groups, tops, parents))
+
+
+def saddles(mixture: Mixture, starts: Array, ends: Array, bandwidth: float) -> tuple[Array, Array]:
+    """The least height on the line from each start to each end, and where it is."""
+    along = np.linspace(0, 1, 17)[1:-1, None]
+    lines = starts[..., None, :] * (1 - along) + ends[..., None, :] * along
+    heights = mixture.heights(lines, bandwidth)
+    return heights.min(axis=-1), starts + along[heights.argmin(axis=-1)] * (ends - starts)
 
 
 def _groups(mixture: Mixture, bandwidth: float) -> list[Mixture]:
     """The components, in groups that valleys part."""
     tops = _climb(mixture, bandwidth)
     heights = mixture.heights(tops, bandwidth)
-    levels, _ = _valleys(mixture, tops, bandwidth)
+    levels, _ = saddles(mixture, tops[:, None], tops, bandwidth)
     # Go down through the levels. When two groups of components meet, the lower stays a peak of its
     # own only if the valley between them is deep enough.
     highest, peak_of = np.arange(len(mixture)), np.arange(len(mixture))
@@ -69,12 +72,3 @@ def _climb(mixture: Mixture, bandwidth: float) -> Array:
         masses = mixture.masses(points, bandwidth)
         points = masses @ (mixture.means * precisions) / (masses @ precisions)
     return points
-
-
-def _valleys(mixture: Mixture, points: Array, bandwidth: float) -> tuple[Array, Array]:
-    """For each pair of points, the least height on the line between them, and where it is."""
-    along = np.linspace(0, 1, 17)[1:-1, None]
-    lines = points[:, None, None] * (1 - along) + points[:, None] * along
-    heights = mixture.heights(lines, bandwidth)
-    lowest = np.take_along_axis(lines, heights.argmin(axis=2)[..., None, None], axis=2)
-    return heights.min(axis=2), lowest[:, :, 0]

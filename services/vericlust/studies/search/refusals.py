@@ -1,4 +1,4 @@
-"""When a search stops without a result: too few rows, or an answer that cannot be true."""
+"""Why a search may stop without a result, and the limits that it goes by."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from vericlust_common.protocol.payloads import Array
 from vericlust_common.study.privacy import GAIN, KERNEL_ERROR, Budget, least_deviation
 from vericlust_common.study.questions import RADIUS, Question
 
+MOST_CLUSTERS = 32
 NOISE_LIMIT = 8
 """Honest noise passes this many deviations about once in 10^15 sums."""
 
@@ -37,6 +38,17 @@ class RangesTooWide(VericlustError):
         )
 
 
+class TooManyClusters(VericlustError):
+    """The rows have more clusters than a search has room for."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            f"the rows seem to have more than {MOST_CLUSTERS} clusters, which is the most that a "
+            "study can be relied on to find. Start a study with fewer columns: each column that "
+            "takes only a few values multiplies the clusters"
+        )
+
+
 class ImpossibleAnswer(VericlustError):
     """No rows within the study's ranges could have given an answer."""
 
@@ -55,7 +67,8 @@ def rounded(rows: float) -> int:
 
 def rows_needed(columns: int, budget: Budget) -> int:
     """About how many rows the smallest cluster needs in order to be found."""
-    rows = (60 + 15 * columns) * least_deviation(budget)
+    # With little noise, the unevenness of the rows themselves sets the limit.
+    rows = (60 + 15 * columns) * max(least_deviation(budget), 0.4)
     return math.ceil(float(f"{rows:.2g}"))
 
 

@@ -93,7 +93,7 @@ class Search:
             self._rounds.clear()
 
     def finish(self) -> Modes:
-        """The clusters. Raises TooFewRows or RangesTooWide if the answers cannot tell."""
+        """The clusters. Raises TooFewRows, RangesTooWide or TooManyClusters if it cannot tell."""
         return conclude(self._evidence, self._rows, self._needed, self._census)
 
     def expected_work(self) -> float:

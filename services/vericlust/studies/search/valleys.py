@@ -61,15 +61,15 @@ def _measured(peak: Peak, parent: Peak, probes: Sequence[Readings]) -> float:
 
 
 def _dusts_at(probe: Readings, peak: Peak, parent: Peak) -> list[int]:
-    """The indices of a probe's dusts at both peaks and the saddle, if it has such dusts."""
+    """The indices of a probe's dusts at both peaks and lowest between, if it has such dusts."""
     dusts = probe.dusts.T
-    away = cdist([peak.top, parent.top, peak.saddle], dusts)
-    start, end = away[:2].argmin(axis=1)
+    away = cdist([peak.top, parent.top], dusts)
+    start, end = away.argmin(axis=1)
     near = max(probe.bandwidths[0], math.dist(peak.top, parent.top) / 4)
     if start == end or max(away[0, start], away[1, end]) > near:
         return []
     between = _between(dusts, start, end)
-    return [start, end, between[away[2, between].argmin()]] if len(between) else []
+    return [start, end, between[probe.sums[-1, between].argmin()]] if len(between) else []
 
 
 def _between(dusts: Array, start: int, end: int) -> Array:

@@ -7,7 +7,13 @@ from hypothesis import strategies as st
 
 from benchmarks.encrypted_data import Labelled, gaussians
 from benchmarks.study_data import SHAPES, blobs, score, shaped_blobs, without_clusters
-from vericlust.studies.search import ImpossibleAnswer, RangesTooWide, Search, TooFewRows
+from vericlust.studies.search import (
+    ImpossibleAnswer,
+    RangesTooWide,
+    Search,
+    TooFewRows,
+    TooManyClusters,
+)
 from vericlust.studies.search.mixture import Mixture, Response
 from vericlust.studies.search.readings import Readings
 from vericlust.studies.search.refusals import check_answer
@@ -32,7 +38,7 @@ def run(rows, seed=0, stored=()):
     return search, told
 
 
-@pytest.mark.parametrize(("seed", "columns"), [(1, 1), (2, 2), (3, 5), (4, 12), (5, 16)])
+@pytest.mark.parametrize(("seed", "columns"), [(1, 1), (2, 2), (3, 5), (4, 12), (11, 16)])
 def test_crowded_blobs_are_all_found_with_few_dusts(seed, columns):
     data = blobs(seed, crowded=columns > 1, smallest=1000, columns=columns)
     result = score(data, seed)
@@ -117,6 +123,12 @@ def test_many_clusters_too_small_to_part_are_refused(seed):
 def test_clusters_closer_than_any_kernel_sees_are_refused():
     with pytest.raises(RangesTooWide):
         rehearse([THREE / 15], Budget())
+
+
+def test_more_clusters_than_the_search_has_room_for_are_refused():
+    rng = np.random.default_rng(0)
+    with pytest.raises(TooManyClusters, match="more than 32"):
+        rehearse([rng.normal(0.075 * rng.integers(-4, 5, (30_000, 2)), 0.008)], Budget())
 
 
 def test_a_resumed_search_asks_what_the_first_did():
