@@ -82,7 +82,7 @@ class Fit:
             np.maximum(old.weights + change.weights, old.weights / 5),
             (old.means + change.means).clip(-side, side),
             (old.variances * np.exp(change.log_variances.clip(-1, 1))).clip(
-                LEAST_VARIANCE, side**2
+                LEAST_VARIANCE, 4 * side**2
             ),
         )
         return Fit(moved, self.readings, self.typical)
@@ -147,8 +147,8 @@ def _candidates(fit: Fit, rng: np.random.Generator, count: int = 48) -> Mixture:
     side = half_side(fit.mixture.columns)
     means = np.vstack([pointed.T, fit.mixture.sample(count, rng)]).clip(-side, side)
     nearest = fit.mixture.masses(means, float(readings.bandwidths.min())).argmax(axis=1)
-    smaller = rng.random((len(means), 1)) < 0.5
-    variances = np.where(smaller, 0.35 * fit.mixture.variances[nearest], fit.typical)
+    smaller = rng.choice([0.05, 0.35, 0.35], (len(means), 1)) * fit.mixture.variances[nearest]
+    variances = np.where(rng.random((len(means), 1)) < 0.6, smaller, fit.typical)
     return Mixture.of(np.ones(len(means)), means, variances.clip(LEAST_VARIANCE))
 
 

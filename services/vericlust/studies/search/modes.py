@@ -47,9 +47,8 @@ def conclude(evidence: Evidence, rows: float, needed: int, census: Readings | No
     clusters, mixture = evidence.clusters(), evidence.mixture
     if census is not None:
         needed = round(needed * rows / mixture.weights.sum())
-    # A mixture this full, with many of its peaks proven and others in doubt, has run out of room.
-    full = len(evidence.peaks) > MOST_CLUSTERS and len(clusters) > 2 * MOST_CLUSTERS / 3
-    if full and evidence.doubts():
+    # Nearly every component is a peak, and not just a ripple, so the mixture ran out of room.
+    if len(evidence.peaks) > 1.15 * MOST_CLUSTERS and len(clusters) > MOST_CLUSTERS / 3:
         raise TooManyClusters
     # Clusters too small to tell apart show as a few peaks that each take several components.
     parts = min(len(mixture), 2 * len(evidence.peaks))

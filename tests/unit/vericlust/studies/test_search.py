@@ -131,6 +131,12 @@ def test_more_clusters_than_the_search_has_room_for_are_refused():
         rehearse([rng.normal(0.075 * rng.integers(-4, 5, (30_000, 2)), 0.008)], Budget())
 
 
+def test_rows_at_every_corner_of_the_ranges_are_not_one_cluster():
+    rows = np.random.default_rng(0).choice([-1, 1], (8000, 6)) * half_side(6)
+    with pytest.raises((TooManyClusters, TooFewRows)):
+        rehearse([rows], Budget())
+
+
 def test_a_resumed_search_asks_what_the_first_did():
     first, told = run(THREE)
     again = Search(2, Budget(), [[4096]], 0)
