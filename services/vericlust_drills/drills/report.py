@@ -18,12 +18,12 @@ from vericlust_drills.drills.record import Record
 
 REPORT_FORMAT = 1
 _MAX_SIMULATED_EVENTS, _MAX_SHOWN_EXPECTATIONS = 20_000, 24
-_GRAVE, _FAULT, _SETBACK, _ROUTINE = range(4)
+_GRAVE, _FAULT, _CHEAT, _SETBACK, _ROUTINE = range(5)
 _HEADLINES = {
     Action.JOB_FAILED: (_GRAVE, "job {job} failed"),
     Action.JOB_REJECTED: (_GRAVE, "job {job} rejected for good"),
     Action.POOL_EJECTED: (_GRAVE, "{pool} ejected"),
-    Action.ATTEMPT_REJECTED: (_SETBACK, "job {job} rejected from {pool}"),
+    Action.ATTEMPT_REJECTED: (_CHEAT, "job {job} rejected from {pool}"),
     Action.ATTEMPT_LOST: (_SETBACK, "job {job} lost on {pool}"),
     Action.CHECK_LOST: (_SETBACK, "the check of job {job} lost"),
     Action.ATTEMPT_RETURNED: (_SETBACK, "job {job} returned by {pool}"),

@@ -240,7 +240,9 @@ class DrillTimeline(Timeline):
             for span in spans
             if (outcome := self._outcome(span)) != "accepted"
         ]
-        lane.bars = _merged(marks)
+        # The rarest are drawn last, or the others would hide them.
+        counts = Counter(mark.outcome for mark in marks)
+        lane.bars = sorted(_merged(marks), key=lambda mark: -counts[mark.outcome])
 
     def _busy_slots(self, spans: list[Span]) -> Array:
         """On average, during each unit of the timeline's width."""

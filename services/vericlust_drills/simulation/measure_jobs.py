@@ -56,10 +56,11 @@ def measure_detection(batch: SimulatedBatch, cheat: str) -> Detection:
     cheater, rng = Cheater([cheat]), seeded("tasks", cheat)
     with threadpool_limits(1):
         # One run of each loads their kernels, and gives `replay` a result to repeat.
-        _run(batch, 0), _cheat(batch, 0, _Pool(cheater, on_task=0))
+        _run(batch, 0, judged=False)
+        _cheat(batch, 0, _Pool(cheater, on_task=0))
         runs, efforts = [], []
         for trial in range(1, batch.costs.trials + 1):
-            _run(batch, trial, honest := _Pool(cheater, on_task=None))
+            _run(batch, trial, honest := _Pool(cheater), judged=False)
             pool = _Pool(cheater, on_task=int(rng.integers(len(honest.times_ms))))
             runs.append(_cheat(batch, trial, pool))
             efforts.append(pool.times_ms[pool.on_task] / honest.times_ms[pool.on_task])
@@ -72,10 +73,10 @@ def measure_detection(batch: SimulatedBatch, cheat: str) -> Detection:
 
 
 class _Pool:
-    """Cheats on one of its tasks, and times each."""
+    """Cheats on one of its tasks at most, and times each."""
 
-    def __init__(self, cheater: Cheater, on_task: int | None) -> None:
-        self.on_task = -1 if on_task is None else on_task
+    def __init__(self, cheater: Cheater, on_task: int = -1) -> None:
+        self.on_task = on_task
         self.times_ms: list[float] = []
         self._cheater, self._tasks = cheater, count()
 
@@ -93,12 +94,12 @@ def _cheat(batch: Batch, trial: int, pool: _Pool) -> _Run:
         raise InputError(f"a cheat failed while it was being measured: {error}") from error
 
 
-def _run(batch: Batch, trial: int, pool: Handler = handle_honestly) -> _Run:
+def _run(batch: Batch, trial: int, pool: Handler = handle_honestly, *, judged: bool = True) -> _Run:
     exercise, making_ms = timed(make_exercise, batch, seeded("rows", trial))
     job, flaw, checking_ms = exercise.job, "", 0.0
     assert isinstance(job.spec, KMeansSpec)
     sample = Sample(Blob(np.asarray(job.rows)), job.spec.k, np.asarray(job.start))
     ending = Trial(job.spec, sample).run(pool, seeded("checks", trial))
-    if result := ending.released:
+    if judged and (result := ending.released):
         flaw, checking_ms = timed(exercise.flaw, result.array("labels"), result.array("centers"))
     return _Run(ending, flaw, making_ms + checking_ms)

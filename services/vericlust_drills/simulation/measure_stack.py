@@ -69,7 +69,8 @@ class _Bench:
     def measure(self) -> Overheads:
         small, usual, large = _job(200), _job(3000), _job(_LARGE_ROWS)
         divided, tasks = _job(2000, shards=_SHARDS, max_iter=5), 6 * (_SHARDS + 1)
-        self._finish(usual), self._finish(divided)
+        for first in (usual, divided):  # These load the kernels.
+            self._finish(first)
         task = self._owner_seconds(lambda: self._finish(divided)) / tasks
         small_job, job = (self._owner_seconds_a_job(each) - 2 * task for each in (small, usual))
         waits = [median(self._waiting(each) for _ in range(_IN_TURN)) for each in (small, usual)]

@@ -105,7 +105,9 @@ def _pool(rng: Random, name: str) -> _Table:
         if rng.random() < 0.5:
             pool["readmit_after"] = rng.choice([0, 1, 5])
     if rng.random() < 0.25:
-        pool |= {"preempt_every": rng.choice([5, 20]), "notice": rng.choice([0, 0.5, 3])}
+        # The honest pool's machines must often outlive a job.
+        life = rng.choice([20, 60] if name == _HONEST else [5, 20])
+        pool |= {"preempt_every": life, "notice": rng.choice([0, 0.5, 3])}
     return pool
 
 

@@ -15,7 +15,7 @@ from vericlust_drills.drills.scenario import Batch, LinkAction, Pool, Scenario, 
 from vericlust_drills.simulation.metrics import Metric
 from vericlust_owner.scheduling.fleet import MAX_WORKERS
 
-MAX_MACHINES, MAX_POOLS, MAX_JOBS, MAX_RUNS = 20_000, 2_000, 1_000_000, 5_000
+MAX_MACHINES, MAX_POOLS, MAX_JOBS, MAX_RUNS = 20_000, 1_000, 1_000_000, 5_000
 FAULTS = ("kill", "terminate", "freeze", "join", "wipe", "fill", *get_args(LinkAction))
 # A drill's other keys are refused, and so is any that is added to it later.
 _DRILL_KEYS = {

@@ -8,7 +8,8 @@ from vericlust_common.protocol.events import Action
 from vericlust_drills.simulation.model.broker import CLIENTS
 from vericlust_drills.simulation.model.clock import Process
 from vericlust_drills.simulation.model.history import History
-from vericlust_drills.simulation.model.machine import Machine, Site
+from vericlust_drills.simulation.model.host import Site
+from vericlust_drills.simulation.model.machine import Machine
 from vericlust_drills.simulation.scenario import SimulatedPool
 
 
@@ -23,7 +24,7 @@ def keep_preempting(
             continue
         machine.drain(pool.notice) if pool.notice else machine.kill()
         yield machine.stopped
-        machine.lose_disk()
+        machine.cache.clear()
         machine.start()
 
 
@@ -45,7 +46,7 @@ def keep_scaling(
             machine.drain(pool.grace)
         spare = [each for each in machines if not each.running]
         for machine in spare[: max(0, count - len(serving))]:
-            machine.lose_disk()
+            machine.cache.clear()
             machine.start()
 
 

@@ -10,7 +10,8 @@ from vericlust_drills.simulation.model import operators
 from vericlust_drills.simulation.model.broker import Broker, Link
 from vericlust_drills.simulation.model.clock import Clock, Signal
 from vericlust_drills.simulation.model.history import History
-from vericlust_drills.simulation.model.machine import Machine, Site
+from vericlust_drills.simulation.model.host import Site
+from vericlust_drills.simulation.model.machine import Machine
 from vericlust_drills.simulation.model.owner import Owner
 from vericlust_drills.simulation.model.tally import Tally
 from vericlust_drills.simulation.scenario import SimulatedPool, Simulation

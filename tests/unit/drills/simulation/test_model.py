@@ -7,7 +7,7 @@ from pytest import approx  # noqa: PT013
 from tests.unit.drills.simulation.support import FREE, figures_of, jobs, record_of
 from vericlust_common.runtime import runner, service
 from vericlust_drills.simulation import Summary, find, simulate
-from vericlust_drills.simulation.model import loop, machine, owner, plans
+from vericlust_drills.simulation.model import loop, machine, owner, plans, task
 from vericlust_drills.simulation.scenario import Costs, JobCosts
 from vericlust_owner import app
 from vericlust_owner.broker import router, supervisor
@@ -147,10 +147,10 @@ def test_a_shipped_drill_passes_in_simulation_too(name):
 def test_the_models_timers_are_those_of_the_real_services():
     pairs = [
         (machine.PRESENCE_SECONDS, service._PRESENCE_SECONDS),
-        (machine.FIRST_HEARTBEAT_SECONDS, runner._TICK_SECONDS),
-        (machine.REPORT_SECONDS, tasks._REPORT_SECONDS),
-        (machine.DRAINING_REPORT_SECONDS, tasks._DRAINING_REPORT_SECONDS),
-        (machine.REPORT_SECONDS_PER_VALUE, tasks._REPORT_SECONDS_PER_VALUE),
+        (task.FIRST_HEARTBEAT_SECONDS, runner._TICK_SECONDS),
+        (task.REPORT_SECONDS, tasks._REPORT_SECONDS),
+        (task.DRAINING_REPORT_SECONDS, tasks._DRAINING_REPORT_SECONDS),
+        (task.REPORT_SECONDS_PER_VALUE, tasks._REPORT_SECONDS_PER_VALUE),
         (plans.CHECKPOINT_SECONDS, rounds._CHECKPOINT_SECONDS),
         (plans.MAX_CLAIMS, rounds._MAX_CLAIMS),
         (owner.TICK_SECONDS, app._TICK_SECONDS),
