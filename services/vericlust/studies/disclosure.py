@@ -29,7 +29,8 @@ def disclose(terms: Terms) -> Disclosure:
             "no key to them."
         ),
         "The worker pools": (
-            "The number of columns, blocks and questions. They hold encrypted rows, and no key."
+            "The number of columns and blocks, and of the questions and the places in each. They "
+            "hold encrypted rows, and no key."
         ),
         "Other sites": "Whatever the analyst gives them of the result, and nothing else.",
     }
