@@ -229,7 +229,12 @@ class Owner:
         )
         self._requests.add_routes(jobs.routes() | self._watches.routes() | admin.routes())
         studies = StudyApi(**shared, executor=self._executor)
-        questions = QuestionApi(ledger=self._ledger, files=self._files, executor=self._executor)
+        questions = QuestionApi(
+            ledger=self._ledger,
+            files=self._files,
+            executor=self._executor,
+            require_room=self._require_room,
+        )
         self._requests.add_routes(studies.routes() | questions.routes())
         self._requests.add_routes(datasets.routes() | transfers.routes())
         self._requests.add_routes(self._tokens.routes() | self._webhooks.routes())

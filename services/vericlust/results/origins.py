@@ -141,6 +141,11 @@ class Origin:
 
         A job that a program submitted has none, and gets a bare one.
         """
+        if outcome.receipt.kind == "study":
+            raise InputError(
+                f"job {outcome.receipt.job} is a study's question, whose answer is encrypted; "
+                "the study's analyst gets its result with `vericlust study run`"
+            )
         receipt = outcome.receipt
         origin = cls.from_payload(
             outcome.attachment, f"job {receipt.job}", shape_of_rows(receipt)[1]

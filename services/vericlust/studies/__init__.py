@@ -10,7 +10,13 @@ from vericlust.studies.folder import read_terms
 from vericlust.studies.inquiry import StudyProgress
 from vericlust.studies.rehearsal import Rehearsal, rehearse
 from vericlust.studies.result import StudyResult
-from vericlust.studies.search import ImpossibleAnswer, RangesTooWide, TooFewRows, rows_needed
+from vericlust.studies.search import (
+    ImpossibleAnswer,
+    RangesTooWide,
+    TooFewRows,
+    TooManyClusters,
+    rows_needed,
+)
 from vericlust.studies.site import Contribution, contribute
 from vericlust_common.study.terms import Terms
 
@@ -24,6 +30,7 @@ __all__ = [
     "StudyResult",
     "Terms",
     "TooFewRows",
+    "TooManyClusters",
     "contribute",
     "create",
     "disclose",

@@ -5,18 +5,20 @@ charge is committed with the job, and the job's answer before anyone can fetch i
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from operator import and_
 
 import msgspec
 
-from vericlust_common.errors import InputError
+from vericlust_common.errors import InputError, UnfinishedError
 from vericlust_common.protocol.client_messages import JobUpdate
 from vericlust_common.protocol.payloads import Manifest, WirePayload, decode
 from vericlust_common.protocol.records import JobOptions, JobState, Placement
 from vericlust_common.protocol.refusals import ConflictError, ForbiddenError
 from vericlust_common.protocol.studies import Ask
+from vericlust_common.storage import DamagedFileError
 from vericlust_common.study.questions import SHARES, Question
 from vericlust_common.study.request import QuestionRequest, block_name
 from vericlust_owner.api import terms
@@ -38,6 +40,8 @@ class QuestionApi:
     ledger: Ledger
     files: JobFiles
     executor: TaskExecutor
+    require_room: Callable[[int], None]
+    """Raises unless Redis and the disk could take so many more bytes."""
 
     def routes(self) -> dict[type, Route]:
         return {Ask: self._ask}
@@ -52,6 +56,7 @@ class QuestionApi:
         elif self.ledger.job(job := caller.request) is None:  # Or else the request came twice.
             question = decode(ask.question, Question)
             _require_answerable(entry, ask.number, question)
+            self.require_room(0)
             self._submit(job, entry, ask, question)
             self.ledger.charge(ask.study, ask.number, question.share, job)
         return JobUpdate(status=self.ledger.status(find_job(self.ledger, caller, job)))
@@ -70,8 +75,7 @@ class QuestionApi:
             ref for each in entry.contributions.values() for ref in each.payload.blobs.values()
         )
         blobs = entry.keys.payload.blobs | {block_name(at): ref for at, ref in enumerate(blocks)}
-        for folder, payload in entry.uploads:
-            self.files.of_job(job).link(self.files.of_study(folder), payload.large_refs)
+        self._share_files(job, entry)
         params = msgspec.msgpack.encode(request)
         submission = Submission(
             job=job,
@@ -90,6 +94,15 @@ class QuestionApi:
         self.executor.submit(
             submission, Inputs(WirePayload(params, blobs), study=entry.keys.folder)
         )
+
+    def _share_files(self, job: str, entry: StudyEntry) -> None:
+        """Link the study's keys and blocks into the job's folder. Raises UnfinishedError."""
+        try:
+            for folder, payload in entry.uploads:
+                self.files.of_job(job).link(self.files.of_study(folder), payload.large_refs)
+        except (OSError, DamagedFileError) as error:
+            self.files.tidy(job)
+            raise UnfinishedError(f"the owner cannot use the study's files: {error}") from error
 
     def _placement(self, entry: StudyEntry, asked: Placement) -> Placement:
         """A site's rows go only to the pools that its login may use. Raises InputError."""

@@ -126,6 +126,9 @@ def test_a_second_run_costs_nothing_and_gives_the_same_even_after_a_prune(cli, d
     cli("study run study --out again", "analyst")
     assert Path("again/receipt.json").read_bytes() == Path("result/receipt.json").read_bytes()
     assert cli("study status study --json", "analyst") == before
+    assert "answer is encrypted" in cli(
+        f"result {next(deployment[1].jobs()).job}", "analyst", status=2
+    )
     assert "has started" in cli("study withdraw ages", "north", status=2)
 
 
