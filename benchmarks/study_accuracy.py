@@ -39,7 +39,7 @@ def tally(
     dusts = [each.dusts for each in scores]
     yield (
         f"{name}: of {len(scores)}, {outcomes['exact']} exact, {outcomes['refused']} refused, "
-        f"{outcomes['wrong']} wrong; at least {right:.1%} of rows right; {np.mean(dusts):.0f} "
+        f"{outcomes['wrong']} wrong; at least {right:.2%} of rows right; {np.mean(dusts):.0f} "
         f"dusts (at most {max(dusts)}); at most {max(each.dust_blocks for each in scores):,.0f} "
         f"dust-blocks; {(time.process_time() - start) / len(scores):.2f} s each"
     )

@@ -7,9 +7,10 @@ from scipy.spatial.distance import cdist
 
 from benchmarks.encrypted_data import Labelled
 from vericlust.studies.search import Modes, RangesTooWide, Search, TooFewRows, TooManyClusters
-from vericlust.studies.twin import Twin, into_ball
+from vericlust.studies.twin import Twin
 from vericlust_common.protocol.payloads import Array
 from vericlust_common.study.privacy import Budget
+from vericlust_common.study.questions import half_side
 
 GAP = 7
 SHAPES = (
@@ -120,6 +121,11 @@ def score(
         return Score(None, 0, dusts, twin.work / 8192)
     right = data.share_right(cdist(rows, modes.centers).argmin(axis=1))
     return Score(modes, right, dusts, twin.work / 8192)
+
+
+def into_ball(rows: Array, low: Array, high: Array) -> Array:
+    """Rows clipped to their columns' ranges, with every range mapped to the same width."""
+    return (2 * (rows - low) / (high - low) - 1).clip(-1, 1) * half_side(rows.shape[1])
 
 
 def _sites(labels: Array, rng: np.random.Generator) -> Array:

@@ -14,7 +14,7 @@ from vericlust.studies.search import Modes, Search
 from vericlust_common.protocol.payloads import Array
 from vericlust_common.study.blocks import capacities_for
 from vericlust_common.study.privacy import Budget, deviation
-from vericlust_common.study.questions import Question, blocks_asked, half_side
+from vericlust_common.study.questions import Question, blocks_asked
 
 
 class Twin:
@@ -43,18 +43,12 @@ class Twin:
 
 
 def rehearse(sites: Sequence[Array], budget: Budget, seed: int = 0) -> Modes:
-    """What a study would find in these sites' rows, which lie in the ball. See `into_ball`."""
+    """What a study would find in these sites' rows, which lie in the ball."""
     twin = Twin(sites, budget, seed)
     search = Search(sites[0].shape[1], budget, twin.blocks, seed)
     while question := search.ask():
         search.tell(question, twin.answer(question))
     return search.finish()
-
-
-def into_ball(rows: Array, low: Array, high: Array) -> Array:
-    """Rows clipped to their columns' ranges, with every range mapped to the same width."""
-    scaled: Array = (2 * (rows - low) / (high - low) - 1).clip(-1, 1) * half_side(rows.shape[1])
-    return scaled
 
 
 def exact_sums(question: Question, rows: Array) -> Array:

@@ -96,7 +96,9 @@ def _caveats(evidence: Evidence, sizes: Array, needed: int, sampled: bool) -> It
         )
     if evidence.faint_peaks():
         yield "There are signs of more clusters, too faint to confirm. More rows would settle it."
-    if _crowded(evidence) or evidence.mixture.merged().radius < 2 * RESOLUTION:
+    # Where clusters are much narrower than any kernel, a close pair of them looks like one.
+    narrow = evidence.mixture.radius < 0.7 * NARROWEST
+    if narrow or _crowded(evidence) or evidence.mixture.merged().radius < 2 * RESOLUTION:
         yield (
             "Some rows lie so close together, for the width of the ranges, that clusters among "
             "them may have been joined. Narrower ranges would show them."

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.encrypted_data import Labelled, gaussians
-from benchmarks.study_data import SHAPES, blobs, score, shaped_blobs, without_clusters
+from benchmarks.study_data import SHAPES, blobs, into_ball, score, shaped_blobs, without_clusters
 from vericlust.studies.search import (
     ImpossibleAnswer,
     RangesTooWide,
@@ -17,7 +17,7 @@ from vericlust.studies.search import (
 from vericlust.studies.search.mixture import Mixture, Response
 from vericlust.studies.search.readings import Readings
 from vericlust.studies.search.refusals import check_answer
-from vericlust.studies.twin import Twin, exact_sums, into_ball, rehearse
+from vericlust.studies.twin import Twin, exact_sums, rehearse
 from vericlust_common.study.privacy import Budget
 from vericlust_common.study.questions import BANDWIDTHS, GRID, SHARES, Question, half_side
 
@@ -123,6 +123,12 @@ def test_many_clusters_too_small_to_part_are_refused(seed):
 def test_clusters_closer_than_any_kernel_sees_are_refused():
     with pytest.raises(RangesTooWide):
         rehearse([THREE / 15], Budget())
+
+
+def test_clusters_narrower_than_any_kernel_come_with_a_caveat():
+    rng = np.random.default_rng(0)
+    modes = rehearse([rng.normal(rng.choice([-0.3, 0.2, 0.21], (6000, 1)), 0.001)], Budget())
+    assert "Narrower ranges" in modes.caveats[-1]
 
 
 def test_more_clusters_than_the_search_has_room_for_are_refused():
