@@ -21,7 +21,7 @@ from vericlust import Client, Job, KMeansSpec
 from vericlust.deployment.creation import LOOPBACK, any_free_port
 
 _TINY = np.random.default_rng(0).normal(size=(100, 2))
-_JOBS, _WARM_UP, _SUBMITTERS, _TURNS = 500, 100, 4, 5
+_JOBS, _WARM_UP, _SUBMITTERS, _TURNS = 300, 60, 4, 5
 _LARGE_SHAPE = (500_000, 128)
 
 

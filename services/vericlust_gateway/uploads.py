@@ -6,13 +6,12 @@ names made here, so no request can name anything else.
 
 import asyncio
 import errno
-import os
 import re
 import tempfile
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import HTTPException, Request
@@ -41,7 +40,7 @@ class Upload:
         self._filename = filename
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._files: dict[str, list[Path]] = {}
-        self._descriptor: int | None = None
+        self._file: BinaryIO | None = None
         kind, parameters = parse_options_header(content_type)
         is_form = kind.lower() == b"multipart/form-data"
         self._form = _Form(self, parameters.get(b"boundary", b"")) if is_form else None
@@ -62,7 +61,8 @@ class Upload:
             raise InputError("the form ends before its last boundary")
 
     def close(self) -> None:
-        self._close_file()
+        with suppress(OSError):  # On a full disk it fails to write what is unwanted anyway.
+            self._close_file()
         if self._folder:
             self._folder.cleanup()
 
@@ -92,19 +92,16 @@ class Upload:
         path = Path(self._folder.name, safe_name(filename) or field)
         if path.exists():
             path = path.with_name(f"({count + 1}) {path.name}")
-        self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        self._file = path.open("xb")
         files.append(path)
 
     def write(self, chunk: bytes | memoryview) -> None:
-        assert self._descriptor is not None
-        rest = memoryview(chunk)
-        while rest:
-            rest = rest[os.write(self._descriptor, rest) :]
+        assert self._file
+        self._file.write(chunk)
 
     def _close_file(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-            self._descriptor = None
+        if self._file:
+            self._file.close()
 
 
 class _Form:
@@ -171,7 +168,7 @@ async def with_upload(
     upload = Upload(request.headers.get("content-type", ""), filename, fields)
 
     def finish_and_work() -> T:
-        with closing(upload):
+        with closing(upload):  # Deleting a large file would hold the event loop up.
             upload.feed(bytes(batch))
             upload.finish()
             return work(upload)

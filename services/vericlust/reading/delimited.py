@@ -36,6 +36,7 @@ _SPACES = " "  # As a separator, this stands for any run of spaces and tabs.
 _MAX_CELL_CHARACTERS = 2**26  # Under the wrong separator, a whole line is one cell.
 _MAX_LINE_CHARACTERS = 2**22
 _HEAD_CHARACTERS = 2**20
+_MAPPED_BYTES = 2**18  # polars maps a file, which for a smaller one costs more than copying it.
 _LIKE_ZLIB = (b"x^", b"x\x01", b"x\xda")
 
 
@@ -131,7 +132,7 @@ def _read_rows(source: Source, form: _Format, dialect: Dialect, before: int) -> 
     def read(numeric: Sequence[bool]) -> pl.DataFrame:
         with open_bytes(source) as file:  # polars takes no path that is not UTF-8.
             return pl.read_csv(
-                file,
+                file.read() if size_of(source) < _MAPPED_BYTES else file,
                 has_header=False,
                 separator=separator,
                 skip_lines=layout.start,
@@ -241,8 +242,10 @@ def _find_separator(lines: Sequence[str], decimal: Mark | None) -> str:
     # Commas can be both separators and decimal marks only where cells are quoted.
     if decimal == "," and not any('"' in line for line in filled[1:] or filled):
         candidates = candidates.replace(",", "")
-    scores = {}
+    scores, text = {}, "".join(last_lines)
     for separator in candidates:  # Of two that score the same, the earlier wins.
+        if separator != _SPACES and separator not in text:
+            continue
         rows = [[cell.strip() for cell in row] for row in _split(last_lines, separator)]
         width = usual_width(rows)
         cells = [cell for row in rows if len(row) == width for cell in row]
