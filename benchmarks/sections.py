@@ -18,7 +18,15 @@ NAMES = (
     "queue",
     "encrypted",
 )
-LONG_NAMES = "interfaces", "outsourcing", "memory", "preemption", "studies", "large_study"
+LONG_NAMES = (
+    "interfaces",
+    "outsourcing",
+    "memory",
+    "preemption",
+    "dashboard",
+    "studies",
+    "large_study",
+)
 """These take minutes each, so they run only when asked for."""
 
 
