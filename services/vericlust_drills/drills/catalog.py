@@ -51,7 +51,7 @@ def _read(path: Path) -> Scenario:
             raise InputError(
                 f"{path} has the key {key!r}, which only `vericlust simulate` can honour"
             ) from error
-        raise InputError(f"{path} is not a drill's scenario: {error}") from error
+        raise InputError(f"{path}: {error}") from error
     return replace(scenario, name=scenario.name or path.stem)
 
 

@@ -176,7 +176,7 @@ class DrillDeployment:
         return map(Path.read_bytes, (self.stack.layout.root / _TAPS / pool).iterdir())
 
     def litter(self) -> list[str]:
-        """Keys that would stay for ever, beside the stream, the owner's own and the outboxes."""
+        """Keys that would stay for ever, beside the streams, the owner's own and the outboxes."""
         prefix = self.stack.credential.redis.prefix
         found = self.redis.scan_iter(f"{prefix}*", count=10_000)
         keys = (key.decode(errors="replace") for key in found)
@@ -185,7 +185,7 @@ class DrillDeployment:
             for key in keys
             if key.removeprefix(prefix)
             not in (keyspace.EVENTS, keyspace.OWNER_CLAIM, keyspace.LIVE_SCOPES)
-            and not key.endswith(keyspace.outbox(""))
+            and not key.endswith((keyspace.outbox(""), keyspace.events("")))
             and self.redis.ttl(key) == -1
         ]
 

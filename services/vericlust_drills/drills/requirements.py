@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from vericlust_common.meanshift.ckks import find_pyfhel
 from vericlust_drills.drills.network import why_no_namespaces
-from vericlust_drills.drills.scenario import Scenario
+from vericlust_drills.drills.scenario import Scenario, StudySpec
 from vericlust_drills.drills.store import find_minio
 
 
@@ -12,6 +12,8 @@ def lacking_for(scenario: Scenario) -> str:
     """What this machine lacks to run the scenario, and how to get it; or else nothing."""
     if scenario.encrypted and not find_pyfhel():
         return "Pyfhel"
+    if any(isinstance(each.spec, StudySpec) for each in scenario.jobs) and not find_spec("opendp"):
+        return "OpenDP: pip install 'vericlust[studies]'"
     if scenario.store and not find_minio():
         return "the S3 server MinIO: put `minio` on the PATH (conda-forge has it as minio-server)"
     if scenario.store and not find_spec("obstore"):

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -26,8 +26,9 @@ from vericlust_drills.drills.network import Network
 from vericlust_drills.drills.proofs import is_crash
 from vericlust_drills.drills.record import Record
 from vericlust_drills.drills.requirements import lacking_for
-from vericlust_drills.drills.scenario import Scenario
+from vericlust_drills.drills.scenario import Scenario, StudySpec
 from vericlust_drills.drills.scheduler import FaultScheduler
+from vericlust_drills.drills.study import DrillStudy, open_study
 from vericlust_drills.drills.traffic import Traffic
 from vericlust_drills.drills.wiretap import values_seen
 from vericlust_drills.drills.workload import make_exercise
@@ -121,6 +122,13 @@ class Drill:
         self._scenario = scenario
         self._deployment = deployment
         self._stop = threading.Event()
+        # Sites contribute before the clock starts, so that no fault meets them.
+        self._open_studies = ExitStack()
+        studies = {
+            index: self._open_studies.enter_context(self._open_study(index, client))
+            for index, batch in enumerate(scenario.jobs)
+            if isinstance(batch.spec, StudySpec)
+        }
         self._record = record = Record(scenario=scenario, began=time.time())
         self._history = history = History(client, record.events)
         self._crashed = {
@@ -136,10 +144,11 @@ class Drill:
             record=record,
             faults_over=self._faults_over,
             stop=self._stop,
+            studies=studies,
         )
 
     def run(self, cancelled: threading.Event, on_progress: OnProgress = _ignore_progress) -> Record:
-        with ThreadPoolExecutor(_MAX_THREADS) as threads:
+        with self._open_studies, ThreadPoolExecutor(_MAX_THREADS) as threads:
             try:
                 chores = [threads.submit(*chore) for chore in self._chores()]
                 clients = [
@@ -155,6 +164,11 @@ class Drill:
         if not cancelled.is_set():
             self._wind_down()
         return self._record
+
+    def _open_study(self, index: int, operator: Client) -> AbstractContextManager[DrillStudy]:
+        name, rng = f"study-{index + 1}", np.random.default_rng([self._scenario.seed, index])
+        folder = self._deployment.stack.layout.root / name
+        return open_study(name, self._scenario.jobs[index], operator, folder, rng)
 
     def _faults_over(self) -> bool:
         """A cheat counts as a fault that is over once it has shown, caught or not, or crashed."""

@@ -15,7 +15,10 @@ from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.protocol.events import Event
 from vericlust_common.protocol.messages import Name
 from vericlust_common.protocol.records import JobOptions
+from vericlust_common.study.blocks import CAPACITIES
+from vericlust_common.study.questions import MOST_COLUMNS
 from vericlust_drills.drills.data_file import DataFile
+from vericlust_owner.api.questions import MAX_QUESTIONS
 from vericlust_owner.kmeans.parameters import with_defaults
 from vericlust_owner.settings import OwnerSettings
 from vericlust_worker.cheating import Cheater, name_of
@@ -26,6 +29,7 @@ MAX_CELLS = 50_000_000
 _MAX_POOLS_APART = 12
 _GENERATED_SHAPE = (2000, 3)
 _FEWEST_GENERATED_ROWS = 20
+_FEWEST_SITE_ROWS = 2000  # With fewer, a study's noise could hide that a site was left out.
 
 LinkAction = Literal["cut", "blackhole", "throttle", "duplicate", "corrupt"]
 FaultAction = Literal[
@@ -99,6 +103,12 @@ class Pool(Table, frozen=True, kw_only=True):
         return {name_of(cheat) for cheat in self.cheats}
 
 
+class StudySpec(Table, frozen=True, kw_only=True, tag_field="kind", tag="study"):
+    """Makes a batch one study, and its jobs that study's questions. Each site has `rows` rows."""
+
+    sites: Annotated[int, msgspec.Meta(ge=1, le=8)] = 2
+
+
 class Batch(Table, frozen=True, kw_only=True):
     """Jobs of one shape, each on rows of its own."""
 
@@ -115,7 +125,7 @@ class Batch(Table, frozen=True, kw_only=True):
     """By default 3, or those of `data`."""
     blobs: _Few = 3
     """How many clusters the rows of a mean-shift job have. Those of k-means are uniform."""
-    spec: KMeansSpec | MeanShiftSpec = KMeansSpec(k=8)
+    spec: KMeansSpec | MeanShiftSpec | StudySpec = KMeansSpec(k=8)
     options: JobOptions = JobOptions()
     forbidden: list[str] = []
     """Pools that must receive none of the rows. The drill watches; the owner is not told."""
@@ -124,10 +134,13 @@ class Batch(Table, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         self._settle_shape()
         self.check_size()
+        if self.forbidden and not isinstance(self.spec, KMeansSpec):
+            raise ValueError("encrypted rows cannot be told apart, so none can be `forbidden`")
         if isinstance(self.spec, MeanShiftSpec):
-            if self.forbidden:
-                raise ValueError("encrypted rows cannot be told apart, so none can be `forbidden`")
             self.spec.validate()
+            return
+        if isinstance(self.spec, StudySpec):
+            self._settle_study()
             return
         with_defaults(self.spec)
         if self.spec.algorithm != "kmeans" or self.spec.n_init != 1:
@@ -148,14 +161,27 @@ class Batch(Table, frozen=True, kw_only=True):
         ):
             raise ValueError(f"rows times k can be at most {MAX_CELLS:,} in a drill{fewer}")
 
+    def _settle_study(self) -> None:
+        """A study answers its questions in turn, whatever `at_once` says."""
+        force_setattr(self, "at_once", 1)
+        if self.count > MAX_QUESTIONS:
+            raise ValueError(f"a study has at most {MAX_QUESTIONS} questions")
+        if self.columns > MOST_COLUMNS:
+            raise ValueError(f"a study has at most {MOST_COLUMNS} columns")
+        if not _FEWEST_SITE_ROWS <= self.rows <= CAPACITIES[-1]:
+            raise ValueError(f"each site needs {_FEWEST_SITE_ROWS:,} to {CAPACITIES[-1]:,} rows")
+        options = self.options
+        if options != JobOptions(pools=options.pools, avoid_pools=options.avoid_pools):
+            raise ValueError("a study's only `options` are `pools` and `avoid_pools`")
+
     def _settle_shape(self) -> None:
         """Read `data`, and fill in `rows` and `columns`."""
         if isinstance(self.data, str):
             force_setattr(self, "data", DataFile(path=self.data))
         rows, columns = _GENERATED_SHAPE
         if isinstance(self.data, DataFile):
-            if isinstance(self.spec, MeanShiftSpec):
-                raise ValueError("a drill can judge mean-shift only on its own blobs, not `data`")
+            if not isinstance(self.spec, KMeansSpec):
+                raise ValueError("a drill can judge only k-means on `data`")
             if self.forbidden:
                 raise ValueError("jobs on `data` share their values, so no pool can be `forbidden`")
             rows, columns = self.data.table.rows.shape
@@ -354,7 +380,7 @@ class Scenario(Table, frozen=True, kw_only=True, dict=True):
 
     @property
     def encrypted(self) -> bool:
-        return any(isinstance(batch.spec, MeanShiftSpec) for batch in self.jobs)
+        return any(not isinstance(batch.spec, KMeansSpec) for batch in self.jobs)
 
     def _check_hosts(self) -> None:
         actions = {fault.do for fault in self.faults}

@@ -2,28 +2,39 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
 
 from vericlust.client import Client
+from vericlust.jobs import Outcome
 from vericlust_common.errors import InputError, UnfinishedError
 from vericlust_common.protocol.events import Action
 from vericlust_common.protocol.payloads import Array
 from vericlust_common.protocol.records import PoolState
 from vericlust_drills.drills.history import POLL_SECONDS, History, wait_for
 from vericlust_drills.drills.record import JobRecord, Record
-from vericlust_drills.drills.scenario import Batch, Pool
+from vericlust_drills.drills.scenario import Pool
+from vericlust_drills.drills.study import DrillStudy, draw_question
 from vericlust_drills.drills.workload import make_exercise
 
 T = TypeVar("T")
 _PRUNE_SECONDS = 5.0
 # A request to prune can wait this long for the owner, and must still delete nothing unread.
 _PRUNE_MARGIN_SECONDS = 20.0
+
+
+class _Work(NamedTuple):
+    """One job: who sends it and how, and what is wrong with its outcome, if anything."""
+
+    client: Client
+    submit: Callable[[], str]
+    flaw: Callable[[Outcome], str]
 
 
 @dataclass
@@ -41,6 +52,8 @@ class Traffic:
     record: Record
     faults_over: Callable[[], bool]
     stop: threading.Event
+    studies: Mapping[int, DrillStudy]
+    """By the place of their batch."""
     watched: dict[int, Array] = field(default_factory=dict)
     """The rows of each job that has forbidden pools, by its number."""
     _tallies: dict[int, _Tally] = field(default_factory=dict)
@@ -55,7 +68,8 @@ class Traffic:
             place, entry = turn
             if batch.per_second:
                 self.stop.wait(self.record.began + place / batch.per_second - time.time())
-            self._see_through(batch, entry, np.random.default_rng([scenario.seed, index, place]))
+            rng = np.random.default_rng([scenario.seed, index, place])
+            self._see_through(self._make_job(index, entry, rng), entry)
             del self._open_since[entry.number]
 
     def keep_readmitting(self, pool: Pool) -> None:
@@ -89,22 +103,35 @@ class Traffic:
             self._open_since[entry.number] = time.time()
             return tally.begun - 1, entry
 
-    def _see_through(self, batch: Batch, entry: JobRecord, rng: np.random.Generator) -> None:
+    def _make_job(self, index: int, entry: JobRecord, rng: np.random.Generator) -> _Work:
+        batch = self.record.scenario.jobs[index]
+        if study := self.studies.get(index):
+            question = draw_question(batch.columns, rng)
+            ask, flaw = partial(study.ask, question), partial(study.take_answer, question)
+            return _Work(study.analyst, ask, flaw)
         exercise = make_exercise(batch, rng)
         if batch.forbidden:
             self.watched[entry.number] = np.asarray(exercise.job.rows)
         options = replace(batch.options, idempotency_key=str(entry.number))
-        entry.job = self._persist(lambda: self.client.submit(exercise.job, options), entry) or ""
+        return _Work(
+            self.client,
+            partial(self.client.submit, exercise.job, options),
+            lambda outcome: exercise.flaw(outcome.labels, outcome.centers),
+        )
+
+    def _see_through(self, work: _Work, entry: JobRecord) -> None:
+        entry.job = self._persist(work.submit, entry) or ""
         if not entry.job or not wait_for(lambda: entry.job in self.history.endings, self.stop):
             return
         if self.history.endings[entry.job] not in (Action.JOB_ACCEPTED, Action.JOB_REJECTED):
             return
-        if outcome := self._persist(lambda: self.client.result(entry.job, wait=False), entry):
+        if outcome := self._persist(lambda: work.client.result(entry.job, wait=False), entry):
             entry.fetched = True
             # Whatever is handed out gets checked, whichever verdict comes with it.
             if outcome.accepted or outcome.result:
-                entry.accepted = outcome.receipt.attempts[-1]
-                entry.flaw = exercise.flaw(outcome.labels, outcome.centers)
+                flaw = self._persist(partial(work.flaw, outcome), entry)
+                if flaw is not None:  # A result that could not be checked does not count.
+                    entry.accepted, entry.flaw = outcome.receipt.attempts[-1], flaw
 
     def _persist(self, action: Callable[[], T], entry: JobRecord | None = None) -> T | None:
         """Try until the drill is over, or the owner refuses for good."""

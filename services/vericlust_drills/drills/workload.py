@@ -8,6 +8,7 @@ import numpy as np
 
 from vericlust.jobs import Job
 from vericlust_common.kmeans.spec import KMeansSpec
+from vericlust_common.meanshift.spec import MeanShiftSpec
 from vericlust_common.protocol.payloads import Array
 from vericlust_drills.drills import reference
 from vericlust_drills.drills.data_file import DataFile
@@ -38,6 +39,7 @@ def make_exercise(batch: Batch, rng: np.random.Generator) -> Exercise:
             start = rows[: batch.spec.k]
         flaw = partial(reference.kmeans_flaw, with_defaults(batch.spec), rows, start)
         return Exercise(Job(batch.spec, rows, start), flaw)
+    assert isinstance(batch.spec, MeanShiftSpec)
     truth = np.arange(batch.rows) % batch.blobs
     rows = _blob_centers(batch)[truth] + rng.standard_normal(shape)
     return Exercise(Job(batch.spec, rows), partial(reference.meanshift_flaw, rows, truth))

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from vericlust.cli import main
+from vericlust_common.kinds import find_kind
 from vericlust_common.protocol.events import Event
 from vericlust_drills.cli import drill
 from vericlust_drills.drills import catalog, network, requirements
@@ -27,6 +28,18 @@ def test_the_shipped_scenarios_use_every_fault_and_every_k_means_cheat():
     assert habits >= {*CHEATS, *Faults().by_name()} - {"fake-starts"}
     actions = {fault.do for each in scenarios for fault in each.faults}
     assert actions == set(typing.get_args(FaultAction))
+
+
+@pytest.mark.parametrize("kind", ["meanshift", "study"])
+def test_each_encrypted_cheat_has_a_pool_of_its_own_in_a_shipped_scenario(kind):
+    alone = {
+        pool.cheats[0]
+        for each in catalog.shipped()
+        if each.in_all and {batch.spec.__struct_config__.tag for batch in each.jobs} == {kind}
+        for pool in each.pools
+        if len(pool.cheats) == 1
+    }
+    assert alone >= set(find_kind(kind).worker.CHEATS)
 
 
 def test_the_list_sets_apart_what_all_does_not_run(capsys):
@@ -135,8 +148,11 @@ def test_a_file_saved_on_windows_is_read_and_named_after_itself(tmp_path):
         (VALID + 'data = "rows.csv"\nrows = 31', "has only 30"),
         (VALID + 'data = "rows.csv"\ncolumns = 1', "choose columns"),
         (VALID + 'data = "rows.csv"\nforbidden = ["a"]', "no pool can be `forbidden`"),
-        (VALID + 'data = "rows.csv"\nspec = { kind = "meanshift" }', "its own blobs"),
+        (VALID + 'data = "rows.csv"\nspec = { kind = "meanshift" }', "only k-means on `data`"),
         (VALID + 'spec = { kind = "kmeans", k = 2, metric = "cosine" }', "only Euclidean"),
+        (VALID + 'count = 101\nspec = { kind = "study" }', "at most 100 questions"),
+        (VALID + 'rows = 50\nspec = { kind = "study" }', "each site needs 2,000 to 8,192 rows"),
+        (VALID + 'options = { deadline = 5 }\nspec = { kind = "study" }', "only `options`"),
         (POOL + 'cheats = ["broken:cheat"]\n' + JOBS, "SyntaxError"),
         (FAULT + 'do = "partition"\ntarget = "a"', "needs `separate_hosts = true`"),
         (HOSTS + FAULT + 'do = "cut"\ntarget = "a"', "separate hosts use TLS"),
