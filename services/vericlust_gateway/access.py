@@ -33,6 +33,8 @@ class Gateway:
         """`credential` is its file, or the deployment's folder. Raises InputError."""
         self.settings = settings or Settings()
         self.own = Connection(gateway_credential(credential), _PATIENCE_SECONDS, ["gateway"])
+        self.small_uploads: Path | None = None
+        """A folder in memory. On a disk, even making a file waits for other programs' commits."""
         self.stopping = False
         """Streams and waits end once this is set, so that they do not hold a shutdown up."""
         self._known: dict[str, tuple[Identity, float]] = {}

@@ -13,7 +13,7 @@ from vericlust_common import logs
 from vericlust_common.errors import InputError
 from vericlust_gateway.access import Gateway
 from vericlust_gateway.app import create_app
-from vericlust_gateway.scratch import scratch_folder
+from vericlust_gateway.scratch import MEMORY, scratch_folder, temporary_files_in_scratch
 from vericlust_gateway.settings import Settings
 
 _GRACE_SECONDS = 5
@@ -53,7 +53,12 @@ def serve(credential: str | Path, settings: Settings | None = None) -> None:
             f"cannot use {settings.certificate} and {settings.key or 'the key in it'} as a "
             f"certificate and its key, both in PEM: {error}"
         ) from error
-    with _listen(settings) as listener, scratch_folder():
+    with (
+        _listen(settings) as listener,
+        temporary_files_in_scratch(),
+        scratch_folder(MEMORY) as in_memory,
+    ):
+        gateway.small_uploads = in_memory
         logs.configure("gateway")
         logs.info("gateway.started", url=settings.url)
         gc.freeze()  # Or each full collection would visit every imported module.

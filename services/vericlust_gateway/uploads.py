@@ -36,6 +36,8 @@ class Upload:
 
     def __init__(self, content_type: str, filename: str, fields: Collection[str]) -> None:
         """A body that is no form is the one file of `DATA`. Raises InputError."""
+        self.parent: Path | None = None
+        """Where its folder is to be made, if not among the usual temporary files."""
         self._fields = fields
         self._filename = filename
         self._folder: tempfile.TemporaryDirectory[str] | None = None
@@ -88,7 +90,9 @@ class Upload:
         if count >= MAX_FILES or (files and field != DATA):
             raise InputError(f"a form has at most {MAX_FILES:,} files, and several only as {DATA}")
         self._close_file()
-        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="vericlust-upload-")
+        self._folder = self._folder or tempfile.TemporaryDirectory(
+            prefix="vericlust-upload-", dir=self.parent
+        )
         path = Path(self._folder.name, safe_name(filename) or field)
         if path.exists():
             path = path.with_name(f"({count + 1}) {path.name}")
@@ -182,8 +186,10 @@ async def with_upload(
                 if len(batch) >= _BATCH_BYTES:
                     await to_thread.run_sync(upload.feed, bytes(batch))
                     batch.clear()
-            limiter = _LARGE_AT_ONCE if size >= _BATCH_BYTES else None
-            return await to_thread.run_sync(finish_and_work, limiter=limiter)
+            if size >= _BATCH_BYTES:
+                return await to_thread.run_sync(finish_and_work, limiter=_LARGE_AT_ONCE)
+            upload.parent = gateway.small_uploads
+            return await to_thread.run_sync(finish_and_work)
         except VericlustError as error:
             raise type(error)(upload.without_folder(str(error))) from error
         except OSError as error:

@@ -73,14 +73,10 @@ def test_a_bad_form_is_refused(fields, cut, cause):
             receive()
 
 
-def test_a_start_deletes_a_killed_gateways_files_and_not_a_running_ones(tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+def test_a_start_deletes_a_killed_gateways_files_and_not_a_running_ones(tmp_path):
     (tmp_path / f"vericlust-gateway-{'0' * 16}" / "upload").mkdir(parents=True)
-    with scratch_folder() as running:
-        assert tempfile.gettempdir() == str(running)
-        tempfile.tempdir = str(tmp_path)
-        with scratch_folder() as starting:
-            assert set(tmp_path.iterdir()) == {running, starting}
+    with scratch_folder(tmp_path) as running, scratch_folder(tmp_path) as starting:
+        assert set(tmp_path.iterdir()) == {running, starting}
     assert not list(tmp_path.iterdir())
 
 
