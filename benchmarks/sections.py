@@ -16,6 +16,7 @@ NAMES = (
     "choosing",
     "prediction",
     "queue",
+    "gateway",
     "encrypted",
 )
 LONG_NAMES = (
