@@ -50,6 +50,8 @@ def decimal_mark(cells: Iterable[str], usual: Mark) -> Mark | None:
     taken as a decimal mark, and the other one raises InputError.
     """
     marked = [cell for cell in cells if "." in cell or "," in cell]
+    if all(map(_with_point, marked)) and not all(map(_with_comma, marked)):
+        return "."  # The usual case, at half the cost of counting.
     lead = sum(bool(_with_point(cell)) - bool(_with_comma(cell)) for cell in marked)
     if lead:
         return "." if lead > 0 else ","

@@ -37,6 +37,7 @@ _MAX_CELL_CHARACTERS = 2**26  # Under the wrong separator, a whole line is one c
 _MAX_LINE_CHARACTERS = 2**22
 _HEAD_CHARACTERS = 2**20
 _MAPPED_BYTES = 2**18  # polars maps a file, which for a smaller one costs more than copying it.
+_SPLIT_BYTES = 2**14  # Starting polars' reader costs more than splitting so much text in Python.
 _LIKE_ZLIB = (b"x^", b"x\x01", b"x\xda")
 
 
@@ -76,7 +77,7 @@ def _find_format(lines: list[str], dialect: Dialect) -> _Format:
     reader = _split(lines, separator)
     head, ends = [], [0]
     for row in reader:
-        head.append([cell.strip() for cell in row])
+        head.append(list(map(str.strip, row)))
         ends.append(reader.line_num)
     require_width(usual_width(head))
     layout = _fit_header(find_layout(head, dialect), head, separator)
@@ -120,7 +121,7 @@ def _read_batches(pieces: Iterator[bytes], form: _Format, dialect: Dialect) -> I
 def _read_rows(source: Source, form: _Format, dialect: Dialect, before: int) -> Sheet:
     """`before` is the number of the file's lines that come before `source`."""
     separator, layout, mark, numeric = form
-    require_cells(_count_rows(source, layout.start), layout.width, size_of(source))
+    require_cells(_count_rows(source, layout.start), layout.width, size := size_of(source))
     if separator == _SPACES and not _is_single_spaced(source):
         with _open_text(source, "latin-1") as stream:  # Any bytes pass through unchanged.
             spaced = (b" ".join(line.encode("latin-1").split()) for line in _lines(stream))
@@ -130,15 +131,17 @@ def _read_rows(source: Source, form: _Format, dialect: Dialect, before: int) -> 
             source = codecs.BOM_UTF8 + start + raw.read()
 
     def read(numeric: Sequence[bool]) -> pl.DataFrame:
+        types = [pl.Float64 if flag else pl.String for flag in numeric]
         with open_bytes(source) as file:  # polars takes no path that is not UTF-8.
+            text = file.read() if size < _MAPPED_BYTES else None
+            if text and size < _SPLIT_BYTES and (cells := _split_plain(text, form, types)):
+                return pl.DataFrame(cells)
             return pl.read_csv(
-                file.read() if size_of(source) < _MAPPED_BYTES else file,
+                file if text is None else text,
                 has_header=False,
                 separator=separator,
                 skip_lines=layout.start,
-                schema={
-                    str(at): pl.Float64 if flag else pl.String for at, flag in enumerate(numeric)
-                },
+                schema={str(at): each for at, each in enumerate(types)},
                 missing_columns="insert",
                 decimal_comma=mark == ",",
             )
@@ -160,6 +163,26 @@ def _read_rows(source: Source, form: _Format, dialect: Dialect, before: int) -> 
     except pl.exceptions.PolarsError as error:
         raise InputError(_find_broken_line(source, separator, layout, before)) from error
     return sheet(cells, dialect.decimal or (mark if before else None))
+
+
+def _split_plain(
+    text: bytes, form: _Format, types: Sequence[type[pl.DataType]]
+) -> list[pl.Series] | None:
+    """The columns that polars' reader would give, if that takes no more than splitting lines."""
+    text = text.replace(b"\r\n", b"\n")
+    if form.mark == "," or not text.isascii() or b'"' in text or b"\r" in text:
+        return None
+    lines = text.decode().removesuffix("\n").split("\n")[form.layout.start :]
+    rows = [line.split(form.separator) for line in lines]
+    if not all(lines) or set(map(len, rows)) != {len(types)}:
+        return None
+    try:
+        return [
+            pl.Series(str(at), [cell or None for cell in cells], pl.String).cast(types[at])
+            for at, cells in enumerate(zip(*rows, strict=True))
+        ]
+    except pl.exceptions.InvalidOperationError:
+        return None
 
 
 def _open_text(source: Source, encoding: str | None = None) -> io.TextIOWrapper:
@@ -246,13 +269,14 @@ def _find_separator(lines: Sequence[str], decimal: Mark | None) -> str:
     for separator in candidates:  # Of two that score the same, the earlier wins.
         if separator != _SPACES and separator not in text:
             continue
-        rows = [[cell.strip() for cell in row] for row in _split(last_lines, separator)]
-        width = usual_width(rows)
+        rows = [list(map(str.strip, row)) for row in _split(last_lines, separator)]
+        if (width := usual_width(rows)) < 2:
+            continue
         cells = [cell for row in rows if len(row) == width for cell in row]
         numbers = sum(map(is_number, cells))
         # Text is full of spaces, so they beat another separator only by leaving no word at all.
         strong = separator != _SPACES or (spaced and numbers == len(cells))
-        if width > 1 and (strong or numbers):
+        if strong or numbers:
             scores[separator] = (strong, numbers)
     return max(scores, key=scores.__getitem__, default="\t")  # Any will do for one column.
 
@@ -283,7 +307,7 @@ def _plainly_numeric(body: Sequence[Row], layout: TableLayout, dialect: Dialect)
     return [
         not dialect.all_text
         and fold(name) != fold(dialect.keep_text or "")
-        and all(is_plain_number(row[at]) for row in body if at < len(row))
+        and all(map(is_plain_number, [row[at] for row in body if at < len(row)]))
         for at, name in enumerate(unique_names(layout.names or [], layout.width))
     ]
 

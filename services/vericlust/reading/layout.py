@@ -54,10 +54,6 @@ class Dialect:
         texts = (each.strip().replace(MINUS, "-") for each in self.na_values)
         return [float(each) if _is_infinity(each) else plain_value(each) for each in texts]
 
-    def with_gaps(self, row: Row) -> Row:
-        words = self.na_words
-        return ["NA" if cell.lower() in words else cell for cell in row] if words else row
-
 
 @dataclass(frozen=True)
 class TableLayout:
@@ -72,17 +68,15 @@ class TableLayout:
 
 def usual_width(head: Sequence[Row]) -> int:
     """The commonest length of a row; of two as common, that of the later row."""
-    widths = Counter(len(row) for row in reversed(head) if any(row))
+    widths = Counter(map(len, filter(any, reversed(head))))
     return widths.most_common(1)[0][0] if widths else 0
 
 
 def find_layout(head: Sequence[Row], dialect: Dialect) -> TableLayout:
     """Take the fullest row of words above the numbers for the header. Raises InputError."""
-    rows = {
-        at: dialect.with_gaps(row)
-        for at, row in enumerate(head)
-        if any(row) and not _is_comment(row)
-    }
+    rows = {at: row for at, row in enumerate(head) if any(row) and not _is_comment(row)}
+    if words := dialect.na_words:
+        rows = {at: _with_gaps(row, words) for at, row in rows.items()}
     if not rows:
         raise NoRowsError("it is empty")
     width = usual_width(list(rows.values()))
@@ -121,6 +115,10 @@ def find_layout(head: Sequence[Row], dialect: Dialect) -> TableLayout:
     return TableLayout(names, start, width, notes)
 
 
+def _with_gaps(row: Row, words: Sequence[str]) -> Row:
+    return ["NA" if cell.lower() in words else cell for cell in row]
+
+
 def _fullest(rows: dict[int, Row], width: int) -> int:
     """Pick the row with the most filled cells.
 
@@ -147,7 +145,7 @@ def _commented_names(row: Row, width: int) -> Row | None:
 
 def _filled(row: Row) -> int:
     """How many cells are filled. The first counts anyway: pandas and R leave it blank."""
-    return 1 + sum(map(bool, row[1:]))
+    return len(row) - row[1:].count("")
 
 
 def _numeric_columns(rows: Sequence[Row], width: int) -> list[int]:

@@ -5,11 +5,11 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from vericlust.reading import Dialect, read_table
+from vericlust.reading import Dialect, delimited, read_table
 from vericlust_common.errors import InputError
 
 CLEAN = "name,height,weight\nann,1.5,60\nbob,1.75,1082.25\ncy,-2,71\n"
@@ -297,3 +297,33 @@ def test_a_start_like_zlibs_and_mixed_line_endings_are_read(read, contents):
 def test_infinities_in_a_row_are_named_without_a_warning(read):
     with pytest.raises(InputError, match="line 3, column 'a': the value is infinite"):
         read("a\n1\n" + "1e999\n" * 20)
+
+
+ODD_CELLS = ["", " ", " 7", "7 ", "+1", ".5", "5.", "-0", "1e999", "nan", "NA", "0x1", "1_0", "a b"]
+numbers = st.floats(allow_nan=False, allow_infinity=False).map(repr) | st.integers().map(str)
+odd_rows = st.lists(numbers | st.sampled_from([*ODD_CELLS, '"a"', "1,5", "é"]), max_size=4)
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(
+    st.lists(st.lists(numbers | st.sampled_from(ODD_CELLS), min_size=3, max_size=3), max_size=4),
+    st.lists(odd_rows, max_size=1),
+    st.sampled_from(",;\t "),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from([3, 210]),
+)
+def test_a_small_file_has_the_cells_that_it_would_as_a_large_one(rows, odd, separator, end, plain):
+    lines = [["a", "b", "c"], *[["1.5", "2", "3"]] * plain, *rows, *odd]
+    text = "".join(separator.join(line) + end for line in lines).encode()
+
+    def cells():
+        try:
+            (sheet,) = delimited.read_delimited(text, Dialect(), None)
+        except InputError as error:
+            return str(error)
+        return repr(sheet.frame.rows()), sheet.lines.to_list(), sheet.decimal, sheet.notes
+
+    small = cells()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "_SPLIT_BYTES", 0)
+        assert small == cells()
