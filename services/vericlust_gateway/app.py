@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
@@ -15,13 +16,14 @@ from vericlust_gateway.webhooks import WebhookSender
 
 
 def create_app(gateway: Gateway) -> FastAPI:
+    """Raises InputError."""
     # FastAPI's own pages for the description load their scripts from another site.
     app = FastAPI(
         title="vericlust",
         version=version("vericlust"),
         docs_url=None,
         redoc_url=None,
-        lifespan=_sending_webhooks,
+        lifespan=partial(_sending, WebhookSender(gateway.own)),
     )
     app.state.gateway = gateway
     app.add_middleware(Guard, gateway=gateway)
@@ -33,8 +35,8 @@ def create_app(gateway: Gateway) -> FastAPI:
 
 
 @asynccontextmanager
-async def _sending_webhooks(app: FastAPI) -> AsyncIterator[None]:
-    sender = asyncio.create_task(WebhookSender(app.state.gateway.own).run())
+async def _sending(webhooks: WebhookSender, _: FastAPI) -> AsyncIterator[None]:
+    sender = asyncio.create_task(webhooks.run())
     yield
     sender.cancel()
     with suppress(asyncio.CancelledError):

@@ -14,7 +14,7 @@ from anyio import CapacityLimiter, to_thread
 
 from vericlust.client.connection import Connection
 from vericlust_common import logs
-from vericlust_common.errors import VericlustError
+from vericlust_common.errors import InputError, VericlustError
 from vericlust_common.protocol import webhooks as wire
 
 _POLL_SECONDS = 0.5
@@ -26,22 +26,18 @@ class WebhookSender:
     """Several gateways may run one each, since the owner hands a post to only one of them."""
 
     def __init__(self, connection: Connection) -> None:
+        """Raises InputError."""
         self._connection = connection
         self._outcomes: dict[str, str] = {}
         self._under_way = Counter[str]()
         self._settled = asyncio.Event()
         self._thread = CapacityLimiter(1)
         self._trouble = ""
+        self._http = _http_client()
 
     async def run(self) -> None:
         """Until it is cancelled."""
-        headers = {
-            "content-type": "application/json",
-            "user-agent": f"vericlust/{version('vericlust')}",
-        }
-        limits = httpx.Limits(max_connections=None)
-        http = httpx.AsyncClient(headers=headers, limits=limits, timeout=None)
-        async with http, asyncio.TaskGroup() as posting:
+        async with self._http as http, asyncio.TaskGroup() as posting:
             while True:
                 for post in await self._exchange():
                     self._under_way[post.webhook] += 1
@@ -76,8 +72,24 @@ class WebhookSender:
         self._settled.set()
 
 
+def _http_client() -> httpx.AsyncClient:
+    headers = {
+        "content-type": "application/json",
+        "user-agent": f"vericlust/{version('vericlust')}",
+    }
+    limits = httpx.Limits(max_connections=None)
+    try:
+        return httpx.AsyncClient(headers=headers, limits=limits, timeout=None)
+    except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
+        raise InputError(
+            "webhooks cannot be posted with this environment's SSL_CERT_FILE, HTTPS_PROXY, "
+            f"HTTP_PROXY, ALL_PROXY or NO_PROXY: {error}"
+        ) from error
+
+
 async def _attempt(http: httpx.AsyncClient, post: wire.Post) -> str:
     """Why the post failed, or nothing. A redirect is a failure, and is not followed."""
+    response = None
     try:
         async with (
             asyncio.timeout(wire.POST_SECONDS),
@@ -88,7 +100,10 @@ async def _attempt(http: httpx.AsyncClient, post: wire.Post) -> str:
                 if response.num_bytes_downloaded > _MAX_ANSWER_BYTES:
                     break
     except TimeoutError:
-        return f"no answer in {wire.POST_SECONDS} s"
+        failure = f"no answer in {wire.POST_SECONDS} s"
     except Exception as error:  # No address and no receiver may end the other posts.
-        return f"{type(error).__name__}: {error}"
+        failure = f"{type(error).__name__}: {error}"
+    if response is None:
+        return failure
+    # The status settles it, even if the rest of the answer never comes.
     return "" if response.is_success else f"it answered {response.status_code}"
