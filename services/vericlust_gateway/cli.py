@@ -16,7 +16,7 @@ def serve(
     credential: CredentialFile,
     port: Annotated[int, option("The port to listen on.", min=1, max=65535)] = Settings.port,
     max_upload: Annotated[
-        str, option("The most that one request may send.", metavar="SIZE")
+        str, option("The most that one request may send, or unpack to.", metavar="SIZE")
     ] = f"{Settings.max_upload // 10**9}GB",
     host: Annotated[
         str,

@@ -72,7 +72,11 @@ def install(app: FastAPI) -> None:
         anonymous = "authorization" not in request.headers and not request.cookies
         if anonymous and error.status_code == 404:
             return problem_response(401, NO_TOKEN)
-        return problem_response(error.status_code, error.detail, error.headers)
+        detail = error.detail
+        if error.status_code in (404, 405):  # The router's own, which say no more than the title.
+            asked = f"{request.method} {request.url.path[:200]}"
+            detail = f"there is no route {asked}; /openapi.json lists them"
+        return problem_response(error.status_code, detail, error.headers)
 
     @app.exception_handler(ClientDisconnect)
     async def abandoned(_: Request, error: ClientDisconnect) -> Response:
@@ -89,4 +93,6 @@ def _describe(fault: Mapping[str, Any]) -> str:
     name = ".".join(path)[:100] or place
     if fault["type"] == "missing" and path:
         return f"the {place} lacks {name}"
+    if name == "body" and isinstance(fault.get("input"), bytes):
+        return "the body needs `Content-Type: application/json`, as curl --json sends it"
     return f"{name}: {fault['msg'].removeprefix('Value error, ')}"

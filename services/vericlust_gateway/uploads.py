@@ -18,6 +18,8 @@ from fastapi import HTTPException, Request
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
+from vericlust.reading.allowance import Allowance, AllowanceError
+from vericlust.reading.memory import usable_bytes
 from vericlust.wording import listed
 from vericlust_common.errors import InputError, VericlustError
 from vericlust_gateway.access import gateway_of
@@ -28,7 +30,11 @@ DATA = "data"
 _BATCH_BYTES = 2**20
 _LARGE_AT_ONCE = CapacityLimiter(2)
 """Reading a file takes several times its size in memory, and all cores."""
+_SHARES_OF_MEMORY = 3  # One for each large upload, and one for all else.
+_SMALL_MEMORY = 2**24
+"""An upload that needs more is read again as a large one, however few its bytes."""
 _NAME_CHARACTERS = 60  # Each may take four of the 255 bytes that a file's name can have.
+_is_json = re.compile(rb"\s*[\[{]").match
 
 
 class Upload:
@@ -45,6 +51,7 @@ class Upload:
         self._file: BinaryIO | None = None
         kind, parameters = parse_options_header(content_type)
         is_form = kind.lower() == b"multipart/form-data"
+        self._may_be_run_together = kind.lower() == b"application/x-www-form-urlencoded"
         self._form = _Form(self, parameters.get(b"boundary", b"")) if is_form else None
 
     def feed(self, chunk: bytes) -> None:
@@ -54,6 +61,9 @@ class Upload:
         elif chunk:
             if not self._files:
                 self.begin(DATA, self._filename)
+                self._may_be_run_together &= not _is_json(chunk)
+            if self._may_be_run_together:
+                self._may_be_run_together = not any(each in chunk for each in b"\n\r\0")
             self.write(chunk)
 
     def finish(self) -> None:
@@ -61,6 +71,11 @@ class Upload:
         self._close_file()
         if self._form and not self._form.ended:
             raise InputError("the form ends before its last boundary")
+        if self._files and self._may_be_run_together:
+            raise InputError(
+                "the body is one line of text. With curl, send a file as --data-binary @FILE: "
+                "-d removes its line breaks, and without the @ only its name is sent"
+            )
 
     def close(self) -> None:
         with suppress(OSError):  # On a full disk it fails to write what is unwanted anyway.
@@ -165,16 +180,30 @@ def safe_name(filename: str) -> str:
 async def with_upload(
     request: Request, filename: str, fields: Collection[str], work: Callable[[Upload], T]
 ) -> T:
-    """Receive the body, do `work` with it on another thread, and delete it."""
+    """Receive the body, do `work` with it on another thread, and delete it.
+
+    `work` may be begun twice, so it must change nothing until it has read all of the files.
+    """
     gateway = gateway_of(request)
     limit, size, batch = gateway.settings.max_upload, 0, bytearray()
     _require_within(int(request.headers.get("content-length", 0)), limit)
     upload = Upload(request.headers.get("content-type", ""), filename, fields)
 
-    def finish_and_work() -> T:
-        with closing(upload):  # Deleting a large file would hold the event loop up.
-            upload.feed(bytes(batch))
-            upload.finish()
+    def finish() -> None:
+        upload.feed(bytes(batch))
+        upload.finish()
+
+    def as_small() -> T:
+        finish()
+        with Allowance(memory=_SMALL_MEMORY, unpacked=limit, child_processes=False).applied():
+            done = work(upload)
+        upload.close()
+        return done
+
+    def as_large() -> T:
+        allowance = Allowance(memory=usable_bytes() // _SHARES_OF_MEMORY, unpacked=limit)
+        # Deleting a large file would hold the event loop up.
+        with closing(upload), allowance.applied():
             return work(upload)
 
     with gateway.long_request(request.user), closing(upload):
@@ -187,9 +216,14 @@ async def with_upload(
                     await to_thread.run_sync(upload.feed, bytes(batch))
                     batch.clear()
             if size >= _BATCH_BYTES:
-                return await to_thread.run_sync(finish_and_work, limiter=_LARGE_AT_ONCE)
-            upload.parent = gateway.small_uploads
-            return await to_thread.run_sync(finish_and_work)
+                await to_thread.run_sync(finish)
+            else:
+                upload.parent = gateway.small_uploads
+                with suppress(AllowanceError):
+                    return await to_thread.run_sync(as_small)
+            return await to_thread.run_sync(as_large, limiter=_LARGE_AT_ONCE)
+        except AllowanceError as error:
+            raise HTTPException(413, f"the upload is too large for the gateway: {error}") from error
         except VericlustError as error:
             raise type(error)(upload.without_folder(str(error))) from error
         except OSError as error:

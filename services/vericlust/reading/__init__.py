@@ -7,7 +7,7 @@ file, and `table` deals with missing values and scaling. An array that needs non
 memory map, and polars is never imported.
 
 `companions` reads centers, labels and weights for a table. `streaming` reads new rows in batches,
-and prepares them as a table was prepared.
+and prepares them as a table was prepared. `memory` and `allowance` refuse what would not fit.
 """
 
 from vericlust.reading.companions import read_centers, read_labels, read_weights, without_companions

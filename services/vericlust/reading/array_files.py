@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from vericlust.arrays import as_rows
+from vericlust.reading.allowance import allow_memory
 from vericlust.reading.memory import Source, open_bytes, require_loadable, require_memory
 from vericlust.wording import listed
 from vericlust_common.errors import InputError
@@ -54,6 +55,7 @@ def read_npz(source: Source, names: list[str], member: str | None, dimensions: i
             matrix = load_npz(stream)
             if hasattr(matrix, "check_format"):  # SciPy would write wherever the indices point.
                 matrix.check_format(full_check=True)
+            allow_memory(8 * math.prod(matrix.shape), "its rows, with their zeros,")
             return as_rows(matrix, "it")
         with np.load(stream) as archive:
             arrays = {each: np.asarray(archive[each]) for each in names if member in (None, each)}

@@ -10,6 +10,7 @@ import polars as pl
 
 from vericlust.arrays import as_rows, column_names
 from vericlust.reading import columns as cols
+from vericlust.reading.allowance import allow_memory, allow_unpacked
 from vericlust.reading.conversion import as_ids, as_matrix, float_type
 from vericlust.reading.ids import Ids
 from vericlust.reading.layout import Dialect, NoRowsError
@@ -67,7 +68,7 @@ class _Joiner:
     ) -> None:
         self._file, self._wanted, self._id_column, self._dialect = file, wanted, id_column, dialect
         self._parts: list[_ReadPart] = []
-        self._size = 0
+        self._size = self._held_bytes = 0
         self._order: list[str] = []
         self._columns: dict[str, _Column] = {}
         self._types: dict[str, np.dtype[np.generic]] = {}
@@ -121,8 +122,10 @@ class _Joiner:
         require_no_total(sheet, rows)
         if sheet.lines is not None:
             self._require_same_mark(name, sheet, rows)
+        self._hold(*held.values(), sheet.lines)
         if skip is not None:
-            self._ids.extend(as_ids(sheet.frame[skip]))
+            self._hold(ids := as_ids(sheet.frame[skip]))
+            self._ids.extend(ids)
         if not self._parts:
             self._id_column = skip
             self._dialect = sheet.for_later_parts(self._dialect)
@@ -149,7 +152,13 @@ class _Joiner:
         for name, dtype in types.items():
             self._types[name] = np.promote_types(dtype, self._types.get(name, dtype))
 
+    def _hold(self, *columns: pl.Series | None) -> None:
+        """Count what stays in memory until all parts are read."""
+        self._held_bytes += sum(int(each.estimated_size()) for each in columns if each is not None)
+        allow_memory(self._held_bytes, "the ids and line numbers of its parts")
+
     def _spill(self, part: _ReadPart, rows: Array) -> None:
+        allow_unpacked(self._size + rows.nbytes)
         self._parts.append(replace(part, offset=self._size))
         self._file.append(rows)
         self._size += rows.nbytes

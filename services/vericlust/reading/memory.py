@@ -14,6 +14,7 @@ from typing import Any, BinaryIO, TypeVar
 
 import psutil
 
+from vericlust.reading.allowance import allow_child, allow_memory, allow_unpacked
 from vericlust_common.child_process import ChildProcess, Pipe
 from vericlust_common.errors import InputError, UnfinishedError
 
@@ -54,6 +55,7 @@ def _machine_bytes() -> int:
 
 def require_memory(size: int, what: str) -> None:
     """Raise InputError, naming `what`, if `size` bytes are more than can be used."""
+    allow_memory(size, what)
     if size > (usable := usable_bytes()):
         raise InputError(
             f"{what} would need {size / 1e6:,.0f} MB of memory or more, and {usable / 1e6:,.0f} MB "
@@ -63,6 +65,8 @@ def require_memory(size: int, what: str) -> None:
 
 def require_loadable(size: int, *, packed: bool) -> None:
     """Raises InputError unless a file of so many bytes can be held whole."""
+    if packed:
+        allow_unpacked(size)
     if packed and size > MAX_UNPACKED_BYTES:
         raise InputError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB; unpack it first")
     require_memory(2 * size, "its contents")  # The bytes, and the table made of them.
@@ -77,7 +81,7 @@ def require_cells(rows: int, columns: int, text_bytes: int = 0) -> None:
 
 def read_in_child(read: Callable[..., T], source: Source, *arguments: Any, hint: str) -> T:
     """Return `read(source, *arguments)`, from a process of its own. Raises InputError."""
-    cap = _CHILD_BYTES + min(_MOST_GROWTH * size_of(source), usable_bytes() * 2 // 3)
+    cap = _CHILD_BYTES + allow_child(min(_MOST_GROWTH * size_of(source), usable_bytes() * 2 // 3))
     with closing(ChildProcess(_serve, environment=_CHILD_ENVIRONMENT, quiet=True)) as child:
         child.send((cap, read, (source, *arguments)))
         try:

@@ -1,6 +1,7 @@
 """What the routes of the API share."""
 
 from collections.abc import Callable, Coroutine
+from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -47,7 +48,10 @@ class _Route(APIRoute):
 
         async def checked(request: Request) -> Response:
             if unknown := request.query_params.keys() - known:
-                raise HTTPException(422, f"{min(unknown)[:100]}: there is no such option")
+                name = min(unknown)[:100]
+                hint = "".join(f"; did you mean {e}?" for e in get_close_matches(name, known, n=1))
+                route = f"{request.method} {self.path}"
+                raise HTTPException(422, f"{name}: there is no such option for {route}{hint}")
             if self.body_field:
                 _require_small_body(request)
             return await handle(request)

@@ -1,5 +1,6 @@
 """The HTTP API, against a real deployment."""
 
+import gzip
 import io
 import json
 import os
@@ -128,12 +129,38 @@ def test_a_large_body_is_streamed_and_one_over_the_limit_is_refused(operator):
         assert operator.post("/jobs/kmeans?k=3", content=content).status_code == 413
 
 
+def test_a_small_body_may_unpack_to_the_limit_and_no_further(operator):
+    """The first needs more memory than a small upload gets, so it is read a second time."""
+    fits, too_large = (gzip.compress(b"a,b\n" + b"1,2\n" * rows) for rows in (300_000, 1_300_000))
+    answer = operator.post("/jobs/kmeans?k=1&pool=idle", content=fits).json()
+    assert answer["read"]["rows"] == 300_000
+    operator.post(f"/jobs/{answer['job']}/cancel").raise_for_status()
+    refusal = operator.post("/jobs/kmeans?k=1", content=too_large)
+    assert refusal.status_code == 413
+    assert "unpacks to more than the limit of 5,000,000 bytes" in refusal.text
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "cause"),
+    [
+        ("PUT", "/datasets/joined", "1,23,45,6", "-d removes its line breaks"),
+        ("POST", "/jobs/kmeans?k=1", "customers.csv", "without the @"),
+        ("POST", "/pools", '{"name": "b"}', "Content-Type: application/json"),
+        ("PUT", "/jobs/kmeans?k=3", CUSTOMERS, "there is no route PUT /v1/jobs/kmeans"),
+    ],
+)
+def test_a_slip_with_curl_is_named(operator, method, path, body, cause):
+    as_curl_sends = {"content-type": "application/x-www-form-urlencoded"}
+    response = operator.request(method, path, content=body, headers=as_curl_sends)
+    assert cause in response.json()["detail"]
+
+
 @pytest.mark.parametrize(
     ("query", "body", "cause"),
     [
         ("k=3", "", "has no data"),
         ("k=3&filename=mine.csv", "a,b\n1,\n2,3\n4,5\n", "mine.csv: "),
-        ("k=3&max_itre=2", CUSTOMERS, "max_itre: there is no such option"),
+        ("k=3&max_itre=2", CUSTOMERS, "for POST /v1/jobs/kmeans; did you mean max_iter?"),
         ("k=auto", CUSTOMERS, "k: it must be one number here"),
         ("seed=1", CUSTOMERS, "the query lacks k"),
         ("k=3&k=4", CUSTOMERS, "k is given twice"),

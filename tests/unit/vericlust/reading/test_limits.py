@@ -14,8 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
+from scipy import sparse
 
 from vericlust.reading import memory, read_labels, read_table
+from vericlust.reading.allowance import Allowance, AllowanceError
 from vericlust_common.errors import InputError
 
 
@@ -151,3 +153,31 @@ def test_one_long_label_does_not_widen_all_the_others_past_the_limit(tmp_path):
     pl.DataFrame({"label": ["a"] * 1999 + ["b" * 10**4]}).write_csv(tmp_path / "labels")
     with pytest.raises(InputError, match="labels of up to 10,000 characters"):
         read_labels(tmp_path / "labels", read_table(tmp_path / "rows.npy"))
+
+
+def sparse_npz():
+    sparse.save_npz(stream := io.BytesIO(), sparse.eye(1000, format="csr"))
+    return stream.getvalue()
+
+
+PAST_THE_ALLOWANCE = {
+    "gzip": (lambda: [gzip.compress(b"a\n" + b"1.5\n" * 30_000)], "unpacks to more"),
+    "zip": (lambda: [zipped({"a.npy": npy_header((20_000,)) + bytes(160_000)})], "unpacks to more"),
+    "parquet": (lambda: [parquet(v=np.zeros(100_000))], "the limit is 1 MB"),
+    "sparse": (lambda: [sparse_npz()], "with their zeros"),
+    "rows of parts": (lambda: [b"a\n" + b"1.5\n" * 8000] * 2, "unpacks to more"),
+    "ids of parts": (lambda: [b"id,a\n" + (b"x" * 2000 + b",1.5\n") * 100] * 6, "the ids"),
+    "json": (lambda: [b'{"a": 1.5}'], "a process of its own"),
+}
+
+
+@pytest.mark.parametrize("case", PAST_THE_ALLOWANCE)
+def test_files_past_an_allowance_are_refused_only_while_it_applies(tmp_path, case):
+    build, cause = PAST_THE_ALLOWANCE[case]
+    for number, contents in enumerate(build()):
+        (tmp_path / str(number)).write_bytes(contents)
+    id_column = "id" if "ids" in case else None
+    allowance = Allowance(memory=10**6, unpacked=10**5, child_processes=False)
+    with allowance.applied(), pytest.raises(AllowanceError, match=cause):
+        read_table(tmp_path, id_column=id_column)
+    assert read_table(tmp_path, id_column=id_column).rows.size
