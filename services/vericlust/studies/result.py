@@ -21,7 +21,7 @@ from vericlust.studies.search import Modes
 from vericlust_common.errors import InputError
 from vericlust_common.protocol.payloads import Array
 from vericlust_common.protocol.receipts import Receipt
-from vericlust_common.study.questions import GRID, SHARES
+from vericlust_common.study.questions import GRID
 from vericlust_common.study.terms import Terms, ranges
 
 FILES = [formats.MODEL, "centers.csv", formats.REPORT, formats.RECEIPT]
@@ -88,7 +88,6 @@ class StudyResult:
                 if attempt.state == "rejected"
             ],
             disclosure=disclose(receipt.terms),
-            shares=SHARES,
         )
 
 
