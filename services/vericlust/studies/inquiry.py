@@ -71,7 +71,9 @@ class Inquiry:
 
         self._report(expected, 0.0)
         job = self.client.ask(self.terms, number, question, self.placement)
-        status = self.client.wait(job, on_event=on_event if is_new else None)
+        # The events of an earlier run's question are old news, unless it is still open.
+        is_open = is_new or not self.client.status(job).state.final
+        status = self.client.wait(job, on_event=on_event if is_open else None)
         if status.state in ("failed", "cancelled"):
             reason = f"question {number + 1} has no answer ({status.state}: {status.reason})"
             raise UnfinishedError(f"{reason}; {_RESUME}")
