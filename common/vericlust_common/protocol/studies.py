@@ -25,6 +25,8 @@ class StudyStatus(msgspec.Struct, frozen=True, kw_only=True):
     epsilon: float
     spent: float
     """The part of the budget that has been charged, from 0 to 1."""
+    epsilon_spent: float
+    """By the answers so far. It grows about as the square root of `spent`."""
     questions: int
     contributions: int
     blocks: dict[str, list[int]]

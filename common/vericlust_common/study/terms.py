@@ -20,6 +20,10 @@ from vericlust_common.study.questions import MOST_COLUMNS, half_side
 TERMS_MARK = "vericlust study terms"
 TERMS_FORMAT = 1
 MAX_SITES = 100
+_ALTERED = (
+    "these terms were altered after the study was created{}; "
+    "ask the analyst for the original terms.json"
+)
 _LARGEST_LIMIT = 1e100
 _LEAST_RELATIVE_WIDTH = 1e-9
 
@@ -83,18 +87,18 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
     @classmethod
     def from_fields(cls, fields: object) -> Terms:
-        """As `from_json`, from parsed JSON. Raises InputError or msgspec.ValidationError."""
+        """As `from_json`, from parsed JSON. Raises InputError."""
         if not isinstance(fields, dict) or fields.get("what") != TERMS_MARK:
             raise InputError("these are not the terms of a study")
-        if fields.get("format") != TERMS_FORMAT:
+        if isinstance(version := fields.get("format"), int) and version > TERMS_FORMAT:
             raise InputError("these terms have a later format; upgrade vericlust to read them")
         own = {name: each for name, each in fields.items() if name not in ("what", "format", "id")}
-        terms = msgspec.convert(own, cls)
-        if terms.id != fields.get("id"):
-            raise InputError(
-                "these terms were altered after the study was created; "
-                "ask the analyst for the original terms.json"
-            )
+        try:
+            terms = msgspec.convert(own, cls)
+        except msgspec.ValidationError as error:
+            raise InputError(_ALTERED.format(f" ({error})")) from error
+        if (version, fields.get("id")) != (TERMS_FORMAT, terms.id):
+            raise InputError(_ALTERED.format(""))
         return terms
 
     def _fields(self) -> dict[str, Any]:

@@ -2,7 +2,8 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -30,7 +31,7 @@ from vericlust.cli.progress import progress, stages, study_progress
 from vericlust.client import Client
 from vericlust.reading import Table
 from vericlust.studies.analyst import DEFAULT_BUDGET
-from vericlust.studies.columns import require_rowwise
+from vericlust.studies.columns import checked_columns, reading_for_a_study, require_rowwise
 from vericlust.studies.folder import SECRET_KEY, TERMS
 from vericlust.studies.result import FILES
 from vericlust.studies.site import DEFAULT_LIMIT, require_acceptable
@@ -79,7 +80,8 @@ class _SiteData(DataOptions):
     def read_columns(self, names: Sequence[str]) -> Table:
         require_rowwise(vars(self))
         reading = msgspec.structs.replace(self.reading(), columns=list(names), columns_named=True)
-        table = reading.read(self.data)
+        with reading_for_a_study():
+            table = reading.read(self.data)
         tell("\n".join([f"Read {counted(len(table.rows), 'row')} from {self.name}.", *table.notes]))
         return table
 
@@ -114,14 +116,16 @@ def create(
             sites=sites,
             on_event=on_event,
         )
-    needed = studies.rows_needed(len(terms.columns), terms.budget)
+    needed, least = studies.rows_needed(len(terms.columns), terms.budget), studies.least_rows(terms)
     if as_json:
         files = {"terms": str(out / TERMS), "secret_key": str(out / SECRET_KEY)}
-        print_json({"study": terms.id, "name": terms.name, "rows_per_cluster": needed, **files})
+        rows = {"least_rows": least, "rows_per_cluster": needed}
+        print_json({"study": terms.id, "name": terms.name, **rows, **files})
         return
     _say(
-        f"Created the study {terms.name} ({terms.id[:12]}). At epsilon {epsilon:g}, a cluster "
-        f"needs about {needed:,} rows, over all sites, to be found.",
+        f"Created the study {terms.name} ({terms.id[:12]}). {_scope(terms)}",
+        f"At epsilon {epsilon:g} it needs about {least:,} rows over all sites, and a cluster needs "
+        f"about {needed:,} to be found.",
         f"Send {out / TERMS} to each site yourself, not through the deployment's operator.",
         f"Keep {out / SECRET_KEY} to yourself, and keep a copy: nothing can be read without it.",
     )
@@ -154,7 +158,10 @@ def contribute(
     terms = studies.read_terms(terms_file)
     require_acceptable(terms.budget, max_epsilon, max_delta)
     table, disclosure = source.read_columns(terms.names), studies.disclose(terms)
-    with stages() as show:
+    if not as_json:
+        _print_disclosure(terms, disclosure)
+    stopped = "Nothing was sent." if dry_run else "`vericlust study status` shows what arrived."
+    with _if_interrupted(stopped), stages() as show:
         sent = studies.contribute(
             terms,
             table,
@@ -169,18 +176,7 @@ def contribute(
     if as_json:
         print_json({**vars(sent), "dry_run": dry_run, "disclosure": disclosure._asdict()})
         return
-    ranges = [f"{each.name} from {each.low:g} to {each.high:g}" for each in terms.columns]
     _say(
-        f"The study {terms.name} ({terms.id[:12]}), by {terms.analyst}, uses {listed(ranges, 16)}.",
-        "",
-        "Who could learn what:",
-        *(f"- {who}: {what}" for who, what in disclosure.parties.items()),
-        "",
-        disclosure.guarantee,
-        "",
-        "This holds only if:",
-        *(f"- {each}" for each in disclosure.assumptions),
-        "",
         *_clipping(sent.clipped),
         f"Nothing was sent. The {sent.rows:,} rows would be hidden among {sent.capacity:,}."
         if dry_run
@@ -206,7 +202,8 @@ def run(
     as_json: Json = False,
 ) -> None:
     """As the analyst, find the clusters. If it is stopped, run it again to go on."""
-    with study_progress() as (on_event, on_progress):
+    stopped = "The owner keeps every answer. Run this again to go on; none is paid for twice."
+    with _if_interrupted(stopped), study_progress() as (on_event, on_progress):
         result = studies.run(
             folder,
             out,
@@ -266,7 +263,7 @@ def status(
             (
                 [
                     *(each.name, each.id[:12], each.analyst, each.state, each.contributions),
-                    *(f"{each.epsilon:g}", f"{each.spent:.0%}", local_time(each.created)),
+                    *(f"{each.epsilon:g}", number(each.epsilon_spent, 3), local_time(each.created)),
                 ]
                 for each in found
             ),
@@ -281,7 +278,10 @@ def withdraw(which: Which, deployment: Deployment, as_json: Json = False) -> Non
     if as_json:
         print_json({"withdrawn": found.id})
     else:
-        _say(f"Withdrew from the study {found.name}. The owner deletes the encrypted rows.")
+        _say(
+            f"Withdrew from the study {found.name}. The deployment deletes the encrypted rows, but "
+            "a backup made since they were contributed keeps them."
+        )
 
 
 @study.command()
@@ -310,7 +310,7 @@ def rehearse(
 ) -> None:
     """See what a study would find in public or made-up rows. It runs here, without encryption."""
     columns = _ranges(ranges)
-    table = source.read_columns(list(columns))
+    table = source.read_columns([each.name for each in checked_columns(columns)])
     found = studies.rehearse(columns, table, epsilon=epsilon, delta=delta, seed=seed)
     if as_json:
         print_json({**vars(found), "columns": list(columns), "centers": found.centers.tolist()})
@@ -331,6 +331,8 @@ def _ranges(given: list[str]) -> dict[str, tuple[float, float]]:
                 f"--columns: {item!r} is not NAME=LOW:HIGH, as in age=18:100; "
                 "write decimals with a point, and quote a name that has a comma"
             ) from None
+        if re.search(r"=[^:=]+:", name):
+            raise InputError(f"--columns: {item!r} has several ranges; put a comma between them")
         if name in ranges:
             raise InputError(f"--columns: the column {name!r} is named twice")
         ranges[name] = limits
@@ -344,6 +346,36 @@ def _identified(which: str) -> studies.Terms | str:
     return studies.read_terms(path) if is_path else which
 
 
+@contextmanager
+def _if_interrupted(advice: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        tell(f"Stopped. {advice}")
+        raise
+
+
+def _scope(terms: studies.Terms) -> str:
+    ranges = [f"{each.name} from {each.low:.12g} to {each.high:.12g}" for each in terms.columns]
+    sites = f"Only {listed(terms.sites, len(terms.sites))}" if terms.sites else "Any login"
+    return f"It uses {listed(ranges, len(ranges))}. {sites} may contribute."
+
+
+def _print_disclosure(terms: studies.Terms, disclosure: studies.Disclosure) -> None:
+    _say(
+        f"The study {terms.name} ({terms.id[:12]}) is run by {terms.analyst}. {_scope(terms)}",
+        "",
+        "Who could learn what:",
+        *(f"- {who}: {what}" for who, what in disclosure.parties.items()),
+        "",
+        disclosure.guarantee,
+        "",
+        "This holds only if:",
+        *(f"- {each}" for each in disclosure.assumptions),
+        "",
+    )
+
+
 def _clipping(clipped: dict[str, int]) -> list[str]:
     counts = [f"{count:,} in {name}" for name, count in clipped.items() if count]
     return [f"Values outside their range were moved to its edge: {listed(counts, 16)}."] * bool(
@@ -355,8 +387,8 @@ def _print_status(found: StudyStatus) -> None:
     _say(
         f"The study {found.name} ({found.id[:12]}), by {found.analyst}, has rows from "
         f"{counted(found.contributions, 'site')}. {_STATES[found.state]}",
-        f"{counted(found.questions, 'question')} took {found.spent:.0%} of its budget, "
-        f"epsilon {found.epsilon:g}.",
+        f"{counted(found.questions, 'question')} so far, for an epsilon of "
+        f"{number(found.epsilon_spent, 3)} out of {found.epsilon:g}.",
     )
     sites = [[site, f"up to {sum(blocks):,}"] for site, blocks in found.blocks.items()]
     if sites := sites + [[site, "awaited"] for site in found.awaited]:

@@ -4,7 +4,7 @@ An analyst calls `create` and later `run`. Each site calls `contribute`. `Client
 from and removes studies. `rehearse` tries a study's ranges and budget on rows that are no secret.
 """
 
-from vericlust.studies.analyst import create, run
+from vericlust.studies.analyst import create, least_rows, run
 from vericlust.studies.disclosure import Disclosure, disclose
 from vericlust.studies.folder import read_terms
 from vericlust.studies.inquiry import StudyProgress
@@ -34,6 +34,7 @@ __all__ = [
     "contribute",
     "create",
     "disclose",
+    "least_rows",
     "read_terms",
     "rehearse",
     "rows_needed",

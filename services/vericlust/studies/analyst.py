@@ -13,6 +13,7 @@ from vericlust.studies.columns import Ranges, checked_columns
 from vericlust.studies.encryption import public_keys
 from vericlust.studies.inquiry import Inquiry, StudyProgress
 from vericlust.studies.result import StudyResult, require_writable
+from vericlust.studies.search import LEAST_ROWS, rows_needed
 from vericlust.wording import listed
 from vericlust_common.errors import Advice, InputError
 from vericlust_common.meanshift.ckks import SavedSecret, Secret
@@ -98,7 +99,7 @@ def run(
     with Client(deployment) as client:
         if client.identity().client != terms.analyst:
             raise InputError(f"only its analyst's login, {terms.analyst}, can run the study")
-        _require_ready(client.study(terms), without_awaited)
+        _require_ready(terms, client.study(terms), without_awaited)
         inquiry = Inquiry(
             client=client,
             terms=terms,
@@ -115,7 +116,12 @@ def run(
     return result
 
 
-def _require_ready(status: StudyStatus, without_awaited: bool) -> None:
+def least_rows(terms: Terms) -> int:
+    """About how many rows, over all sites, a study needs in order to give any result."""
+    return LEAST_ROWS * rows_needed(len(terms.columns), terms.budget)
+
+
+def _require_ready(terms: Terms, status: StudyStatus, without_awaited: bool) -> None:
     """The first question shuts out every site that has not contributed."""
     if status.state != "open":
         return
@@ -126,6 +132,11 @@ def _require_ready(status: StudyStatus, without_awaited: bool) -> None:
             f"the study still awaits {listed(status.awaited)}, and no site can join once it has "
             "been run; wait, or pass ",
             Advice("without_awaited", True),
+        )
+    if (most := sum(map(sum, status.blocks.values()))) < (needed := least_rows(terms)):
+        raise InputError(
+            f"too few rows: the sites so far have at most {most:,}, and the study needs about "
+            f"{needed:,}. Nothing was asked, so more sites can still contribute"
         )
 
 

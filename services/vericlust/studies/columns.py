@@ -1,6 +1,8 @@
 """A study's columns as users give them, and a site's rows in those columns."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 
 from vericlust.arrays import as_rows
 from vericlust.reading import Table, is_paths
+from vericlust.reading.names import fold
 from vericlust.results.sources import read_data
 from vericlust.wording import counted, listed
 from vericlust_common.errors import Advice, InputError
@@ -17,6 +20,8 @@ from vericlust_common.study.terms import Column, ball_scaling, ranges, require_c
 
 Ranges = Mapping[str, tuple[float, float]]
 """Each column's low and high limit, by its name."""
+
+_OTHER_REMEDIES = re.compile(r"(, or|; try) --missing median.*|; name the others with --columns")
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,18 @@ def require_rowwise(options: Mapping[str, Any]) -> None:
         raise InputError("a study's terms fix its columns and their scale")
 
 
+@contextmanager
+def reading_for_a_study() -> Iterator[None]:
+    """Keep the reader's errors from advising options that a study refuses."""
+    try:
+        yield
+    except InputError as error:
+        error.args = tuple(
+            _OTHER_REMEDIES.sub("", part) if isinstance(part, str) else part for part in error.args
+        )
+        raise
+
+
 def clipped_rows(columns: tuple[Column, ...], data: Any, reading: Mapping[str, Any]) -> ClippedRows:
     """Take the columns from files or a frame by name, or from an array in order.
 
@@ -64,16 +81,17 @@ def clipped_rows(columns: tuple[Column, ...], data: Any, reading: Mapping[str, A
     require_rowwise(reading)
     names = [each.name for each in columns]
     if is_paths(data):
-        data = read_data(data, **{**reading, "columns": names})
+        with reading_for_a_study():
+            data = read_data(data, **{**reading, "columns": names})
     elif others := reading.keys() - {"missing"}:
         raise InputError(f"{min(others)} says how to read a file, and the data is no file")
     if isinstance(data, Table):
-        data = data.rows
-    elif hasattr(data, "columns") and not hasattr(type(data), "collect"):
-        present = {str(name).casefold(): name for name in data.columns}
-        if absent := [repr(name) for name in names if name.casefold() not in present]:
-            raise InputError(f"the data has no column {listed(absent)}")
-        data = data[[present[name.casefold()] for name in names]]
+        if data.scaling or data.filled is not None:
+            raise InputError("a study needs the rows as they are, neither scaled nor filled in")
+        data = data.rows[:, _positions(names, data.columns)]
+    elif not hasattr(type(data), "collect") and hasattr(data, "columns"):
+        present = list(data.columns)
+        data = data[[present[at] for at in _positions(names, present)]]
     rows = as_rows(data).astype(np.float64)
     if rows.shape[1] != len(names):
         shape = counted(rows.shape[1], "column")
@@ -81,9 +99,31 @@ def clipped_rows(columns: tuple[Column, ...], data: Any, reading: Mapping[str, A
     rows = _without_gaps(rows, names, drop=reading.get("missing") == "drop")
     (low, high), (middle, spread) = ranges(columns), ball_scaling(columns)
     outside = ((rows < low) | (rows > high)).sum(axis=0).tolist()
+    for column, count in zip(columns, outside, strict=True):
+        if count == len(rows):
+            raise InputError(
+                f"every value of {column.name!r} lies outside its range, {column.low:g} to "
+                f"{column.high:g}; check that the column has the unit that the study means"
+            )
     return ClippedRows(
         (rows.clip(low, high) - middle) / spread, dict(zip(names, outside, strict=True))
     )
+
+
+def _positions(names: list[str], present: Sequence[object]) -> list[int]:
+    """Where each name is among a table's. An exact match counts before one in another case."""
+    own = list(map(str, present))
+    found = {
+        name: [at for at, each in enumerate(own) if each == name]
+        or [at for at, each in enumerate(own) if fold(each) == fold(name)]
+        for name in names
+    }
+    if absent := [repr(name) for name, places in found.items() if not places]:
+        raise InputError(f"the data has no column {listed(absent)}; it has {listed(own, 20)}")
+    for name, places in found.items():
+        if len(places) > 1:
+            raise InputError(f"the data has {len(places)} columns called {name!r}")
+    return [at for (at,) in found.values()]
 
 
 def _without_gaps(rows: Array, names: list[str], *, drop: bool) -> Array:

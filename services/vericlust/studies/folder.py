@@ -77,6 +77,8 @@ def read_keys(folder: Path, terms: Terms) -> AnalystKeys:
 
 def require_unused(folder: Path) -> None:
     """Raises InputError."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; name a folder for the study's terms and key")
     for name in (SECRET_KEY, TERMS):
         if (folder / name).exists():
             raise InputError(f"{folder} already holds a study's {name}; name another folder")

@@ -9,7 +9,7 @@ from functools import partial
 from vericlust_common.errors import InputError, VericlustError
 from vericlust_common.protocol import studies as wire
 from vericlust_common.protocol.client_messages import Changed, NotStaged
-from vericlust_common.protocol.payloads import WirePayload
+from vericlust_common.protocol.payloads import WirePayload, decode
 from vericlust_common.protocol.records import JobState
 from vericlust_common.protocol.refusals import ConflictError, ForbiddenError, NotFoundError
 from vericlust_common.storage import DiskStore
@@ -199,11 +199,12 @@ class StudyApi:
         self.files.delete_after_commit(self.files.of_study(upload.folder).keep_only)
 
     def _find(self, caller: Caller, find: wire.FindStudy) -> wire.Studies:
-        return wire.Studies(studies=[_status(find_study(self.ledger, caller, find.study), caller)])
+        entry = find_study(self.ledger, caller, find.study)
+        return wire.Studies(studies=[_status(self.ledger, entry, caller)])
 
     def _list(self, caller: Caller, listing: wire.ListStudies) -> wire.Studies:
         entries = (each for each in self.ledger.studies(listing.after) if _concerns(each, caller))
-        return wire.Studies(studies=fitting(_status(each, caller) for each in entries))
+        return wire.Studies(studies=fitting(_status(self.ledger, each, caller) for each in entries))
 
 
 def find_study(ledger: Ledger, caller: Caller, study: str) -> StudyEntry:
@@ -229,7 +230,7 @@ def _concerns(entry: StudyEntry, caller: Caller) -> bool:
     return caller.sees_all or caller.name in (terms.analyst, *(terms.sites or entry.contributions))
 
 
-def _status(entry: StudyEntry, caller: Caller) -> wire.StudyStatus:
+def _status(ledger: Ledger, entry: StudyEntry, caller: Caller) -> wire.StudyStatus:
     terms, sites = entry.terms, entry.contributions
     sees_sites = caller.sees_all or caller.name == terms.analyst
     return wire.StudyStatus(
@@ -240,6 +241,7 @@ def _status(entry: StudyEntry, caller: Caller) -> wire.StudyStatus:
         state=_state(entry),
         epsilon=terms.budget.epsilon,
         spent=entry.spent / SHARES,
+        epsilon_spent=_epsilon_spent(ledger, entry),
         questions=sum(each.stands for each in entry.charges),
         contributions=len(sites),
         blocks={
@@ -253,6 +255,14 @@ def _status(entry: StudyEntry, caller: Caller) -> wire.StudyStatus:
             if site not in sites and (sees_sites or site == caller.name)
         ],
     )
+
+
+def _epsilon_spent(ledger: Ledger, entry: StudyEntry) -> float:
+    """As the last answer states it, so that the owner's loop needs no OpenDP."""
+    for charge in reversed(entry.charges):
+        if (job := ledger.job(charge.job)) and job.ending.result:
+            return decode(job.ending.result.params, dict[str, float])["epsilon_spent"]
+    return 0.0
 
 
 def _state(entry: StudyEntry) -> wire.StudyState:

@@ -1,6 +1,9 @@
 """An analyst who asks what it likes gets no more than the budget allows."""
 
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
@@ -13,6 +16,7 @@ from vericlust.client.transfers import StagedUpload
 from vericlust.deployment.stack import Stack
 from vericlust_common.protocol import client_messages as wire
 from vericlust_common.protocol.payloads import Payload
+from vericlust_common.study.privacy import epsilon_spent
 from vericlust_common.study.questions import BANDWIDTHS, GRID, GROUP, SHARES
 
 
@@ -55,12 +59,45 @@ def test_a_question_out_of_range_or_from_another_login_is_refused(study):
     assert analyst.study(terms).state == "open"
 
 
+def test_a_study_that_is_plainly_too_small_stays_open_for_more_sites(study, monkeypatch):
+    stack, analyst, terms = study
+    folder = stack.layout.root.parent
+    monkeypatch.setattr("vericlust.studies.analyst.rows_needed", lambda *_: 1000)
+    with pytest.raises(InputError, match="at most 2,048, and the study needs about 4,000"):
+        studies.run(folder / "study", deployment=folder / "analyst.toml")
+    assert analyst.study(terms).state == "open"
+
+
+def test_a_run_that_resumes_reports_on_the_question_that_is_still_open(study):
+    stack, _, _ = study
+    folder, worker, events = stack.layout.root.parent, stack.services["worker-a"], []
+    run = partial(studies.run, folder / "study", deployment=folder / "analyst.toml")
+
+    def interrupt(event):
+        raise KeyboardInterrupt
+
+    def let_the_worker_go_on(event):
+        events.append(event)
+        worker.signal_all(signal.SIGCONT)
+
+    worker.signal_all(signal.SIGSTOP)
+    (backstop := threading.Timer(20, worker.signal_all, [signal.SIGCONT])).start()
+    with pytest.raises(KeyboardInterrupt):
+        run(on_event=interrupt)
+    with pytest.raises(studies.TooFewRows):
+        run(on_event=let_the_worker_go_on)
+    backstop.cancel()
+    assert events
+
+
 def test_too_few_rows_are_refused_for_a_small_part_of_the_budget(study):
     stack, analyst, terms = study
     folder = stack.layout.root.parent
     with pytest.raises(studies.TooFewRows):
         studies.run(folder / "study", deployment=folder / "analyst.toml")
-    assert 0 < analyst.study(terms).spent <= 0.05
+    status = analyst.study(terms)
+    assert 0 < status.spent <= 0.05
+    assert status.epsilon_spent == epsilon_spent(round(status.spent * SHARES), terms.budget)
 
 
 def test_questions_in_parallel_are_charged_once_and_get_the_same_bytes(study):

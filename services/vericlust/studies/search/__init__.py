@@ -8,9 +8,10 @@ from vericlust.studies.search.refusals import (
     TooManyClusters,
     rows_needed,
 )
-from vericlust.studies.search.rounds import Search
+from vericlust.studies.search.rounds import LEAST_ROWS, Search
 
 __all__ = [
+    "LEAST_ROWS",
     "ImpossibleAnswer",
     "Modes",
     "RangesTooWide",

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vericlust import InputError
+from vericlust.reading import read_table
 from vericlust.studies.columns import checked_columns, clipped_rows
 from vericlust_common.study.questions import RADIUS
 
@@ -27,12 +28,40 @@ def test_files_and_frames_give_their_columns_by_name_in_any_order_and_case(tmp_p
     frame = pd.DataFrame({"note": ["a", "b", "c"], "BMI": [20, 70, None], "Age": [30, 40, 50]})
     frame.to_csv(file := tmp_path / "rows.csv", index=False)
     expected = clipped_rows(COLUMNS, [[30, 20], [40, 60]], {}).points
+    assert np.array_equal(
+        clipped_rows(COLUMNS, read_table(file, missing="drop"), {}).points, expected
+    )
     for data in frame, file:
         rows = clipped_rows(COLUMNS, data, {"missing": "drop"})
         assert np.array_equal(rows.points, expected)
         assert rows.clipped == {"age": 0, "bmi": 1}
-        with pytest.raises(InputError, match="drop"):
+        with pytest.raises(InputError, match="drop") as refusal:
             clipped_rows(COLUMNS, data, {})
+        assert "median" not in str(refusal.value)
+    with pytest.raises(InputError, match="nor filled in"):
+        clipped_rows(COLUMNS, read_table(file, missing="median"), {})
+
+
+def test_a_frames_exact_name_counts_first_and_two_alike_are_refused():
+    frame = pd.DataFrame({"age": [30], "AGE": [99], " Bmi ": [20]})
+    expected = clipped_rows(COLUMNS, [[30, 20]], {}).points
+    assert np.array_equal(clipped_rows(COLUMNS, frame, {}).points, expected)
+    with pytest.raises(InputError, match="2 columns called 'age'"):
+        clipped_rows(COLUMNS, frame.rename(columns={"age": "Age"}), {})
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("age,bmi\n30,20\n40,\n", "--missing drop to leave out 1 row"),
+        ("age,bmi\n30,\n40,\n", "column 'bmi' is empty"),
+        ("age,bmi\n360,20\n480,25\n", "the unit that the study means"),
+    ],
+)
+def test_unusable_rows_are_refused_with_advice_that_a_study_can_take(cli, rows, cause):
+    ran = cli("study rehearse rows.csv --columns age=18:100,bmi=12:60", rows=rows)
+    assert ran.status == 2
+    assert ran.err.strip().endswith(cause)
 
 
 @pytest.mark.parametrize("reading", [{"missing": "median"}, {"scale": "standard"}])
@@ -47,6 +76,7 @@ def test_no_row_may_shape_another(reading):
         ("age", "is not NAME=LOW:HIGH"),
         ("age=18-100", "is not NAME=LOW:HIGH"),
         ("age=1,5:3", "write decimals with a point"),
+        ("age=18:100;bmi=12:60", "put a comma between them"),
         ("age=100:18", "from a low to a higher value"),
         ("age=0:inf", "must lie within"),
         ("age=0:nan", "must lie within"),

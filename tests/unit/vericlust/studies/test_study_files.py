@@ -1,6 +1,8 @@
 """A study's terms, key and result as they are stored, and what happens when they are changed."""
 
 import json
+import math
+import re
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -62,10 +64,39 @@ def test_terms_survive_reformatting_and_no_change_of_meaning(tmp_path):
     text = json.dumps(fields, indent=4, sort_keys=True).replace("18.0", "18").replace("\n", "\r\n")
     file.write_text(text, encoding="utf-8-sig")
     assert studies.read_terms(file).id == TERMS.id
-    for change in {"budget": {"epsilon": 1.0, "delta": 1e-6}}, {"public_key_sha256": "0" * 64}:
+    for change in [
+        {"budget": {"epsilon": 1.0, "delta": 1e-6}},
+        {"budget": {"epsilon": 1000}},
+        {"public_key_sha256": "0" * 64},
+        {"remarks": "approved"},
+        {"format": "1"},
+    ]:
         file.write_text(json.dumps(fields | change))
         with pytest.raises(InputError, match="were altered"):
             studies.read_terms(file)
+
+
+@pytest.mark.parametrize("epsilon", [0.01, 0.1, 1, 3, 10, 100])
+def test_the_guarantee_in_words_is_no_stronger_than_the_budget(epsilon):
+    terms = msgspec.structs.replace(TERMS, budget=type(TERMS.budget)(epsilon, 6e-4))
+    found = re.search(r"at most (\S+) times .* 1 in 1,666\.", studies.disclose(terms).guarantee)
+    assert 1 <= float(found[1].replace(",", "")) / math.exp(epsilon) < 1.01
+
+
+def test_a_site_sees_the_terms_before_anything_is_sent(cli, monkeypatch):
+    def interrupted(*arguments, **options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(studies, "contribute", interrupted)
+    ran = cli(f"study contribute {SAMPLE}/study rows.csv --deployment nowhere", rows="age\n30\n")
+    assert ran.status == 130
+    assert "Who could learn what" in ran.out
+    assert "study status" in ran.err
+
+
+def test_a_study_is_not_created_in_a_file():
+    with pytest.raises(InputError, match="is a file"):
+        studies.create("s", {"age": (18, 100)}, KEYS, deployment="nowhere")
 
 
 @pytest.mark.parametrize(
