@@ -39,7 +39,7 @@ _POLL_SECONDS = 0.02
 
 
 def measure_overheads() -> Overheads:
-    """Takes about 20 seconds. Raises InputError or UnfinishedError."""
+    """Raises InputError or UnfinishedError."""
     if not find_redis_server():
         raise InputError(
             "measuring the services' costs needs redis-server 7 or later on the PATH; "
