@@ -87,7 +87,8 @@ def run(
     """Find the clusters of the study whose folder this is, and write the result to `out`.
 
     A run that was stopped goes on where it was. One that had finished gives the same result again.
-    Raises InputError, TooFewRows, ImpossibleAnswer, RejectedError or UnfinishedError.
+    Raises InputError, RejectedError, UnfinishedError or ImpossibleAnswer. If the answers do not
+    show the clusters, it raises TooFewRows, RangesTooWide or TooManyClusters.
     """
     path = Path(study) if Path(study).is_dir() else Path(study).parent
     terms = folder.read_terms(study)

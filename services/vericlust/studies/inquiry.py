@@ -21,6 +21,8 @@ from vericlust_common.study.request import QuestionRequest
 from vericlust_common.study.terms import Terms
 
 _RESUME = "`vericlust study run` goes on from there, and that question has cost no budget"
+_AS_STORED = Question((), 0, 0)
+"""Stands in for a question that the owner already has. It could never be charged."""
 
 
 class StudyProgress(NamedTuple):
@@ -51,12 +53,15 @@ class Inquiry:
     _seconds_taken: float = 0.0
 
     def find_modes(self) -> Modes:
-        """Raises TooFewRows, ImpossibleAnswer, RejectedError, InputError or UnfinishedError."""
+        """Ask until the search is done. Raises as `studies.run` does."""
         status, terms = self.client.study(self.terms), self.terms
         search = Search(len(terms.columns), terms.budget, list(status.blocks.values()), self.seed)
         while question := search.ask():
             is_new = len(self.receipts) >= status.questions
             self._answer(search, question, status.blocks, is_new)
+        # A run on another machine or release may have asked more, and the receipt must show it all.
+        while len(self.receipts) < status.questions:
+            self._answer(search, _AS_STORED, status.blocks, is_new=False)
         return search.finish()
 
     def _answer(

@@ -33,7 +33,8 @@ def rehearse(
 ) -> Rehearsal:
     """Run a study's search with its noise, here and in plaintext. This protects nothing.
 
-    `data` and `reading` are as for `contribute`. Raises InputError or TooFewRows.
+    `data` and `reading` are as for `contribute`. Raises InputError, TooFewRows, RangesTooWide or
+    TooManyClusters.
     """
     checked = checked_columns(columns)
     rows = clipped_rows(checked, data, reading)

@@ -4,7 +4,9 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
@@ -110,6 +112,19 @@ def test_questions_in_parallel_are_charged_once_and_get_the_same_bytes(study):
     answer = analyst.result(job).result.manifest
     assert analyst.result(analyst.ask(terms, 1, count(1))).result.manifest == answer
     assert analyst.study(terms).spent == pytest.approx(before + 0.6)
+
+
+def test_a_run_takes_in_every_stored_answer_even_if_its_search_would_stop_sooner(
+    study, monkeypatch
+):
+    stack, _, _ = study
+    folder = stack.layout.root.parent
+    search = Mock(**{"ask.side_effect": [count(1), None], "expected_work.return_value": 0})
+    search.finish.return_value = Mock(centers=np.zeros((1, 1)), sizes=[20], rows=20, caveats=[])
+    monkeypatch.setattr("vericlust.studies.inquiry.Search", lambda *_: search)
+    receipt = studies.run(folder / "study", deployment=folder / "analyst.toml").receipt
+    assert search.tell.call_count == len(receipt.answers) == 2
+    assert receipt.requests[-1].question.share == 6000
 
 
 def test_a_restart_refunds_nothing_and_a_question_without_an_answer_costs_nothing(study):

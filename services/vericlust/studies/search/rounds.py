@@ -82,6 +82,8 @@ class Search:
         self._shares -= question.share
         # An earlier run may have made the last probe that this one would skip.
         extra = self._rounds in ([], [Round.CENSUS]) and question.stride == self._stride
+        if not (extra or self._rounds):
+            return
         purpose = Round.LAST_PROBE if extra else self._rounds.pop(0)
         if purpose is Round.COUNT:
             self._take_count(readings)
