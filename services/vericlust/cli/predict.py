@@ -140,7 +140,7 @@ def _as_object(model: Model, summary: prediction.PredictionSummary) -> dict[str,
 
 def _describe(model: Model, summary: prediction.PredictionSummary, name: str) -> str:
     lines = [
-        f"Labelled {counted(summary.rows, 'row')} of {name} with the model of job {model.job}: "
+        f"Labelled {counted(summary.rows, 'row')} of {name} with the model {model.job}: "
         f"{describe_sizes(summary.sizes.tolist())}."
     ]
     if filled := [f"{name} ({count:,})" for name, count in _filled(model, summary).items()]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,7 @@ import numpy as np
 
 from vericlust.arrays import as_rows, column_names
 from vericlust.reading import Batch, Dialect, Preparation, is_paths, stream_rows
+from vericlust.reading.names import fold
 from vericlust.reading.table import with_gaps
 from vericlust.results.batches import arranged
 from vericlust.results.measures import Measure
@@ -179,14 +181,14 @@ class Model:
         """The model's columns of a frame. Anything else is taken as it is."""
         if hasattr(type(data), "collect") or not hasattr(data, "columns"):
             return data
-        present, columns = {str(name): name for name in data.columns}, self.columns
+        present, columns = set(map(str, data.columns)), self.columns
         if (name := list_column(columns)) in present:
             lists = data[name].to_numpy()
             return lists if lists.ndim == 2 else list(lists)
-        absent = [name for name in columns if name not in present]
-        if absent and columns != column_names(len(columns)):
-            raise InputError(f"the data has no column {listed(list(map(repr, absent)))}")
-        return data if absent else data[[present[name] for name in columns]]
+        if columns == column_names(len(columns)) and not present.issuperset(columns):
+            return data
+        own = list(data.columns)
+        return data[[own[at] for at in column_positions(columns, own)]]
 
     def _prediction(self, batch: Batch, threads: int) -> Prediction:
         labels, distances = self._nearest(batch, threads), np.empty(0)
@@ -236,6 +238,21 @@ def in_place(values: Array, kept: Array | None, dropped: float) -> Array:
     spread = np.full(len(kept), dropped, values.dtype)
     spread[kept] = values
     return spread
+
+
+def column_positions(names: Sequence[str], present: Sequence[object]) -> list[int]:
+    """Where each name is among a table's: as written, or else in any case. Raises InputError."""
+    own, exact, folded = list(map(str, present)), defaultdict(list), defaultdict(list)
+    for at, name in enumerate(own):
+        exact[name].append(at)
+        folded[fold(name)].append(at)
+    found = [exact[name] or folded[fold(name)] for name in names]
+    if absent := [repr(name) for name, places in zip(names, found, strict=True) if not places]:
+        raise InputError(f"the data has no column {listed(absent)}; it has {listed(own, 20)}")
+    for name, places in zip(names, found, strict=True):
+        if len(places) > 1:
+            raise InputError(f"the data has {len(places)} columns called {name!r}")
+    return [at for (at,) in found]
 
 
 def list_column(columns: Sequence[str]) -> str | None:

@@ -1,7 +1,7 @@
 """A study's columns as users give them, and a site's rows in those columns."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from vericlust.arrays import as_rows
 from vericlust.reading import Table, is_paths
-from vericlust.reading.names import fold
+from vericlust.results.model import column_positions
 from vericlust.results.sources import read_data
 from vericlust.wording import counted, listed
 from vericlust_common.errors import Advice, InputError
@@ -88,10 +88,10 @@ def clipped_rows(columns: tuple[Column, ...], data: Any, reading: Mapping[str, A
     if isinstance(data, Table):
         if data.scaling or data.filled is not None:
             raise InputError("a study needs the rows as they are, neither scaled nor filled in")
-        data = data.rows[:, _positions(names, data.columns)]
+        data = data.rows[:, column_positions(names, data.columns)]
     elif not hasattr(type(data), "collect") and hasattr(data, "columns"):
         present = list(data.columns)
-        data = data[[present[at] for at in _positions(names, present)]]
+        data = data[[present[at] for at in column_positions(names, present)]]
     rows = as_rows(data).astype(np.float64)
     if rows.shape[1] != len(names):
         shape = counted(rows.shape[1], "column")
@@ -108,22 +108,6 @@ def clipped_rows(columns: tuple[Column, ...], data: Any, reading: Mapping[str, A
     return ClippedRows(
         (rows.clip(low, high) - middle) / spread, dict(zip(names, outside, strict=True))
     )
-
-
-def _positions(names: list[str], present: Sequence[object]) -> list[int]:
-    """Where each name is among a table's. An exact match counts before one in another case."""
-    own = list(map(str, present))
-    found = {
-        name: [at for at, each in enumerate(own) if each == name]
-        or [at for at, each in enumerate(own) if fold(each) == fold(name)]
-        for name in names
-    }
-    if absent := [repr(name) for name, places in found.items() if not places]:
-        raise InputError(f"the data has no column {listed(absent)}; it has {listed(own, 20)}")
-    for name, places in found.items():
-        if len(places) > 1:
-            raise InputError(f"the data has {len(places)} columns called {name!r}")
-    return [at for (at,) in found.values()]
 
 
 def _without_gaps(rows: Array, names: list[str], *, drop: bool) -> Array:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.paths import STORED
@@ -49,7 +50,8 @@ def test_a_stored_key_still_decrypts_a_stored_answer():
 def test_a_stored_result_is_still_valid_and_labels_rows():
     found = verify_receipt(SAMPLE / "result", KEYS)
     assert (found.problem, found.compared) == ("", ["model.json", "centers.csv"])
-    assert load_model(SAMPLE / "result").predict([[54], [31], [99]]).tolist() == [0, 1, 2]
+    for rows in [[54], [31], [99]], pd.DataFrame({"bmi": 20, "Age": [54, 31, 99]}):
+        assert load_model(SAMPLE / "result").predict(rows).tolist() == [0, 1, 2]
 
 
 def test_a_stored_ledger_keeps_its_study_and_the_charge(tmp_path):
