@@ -293,7 +293,8 @@ def _fit_header(layout: TableLayout, head: Sequence[Row], separator: str) -> Tab
             )
         return layout
     names = layout.names
-    used = max((at + 1 for row in body for at, cell in enumerate(row) if cell), default=0)
+    filled = (at + 1 for row in body for at, cell in enumerate(row) if cell)
+    used = max(filled, default=0) if len(names) < layout.width else layout.width
     if separator.isspace() and len(names) == layout.width - 1 == used - 1:
         return replace(layout, names=["", *names])  # R's write.table does not name the row names.
     if len(names) < min(used, layout.width) or (separator == _SPACES and len(names) > layout.width):
