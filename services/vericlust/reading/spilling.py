@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from vericlust.reading.allowance import allow_memory
 from vericlust_common.chunks import row_chunks
 from vericlust_common.errors import UnfinishedError
 from vericlust_common.protocol.payloads import Array
@@ -69,6 +70,7 @@ def by_blocks(rows: Array, change: Callable[[slice], Array], *, spill: bool) -> 
                 file.append(block)
                 count += len(block)
             return file.map((count, model.shape[1]), model.dtype)
+    allow_memory(len(rows) * model.shape[1] * model.itemsize, "a changed copy of its rows")
     stacked = np.empty((len(rows), model.shape[1]), model.dtype)
     for block in blocks:
         stacked[count : count + len(block)] = block

@@ -181,3 +181,11 @@ def test_files_past_an_allowance_are_refused_only_while_it_applies(tmp_path, cas
     with allowance.applied(), pytest.raises(AllowanceError, match=cause):
         read_table(tmp_path, id_column=id_column)
     assert read_table(tmp_path, id_column=id_column).rows.size
+
+
+def test_a_mapped_array_counts_against_an_allowance_once_it_is_copied(tmp_path):
+    np.save(path := tmp_path / "rows.npy", np.random.default_rng(0).random((1000, 2)))
+    with Allowance(memory=10**4, unpacked=0).applied():
+        assert read_table(path).rows.shape == (1000, 2)
+        with pytest.raises(AllowanceError, match="a changed copy"):
+            read_table(path, scale="standard")
