@@ -16,6 +16,7 @@ from vericlust_common.errors import InputError
 
 T = TypeVar("T")
 _MAX_SHOWN = 80
+_NUMBER_OR_NONE = (inspect.IntType, inspect.FloatType, inspect.NoneType)
 
 
 @overload
@@ -44,6 +45,13 @@ def _typos(value: object, expected: inspect.Type, place: str, root: inspect.Type
     tables = [each for each in options if isinstance(each, inspect.StructType)]
     if isinstance(value, dict) and tables:
         yield from _table_typos(value, tables, place, root)
+    elif isinstance(value, dict) and any(map(_is_list_of_tables, options)):
+        yield f"{place} is a list of tables, so write [[{place}]] above each"
+    elif isinstance(value, str) and all(isinstance(each, _NUMBER_OR_NONE) for each in options):
+        yield (
+            f"{place} must be a number without quotes or a unit, not {value[:_MAX_SHOWN]!r}; "
+            "times are in seconds, and shares are from 0 to 1"
+        )
     elif isinstance(value, str) and not any(isinstance(each, inspect.StrType) for each in options):
         yield from _choice_typos(value, [word for each in options for word in _words(each)], place)
     for option in options:
@@ -104,6 +112,12 @@ def _options(expected: inspect.Type) -> Iterator[inspect.Type]:
             yield from _options(each)
     else:
         yield expected
+
+
+def _is_list_of_tables(expected: inspect.Type) -> bool:
+    return isinstance(expected, inspect.CollectionType) and isinstance(
+        expected.item_type, inspect.StructType
+    )
 
 
 def _words(expected: inspect.Type) -> list[str]:

@@ -103,7 +103,7 @@ def _run(scenario: Simulation, book: CostBook, out: Path) -> _Answer:
         for each in summary.shown
     ]
     fields = {"passed": summary.passed, "simulation": summary, "out": str(out)}
-    return fields, [*lines, *_figures(summary)]
+    return fields, [*lines, *_figures(summary), *_idle_slots(scenario)]
 
 
 def _figures(summary: Summary) -> Iterator[str]:
@@ -119,15 +119,33 @@ def _figures(summary: Summary) -> Iterator[str]:
         + f" Cost: {number(fleet.cost, 3)}."
         * bool(fleet.cost)
     )
+    if fleet.time_to_catch is not None:
+        yield f"Catching a cheating pool took {duration(fleet.time_to_catch)} on average."
+
+
+def _idle_slots(scenario: Simulation) -> Iterator[str]:
+    """A drill's default of a few jobs at a time would leave a fleet idle, for no visible reason."""
+    slots = sum(pool.copies * pool.most_workers * pool.slots for pool in scenario.pools)
+    at_once = sum(batch.at_once for batch in scenario.jobs)
+    if at_once < min(slots, sum(batch.count for batch in scenario.jobs)):
+        yield f"`at_once` kept only {counted(at_once, 'job')} open at a time, for {slots:,} slots."
 
 
 def _sweep(scenario: Simulation, book: CostBook, out: Path) -> _Answer:
     from vericlust_drills import simulation
     from vericlust_drills.simulation.metrics import plotted
+    from vericlust_drills.simulation.sweeping import Row, write_table
 
     assert scenario.sweep
-    with _progress("runs") as show:
-        rows = list(simulation.sweep(scenario, book, show))
+    rows: list[Row] = []
+    try:
+        with _progress("runs") as show:
+            rows += simulation.sweep(scenario, book, show)
+    except KeyboardInterrupt:
+        if rows:
+            write_table(rows, partial := out / f"{scenario.name}.partial.csv")
+            tell(f"{partial} has the {counted(len(rows), 'point')} that had ended")
+        raise
     files = [str(path) for path in simulation.write_sweep(scenario, rows, out)]
     columns = [*scenario.sweep.axes, *plotted(scenario.sweep.plot, rows)]
     cells = [columns, *([_cell(row[column]) for column in columns] for row in rows)]

@@ -25,13 +25,7 @@ def invariants(record: Record) -> list[Expectation]:
         _none_wrong(record),
         _none_blamed(record),
         _none_died(record),
-        _unless(
-            "nothing left in Redis",
-            record.litter,
-            "no lease or slot is held"
-            if record.fleet
-            else "only the event stream and the owner's claim stay",
-        ),
+        *_nothing_left(record),
         *([_none_strayed(record)] if record.scenario.tapped else []),
     ]
 
@@ -48,7 +42,8 @@ def _none_lost(record: Record) -> Expectation:
         f"job {each.number} {loss}" for each in record.jobs if (loss := _loss(record, each))
     ]
     if record.timed_out:
-        failures.insert(0, f"the time limit of {duration(record.scenario.time_limit)} passed")
+        limit = duration(record.scenario.time_limit)
+        failures.insert(0, f"the time limit of {limit} passed (`time_limit` sets it)")
     elif (owed := sum(batch.count for batch in record.scenario.jobs)) > len(record.jobs):
         failures.insert(0, f"only {len(record.jobs):,} of {counted(owed, 'job')} were sent")
     tally = Counter(each.expected for each in record.jobs)
@@ -114,6 +109,15 @@ def _none_blamed(record: Record) -> Expectation:
 def _none_died(record: Record) -> Expectation:
     failures = [f"{name}: {words[:300]}" for name, words in record.deaths.items()]
     return _unless("no service stopped by itself", failures, "each ran until it was told to stop")
+
+
+def _nothing_left(record: Record) -> Iterator[Expectation]:
+    """A simulation that was cut short still has work under way, so it is not asked."""
+    name = "nothing left in Redis"
+    if not record.fleet:
+        yield _unless(name, record.litter, "only the event stream and the owner's claim stay")
+    elif not (record.timed_out or record.deaths):
+        yield _unless(name, record.litter, "no lease or slot is held")
 
 
 def _scenario_expectations(record: Record) -> Iterator[Expectation]:

@@ -33,15 +33,18 @@ _EFFECTS: dict[FaultAction, tuple[str, bool]] = {
 
 
 def all_proofs(record: Record) -> Iterator[Expectation]:
-    for pool in record.scenario.pools:
+    # Of a fleet's many copies, one may by chance get no task to spoil.
+    alone = {pool.name: [pool] for pool in record.scenario.pools}
+    for name, pools in (record.scenario.pool_groups() if record.fleet else alone).items():
+        pool = pools[0]
         if pool.lies:
-            yield _cheated(record, pool)
-        if _has_own_cheat(pool):
+            yield _cheated(record, name, pools)
+        if _has_own_cheat(pool) and not record.fleet:  # A simulation's tasks run no code.
             yield _never_crashed(record, pool)
         if pool.breaks_down:
-            lost = record.count(Action.ATTEMPT_LOST, pool.name)
+            lost = sum(record.count(Action.ATTEMPT_LOST, each.name) for each in pools)
             yield Expectation(
-                f"{pool.name} really broke down", lost > 0, f"it lost {counted(lost, 'attempt')}"
+                f"{name} really broke down", lost > 0, f"it lost {counted(lost, 'attempt')}"
             )
     for index, fault in enumerate(record.scenario.faults):
         yield _injected(record, fault, [each for each in record.injections if each.fault == index])
@@ -68,13 +71,11 @@ def _never_crashed(record: Record, pool: Pool) -> Expectation:
     return Expectation(name, False, f"{crashes[0].rpartition(_RAISED)[2]} ({where})")
 
 
-def _cheated(record: Record, pool: Pool) -> Expectation:
-    caught, missed = (
-        record.count(Action.ATTEMPT_REJECTED, pool.name),
-        record.wrong_results(pool.name),
-    )
-    evidence = f"{counted(caught, 'result')} rejected, and {len(missed):,} released though wrong"
-    return Expectation(f"{pool.name} really cheated", bool(caught or missed), evidence)
+def _cheated(record: Record, name: str, pools: list[Pool]) -> Expectation:
+    caught = sum(record.count(Action.ATTEMPT_REJECTED, pool.name) for pool in pools)
+    missed = sum(len(record.wrong_results(pool.name)) for pool in pools)
+    evidence = f"{counted(caught, 'result')} rejected, and {missed:,} released though wrong"
+    return Expectation(f"{name} really cheated", bool(caught or missed), evidence)
 
 
 def _injected(record: Record, fault: Fault, injections: list[Injection]) -> Expectation:

@@ -344,10 +344,10 @@ class Scenario(Table, frozen=True, kw_only=True, dict=True):
         """What a report shows as one: each pool or, of many, the copies that behave alike."""
         if len(self.pools) <= _MAX_POOLS_APART:
             return {pool.name: [pool] for pool in self.pools}
-        groups: dict[tuple[str, bool], list[Pool]] = {}
+        groups: dict[tuple[object, ...], list[Pool]] = {}
         for pool in self.pools:
             family, _, number = pool.name.rpartition(".")
-            key = family if number.isdecimal() else pool.name, bool(pool.cheats)
+            key = family if number.isdecimal() else pool.name, pool.probability, *pool.cheats
             groups.setdefault(key, []).append(pool)
         return {
             f"{pools[0].name} and {len(pools) - 1:,} more" if pools[1:] else pools[0].name: pools

@@ -36,7 +36,19 @@ def find(name: str | Path) -> Simulation:
 
 def from_document(document: Mapping[str, Any]) -> Simulation:
     """A scenario from the tables that its file would hold. Raises InputError."""
+    match document:
+        case {"sweep": {"vary": dict(vary)} as sweep}:
+            document = {**document, "sweep": {**sweep, "vary": dict(_dotted(vary))}}
     return typos.convert(document, Simulation)
+
+
+def _dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML makes tables of a key with dots, unless it is in quotes."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
 def simulation_keys(document: Mapping[str, Any]) -> Iterator[str]:

@@ -3,53 +3,56 @@
 from collections.abc import Callable
 from hashlib import sha256
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec.structs import asdict, replace
 
 from vericlust_common.errors import InputError
 from vericlust_drills.drills.data_file import DataFile
+from vericlust_drills.drills.scenario import Table
 from vericlust_drills.simulation.scenario import SimulatedBatch, Simulation
 from vericlust_worker.cheating import name_of
 from vericlust_worker.fault_injection import HARMLESS
 
 T = TypeVar("T")
 _USUAL_PASSES = 20
+_Amount = Annotated[float, msgspec.Meta(ge=0)]
+_Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
-class Overheads(msgspec.Struct, frozen=True, kw_only=True):
+class Overheads(Table, frozen=True, kw_only=True):
     """A scenario's `Costs`, with none left out."""
 
-    owner_job: float
-    owner_small_job: float
-    owner_task: float
-    owner_message: float
-    task_delay: float
-    transfer_delay: float
-    bandwidth: float
-    startup: float
-    warm_up: float
+    owner_job: _Amount
+    owner_small_job: _Amount
+    owner_task: _Amount
+    owner_message: _Amount
+    task_delay: _Amount
+    transfer_delay: _Amount
+    bandwidth: Annotated[float, msgspec.Meta(gt=0)]
+    startup: _Amount
+    warm_up: _Amount
 
 
-class Timings(msgspec.Struct, frozen=True, kw_only=True):
+class Timings(Table, frozen=True, kw_only=True):
     """What an honest job takes, as in `JobCosts`."""
 
-    compute: float
-    check: float
-    plan: float = 0.0
-    passes: int = _USUAL_PASSES
-    variation: float = 0.0
-    client: float = 0.0
+    compute: _Amount
+    check: _Amount
+    plan: _Amount = 0.0
+    passes: Annotated[int, msgspec.Meta(ge=1)] = _USUAL_PASSES
+    variation: _Amount = 0.0
+    client: _Amount = 0.0
     """Making its rows and checking its result, which a drill's client does between two jobs."""
 
 
-class Detection(msgspec.Struct, frozen=True, kw_only=True):
+class Detection(Table, frozen=True, kw_only=True):
     """How one cheat fares against one batch's check. The rest pass, and are within its bounds."""
 
-    caught: float
-    wrong: float
-    effort: float = 1.0
+    caught: _Share
+    wrong: _Share
+    effort: _Amount = 1.0
     """The time that it takes, over an honest task's."""
     trials: int = 0
     """0 if the scenario states the rate."""
@@ -69,7 +72,7 @@ class Assumptions(msgspec.Struct, frozen=True):
     batches: list[BatchCosts]
 
 
-class _Measured(msgspec.Struct, kw_only=True):
+class _Measured(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     format: Literal[1] = 1
     overheads: Overheads | None = None
     timings: dict[str, Timings] = {}

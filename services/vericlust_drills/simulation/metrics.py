@@ -38,5 +38,11 @@ _USUAL: list[Metric] = [
 
 
 def plotted(wanted: list[Metric] | None, rows: Sequence[dict[str, Any]]) -> list[Metric]:
-    """Those that a scenario names, or else the usual ones that have any value."""
-    return wanted or [each for each in _USUAL if any(row[each] is not None for row in rows)]
+    """Those that a scenario names, or else the usual ones that have any value.
+
+    Unfinished jobs are always shown, since the other figures then cover only some of the jobs.
+    """
+    chosen = wanted or [each for each in _USUAL if any(row[each] is not None for row in rows)]
+    if "unfinished" not in chosen and any(row["unfinished"] for row in rows):
+        return [*chosen, "unfinished"]
+    return chosen

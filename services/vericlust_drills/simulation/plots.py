@@ -24,6 +24,8 @@ def save_plot(scenario: Simulation, rows: Sequence[dict[str, Any]], path: Path) 
     assert scenario.sweep
     across, *others = scenario.sweep.axes
     metrics = plotted(scenario.sweep.plot, rows)
+    if _are_numbers([row[across] for row in rows]):
+        rows = sorted(rows, key=lambda row: row[across])
     lines: dict[str, list[dict[str, Any]]] = {}
     for row in rows:
         lines.setdefault(", ".join(str(row[key]) for key in others), []).append(row)
@@ -48,7 +50,7 @@ def save_plot(scenario: Simulation, rows: Sequence[dict[str, Any]], path: Path) 
 
 def _draw(axes: Axes, metric: Metric, across: str, lines: dict[str, list[dict[str, Any]]]) -> None:
     values = [row[across] for row in next(iter(lines.values()))]
-    numeric = all(type(each) in (int, float) for each in values)
+    numeric = _are_numbers(values)
     places = values if numeric else list(range(len(values)))
     for label, rows in lines.items():
         middle, low, high = (
@@ -67,3 +69,7 @@ def _draw(axes: Axes, metric: Metric, across: str, lines: dict[str, list[dict[st
     axes.set(title=METRICS[metric].title, xlabel=across, ylim=(0, None))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.3)
+
+
+def _are_numbers(values: list[Any]) -> bool:
+    return all(type(each) in (int, float) for each in values)

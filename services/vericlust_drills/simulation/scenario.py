@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, get_args
 
 import msgspec
-from msgspec.structs import fields, replace
+from msgspec.structs import fields, force_setattr, replace
 
 from vericlust_common.kmeans.spec import KMeansSpec
 from vericlust_common.shards import MAX_SHARDS, SHARD_BYTES
@@ -119,6 +119,14 @@ class SimulatedPool(Pool, frozen=True, kw_only=True):
             raise ValueError("`workers` must lie between `min_workers` and `max_workers`")
         if self.notice and not self.preempt_every:
             raise ValueError("a `notice` needs `preempt_every`")
+        if 0 < self.cheaters < 1 and not self.cheats:
+            raise ValueError('`cheaters` needs `cheats`, such as cheats = ["stop-early"]')
+        if 0 < self.cheaters < 1 and (self.copies == 1 or not self._cheaters_among(self.copies)):
+            raise ValueError(
+                f"`cheaters` is a share of the `copies`, and {self.cheaters:g} of {self.copies:,} "
+                "is less than one pool; for workers that cheat on their own, write `copies` in "
+                "place of `workers`, and for a share of the tasks, `probability`"
+            )
 
     @property
     def most_workers(self) -> int:
@@ -132,17 +140,21 @@ class SimulatedPool(Pool, frozen=True, kw_only=True):
         """Each copy as a pool of its own. The cheaters are spaced evenly among them."""
         members = []
         for index in range(self.copies):
-            before, after = (math.floor(self.cheaters * each + 0.5) for each in (index, index + 1))
+            before, after = map(self._cheaters_among, (index, index + 1))
             name = f"{self.name}.{index + 1}" if self.copies > 1 else self.name
             cheats = self.cheats if after > before else []
             members.append(replace(self, name=name, copies=1, cheaters=1.0, cheats=cheats))
         return members
 
+    def _cheaters_among(self, copies: int) -> int:
+        return math.floor(self.cheaters * copies + 0.5)
+
 
 class SimulatedBatch(Batch, frozen=True, kw_only=True):
     """Jobs of one shape, and what each takes."""
 
-    at_once: Annotated[int, msgspec.Meta(ge=1, le=MAX_JOBS)] = 4
+    at_once: Annotated[int, msgspec.Meta(ge=1, le=MAX_JOBS)] = 0
+    """By default a drill's, but random arrivals do not wait for earlier jobs to end."""
     poisson: bool = False
     """Whether the jobs come at random moments, `per_second` on average."""
     costs: JobCosts = JobCosts()
@@ -157,6 +169,8 @@ class SimulatedBatch(Batch, frozen=True, kw_only=True):
         _refuse_drill_keys(self, Batch)
         if self.poisson and not self.per_second:
             raise ValueError("`poisson` needs `per_second`")
+        usual = MAX_JOBS if self.poisson and not self.outlast_faults else Batch().at_once
+        force_setattr(self, "at_once", self.at_once or usual)
 
     @property
     def kmeans(self) -> KMeansSpec:
@@ -203,6 +217,7 @@ class Sweep(Table, frozen=True, kw_only=True):
 class Simulation(Scenario, frozen=True, kw_only=True):
     """One simulation: a drill's scenario, with the machines and costs that it is to assume."""
 
+    time_limit: Annotated[float, msgspec.Meta(ge=0.1, le=86_400)] = 3600.0
     verifiers: Annotated[int, msgspec.Meta(ge=1, le=MAX_WORKERS)] = 1
     verifier: Hardware = Hardware()
     pools: Annotated[Sequence[SimulatedPool], msgspec.Meta(min_length=1, max_length=MAX_POOLS)]

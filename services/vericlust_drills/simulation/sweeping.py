@@ -10,15 +10,18 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from vericlust.wording import listed
 from vericlust_common.errors import InputError
+from vericlust_drills.drills.data_file import DataFile
 from vericlust_drills.drills.measures import Figures, measure
 from vericlust_drills.simulation import catalog, runner
 from vericlust_drills.simulation.costs import CostBook
 from vericlust_drills.simulation.metrics import METRICS
-from vericlust_drills.simulation.scenario import Simulation
+from vericlust_drills.simulation.scenario import SimulatedBatch, SimulatedPool, Simulation
 
 Row = dict[str, Any]
 """The varied keys, and each metric with the ends of its interval as NAME_low and NAME_high."""
+_KEYS_IN_LISTS = {*SimulatedPool.__struct_fields__, *SimulatedBatch.__struct_fields__}
 
 
 def points(scenario: Simulation) -> list[tuple[Row, Simulation]]:
@@ -31,7 +34,7 @@ def points(scenario: Simulation) -> list[tuple[Row, Simulation]]:
     found = []
     for combination in product(*axes):
         settings = {key: value for each in combination for key, value in each.items()}
-        document = _without_none(msgspec.to_builtins(replace(scenario, sweep=None)))
+        document = _document(scenario)
         try:
             for key, value in settings.items():
                 _assign(document, key.split("."), value)
@@ -71,14 +74,29 @@ def write_sweep(scenario: Simulation, rows: Sequence[Row], out: Path) -> list[Pa
     """Write NAME.csv and NAME.png, and return their paths."""
     from vericlust_drills.simulation.plots import save_plot
 
-    out.mkdir(parents=True, exist_ok=True)
     table, picture = out / f"{scenario.name}.csv", out / f"{scenario.name}.png"
-    with table.open("w", newline="", encoding="utf-8") as stream:
+    write_table(rows, table)
+    save_plot(scenario, rows, picture)
+    return [table, picture]
+
+
+def write_table(rows: Sequence[Row], path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="", encoding="utf-8") as stream:
         writer = csv.DictWriter(stream, list(rows[0]), lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
-    save_plot(scenario, rows, picture)
-    return [table, picture]
+
+
+def _document(scenario: Simulation) -> Any:
+    """The scenario's tables, without a shape that came from `data`, which a point may change."""
+    document = _without_none(msgspec.to_builtins(replace(scenario, sweep=None)))
+    for batch, table in zip(scenario.jobs, document["jobs"], strict=True):
+        if isinstance(batch.data, DataFile):
+            del table["columns"]
+            if batch.rows == len(batch.data.table.rows):
+                del table["rows"]
+    return document
 
 
 def _settings(keys: str, value: object) -> Row:
@@ -102,6 +120,9 @@ def _assign(node: Any, path: list[str], value: object) -> None:
         ]
         if not node:
             raise InputError(f"there is no table to put {key!r} in")
+        if rest and not picked and key not in _KEYS_IN_LISTS:
+            names = [table.get("name", str(number)) for number, table in enumerate(node, 1)]
+            raise InputError(f"there is no table {key!r}; choose from {listed(names, 20)}")
         for table in picked or node:
             _assign(table, rest if picked else path, value)
     elif not isinstance(node, dict):

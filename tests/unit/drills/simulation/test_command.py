@@ -6,8 +6,10 @@ import tomli_w
 
 from tests.unit.drills.simulation.support import document, jobs
 from vericlust.cli import main
-from vericlust_drills.simulation import shipped
+from vericlust_drills.simulation import from_document, runner, shipped
 from vericlust_drills.simulation.sweeping import points
+
+FEW_CHEAT = {"cheaters": 0.05, "cheats": ["collapse"]}
 
 
 @pytest.fixture
@@ -36,6 +38,51 @@ def test_a_large_fleet_gets_a_small_report(run, tmp_path):
 def test_a_failed_expectation_gives_the_status_1(run):
     status, out, _ = run(document(time_limit=1, jobs=jobs(compute=5)))
     assert (status, "FAILED  no job lost: the time limit of 1.0 s passed" in out) == (1, True)
+    assert "`time_limit`" in out
+    assert "nothing left in Redis" not in out
+
+
+def test_long_jobs_end_by_default_and_idle_slots_are_explained(run):
+    tables = document(pools=[{"name": "a", "workers": 5}], jobs=jobs(8, compute=100))
+    del tables["time_limit"], tables["jobs"][0]["at_once"]
+    status, out, _ = run(tables)
+    assert (status, "only 4 jobs open at a time, for 5 slots" in out) == (0, True)
+
+
+def test_a_sweep_takes_keys_without_quotes_and_shows_jobs_that_never_ended(run):
+    sweep = {"vary": {"pools": {"a": {"speed": [1, 0.01]}}}, "plot": ["wasted"], "repeats": 2}
+    _, out, _ = run(document(time_limit=5, sweep=sweep))
+    header, fast, slow = (line.split() for line in out.splitlines()[:3])
+    assert (header, fast[-1], slow[-1]) == (["pools.a.speed", "wasted", "unfinished"], "0", "1")
+
+
+def test_a_plot_joins_numbers_in_their_order(run, tmp_path):
+    pictures = set()
+    for speeds in [1, 2, 4], [4, 1, 2]:
+        run(document(sweep={"vary": {"pools.a.speed": speeds}, "plot": ["completion"]}))
+        pictures.add((tmp_path / "paper.png").read_bytes())
+    assert len(pictures) == 1
+
+
+def test_an_interrupted_sweep_keeps_the_points_that_have_ended(run, tmp_path, monkeypatch):
+    def interrupted(scenario, assumptions, real=runner.run):
+        if scenario.verifiers == 3:
+            raise KeyboardInterrupt
+        return real(scenario, assumptions)
+
+    monkeypatch.setattr(runner, "run", interrupted)
+    status, _, _ = run(document(sweep={"vary": {"verifiers": [1, 2, 3]}, "repeats": 2}))
+    with (tmp_path / "paper.partial.csv").open() as table:
+        assert (status, [row["verifiers"] for row in csv.DictReader(table)]) == (130, ["1", "2"])
+
+
+def test_a_sweep_over_files_takes_all_of_each(tmp_path):
+    files = [tmp_path / f"{rows}.csv" for rows in (30, 50)]
+    for file in files:
+        file.write_text("x,y\n" + "".join(f"{n}.5,{n % 7}\n" for n in range(int(file.stem))))
+    sweep = {"vary": {"jobs.data": list(map(str, files))}}
+    scenario = from_document(document(jobs=jobs(data=str(files[0])), sweep=sweep))
+    assert [point.jobs[0].rows for _, point in points(scenario)] == [30, 50]
 
 
 def test_a_sweep_writes_a_row_for_each_point_with_intervals_and_a_plot(run, tmp_path):
@@ -68,6 +115,12 @@ def test_a_sweep_writes_a_row_for_each_point_with_intervals_and_a_plot(run, tmp_
             {"pools": [{"name": "a", "copies": 2}], "faults": [{"do": "kill", "target": "a-1"}]},
             "can name 'a', which has `copies`",
         ),
+        ({"pools": [{"name": "a", "workers": 200, **FEW_CHEAT}]}, "`copies` in place of `workers`"),
+        ({"pools": [{"name": "a", "copies": 4, **FEW_CHEAT}]}, "0.05 of 4 is less than one pool"),
+        ({"pools": [{"name": "a", "copies": 40, "cheaters": 0.05}]}, "needs `cheats`"),
+        ({"pools": [{"name": "a", "preempt_every": "30m"}]}, "not '30m'; times are in seconds"),
+        ({"pools": {"name": "a"}}, "write [[pools]]"),
+        ({"sweep": {"vary": {"pools.b.price": [1]}}}, "no table 'b'; choose from a"),
         ({"sweep": {"vary": {"pools.a.prise": [1]}}}, "did you mean `price`?"),
         ({"sweep": {"vary": {"verifiers": [1, 0]}}}, "cannot set verifiers = 0"),
         ({"sweep": {"vary": {"seed.x": [1]}}}, "is not a table"),

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.unit.drills.simulation.support import document
+from tests.unit.drills.simulation.support import FREE, document
 from vericlust_common.errors import InputError
 from vericlust_drills.simulation import CostBook, from_document, simulate
 
@@ -43,8 +43,18 @@ def test_how_often_a_cheat_is_caught_comes_from_the_real_check(check, cheat, cau
     assert (found.caught, found.wrong, found.trials) == (caught, wrong, 4)
 
 
-def test_a_damaged_file_of_costs_is_refused_and_kept(tmp_path):
-    (path := tmp_path / "costs.json").write_text('{"format": 2}')
+@pytest.mark.parametrize(
+    "contents",
+    [
+        {"format": 2},
+        {"name": "another program's file"},
+        {"overheads": FREE | {"bandwidth": 0}},
+        {"timings": {"job": {"compute": -1, "check": 1}}},
+        {"detection": {"cheat": {"caught": 95, "wrong": 5}}},
+    ],
+)
+def test_a_damaged_file_of_costs_is_refused_and_kept(tmp_path, contents):
+    (path := tmp_path / "costs.json").write_text(json.dumps(contents))
     with pytest.raises(InputError, match="not a file of measured costs"):
         CostBook(path)
-    assert path.read_text() == '{"format": 2}'
+    assert json.loads(path.read_text()) == contents

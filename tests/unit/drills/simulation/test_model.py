@@ -108,6 +108,19 @@ def test_a_share_of_the_copies_cheat_and_only_those_are_caught():
     assert [each.pool for each in summary.figures.pools] == ["a.1 and 35 more", "a.5 and 3 more"]
 
 
+def test_copies_that_cheat_rarely_are_judged_together():
+    fleet = pool(copies=20, cheaters=0.5, cheats=["flip-labels"], probability=0.3)
+    summary = Summary.of(record_of(pools=[fleet], jobs=jobs(20)))
+    assert 0 < summary.figures.caught < 10
+    assert summary.passed
+
+
+def test_random_arrivals_do_not_wait_for_earlier_jobs_to_end():
+    (batch,) = jobs(40, compute=10, per_second=20, poisson=True)
+    del batch["at_once"]
+    assert figures_of(pools=[pool(workers=40)], jobs=[batch]).completion == approx(12, abs=1)
+
+
 def test_a_check_that_misses_cheats_releases_wrong_results_and_fails_the_verdict():
     liar = pool("liar", cheats=["collapse"], readmit_after=0)
     summary = Summary.of(record_of(pools=[liar, pool(speed=0.1)], jobs=jobs(300, 0.1, caught=0.3)))
