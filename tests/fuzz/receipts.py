@@ -4,6 +4,7 @@ import json
 
 from tests.paths import STORED
 from vericlust import Job, KMeansSpec, Receipt, run
+from vericlust.results.study_receipt import read_receipt
 
 TOKENS = [b"null", b"[]", b"{}", b"1e999", b"9" * 30, b"-0.0", b"\\ud800", b"\\u0000", b'"a":1,']
 
@@ -15,6 +16,7 @@ def seeds():
 
 
 def parse(data, folder):
-    receipt = Receipt.from_json(data)
+    (file := folder / "receipt.json").write_bytes(data)
+    receipt = read_receipt(file)
     receipt.to_json()
-    receipt.verify(receipt.keys)
+    receipt.verify(receipt.keys if isinstance(receipt, Receipt) else None)

@@ -79,16 +79,9 @@ class Service:
         """A process group of its own lets one signal reach its children, and keeps Ctrl-C out."""
         self.kill()
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen(
-                self.command,
-                cwd=self.folder,
-                env=self.environment,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
+            self.process = self.watchdog.start(
+                self.command, cwd=self.folder, env=self.environment, stdout=log, stderr=log
             )
-        self.watchdog.watch(self.process.pid)
 
     def signal_all(self, number: signal.Signals) -> None:
         """Signal the service and its children, as when its machine dies or freezes."""
@@ -109,8 +102,8 @@ class Service:
     def kill(self) -> None:
         self.signal_all(signal.SIGKILL)
         if self.process:
-            self.watchdog.forget(self.process.pid)
             self.process.wait()
+            self.watchdog.forget(self.process.pid)
             self.process = None
 
     def last_words(self) -> str:

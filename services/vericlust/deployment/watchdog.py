@@ -8,7 +8,9 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 _ROUNDS, _ROUND_SECONDS = 25, 0.2
 
@@ -25,20 +27,28 @@ class Watchdog:
             start_new_session=True,  # It must outlive a signal to our whole group.
         )
 
-    def watch(self, group: int) -> None:
-        self._tell(f"watch {group}\n")
+    def start(self, command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+        """Run a command in a process group of its own, and watch that.
+
+        The child names itself before it becomes the command. If this process did so afterwards,
+        being killed in between would leave the child running for ever.
+        """
+        script = '(echo "watch $$" >&0) 2>/dev/null; exec "$@" </dev/null'
+        return subprocess.Popen(
+            ["/bin/sh", "-c", script, "sh", *command],
+            stdin=self._process.stdin,
+            start_new_session=True,
+            **options,
+        )
 
     def forget(self, group: int) -> None:
         """The group has ended, and its number may go to a stranger."""
-        self._tell(f"forget {group}\n")
+        assert self._process.stdin
+        with suppress(BrokenPipeError):  # The services can run without it.
+            self._process.stdin.write(f"forget {group}\n".encode())
 
     def close(self) -> None:
         self._process.communicate()
-
-    def _tell(self, line: str) -> None:
-        assert self._process.stdin
-        with suppress(BrokenPipeError):  # The services can run without it.
-            self._process.stdin.write(line.encode())
 
 
 def _serve() -> None:

@@ -1,6 +1,7 @@
 """One study from its terms to the sites' labels, by the commands. Each test builds on the last."""
 
 import json
+import os
 import shlex
 import shutil
 from contextlib import chdir
@@ -144,7 +145,9 @@ def test_removing_it_leaves_no_ciphertext_at_the_owner_or_the_pools(cli, deploym
     assert "only a study's analyst" in cli("study remove ages", "north", status=2)
     cli("study remove ages", "analyst")
     assert deployment[1].prune(0) > 0
-    eventually(lambda: not list(Path("cluster/state").rglob("[0-9a-f]" * 64)))
+    eventually(
+        lambda: not any(len(name) == 64 for *_, names in os.walk("cluster/state") for name in names)
+    )
     with deployment[0].credential.connect() as redis:
         eventually(lambda: redis.smembers(LIVE_SCOPES) == {SCOPES_COMPLETE.encode()})
     assert "no study with these terms" in cli("study run study --out result", "analyst", status=2)

@@ -228,7 +228,7 @@ def test_a_bad_parameter_is_an_input_error(parameters):
     ("parameters", "advice"),
     [
         ({"bandwidth": 1e-3}, r"Use bandwidth=0\.\d+ or more$"),
-        ({"bandwidth": 1e-3, "kernel": "paper"}, "or kernel='chebyshev'$"),
+        ({"bandwidth": 0.5, "kernel": "paper"}, "Use kernel='chebyshev'"),
         ({"components": 0}, "^components must be at least 1"),
     ],
 )
