@@ -1,7 +1,6 @@
 """`vericlust study`: joint clusters from several sites' rows, which nobody sees."""
 
 import re
-import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,8 +12,8 @@ import typer
 from rich import filesize
 
 from vericlust import studies
+from vericlust.cli import study_output as output
 from vericlust.cli.data import DataOptions, split_items
-from vericlust.cli.listing import local_time, print_table
 from vericlust.cli.options import (
     AvoidedPools,
     Deployment,
@@ -24,7 +23,6 @@ from vericlust.cli.options import (
     grouped,
     option,
     print_json,
-    printable,
     tell,
 )
 from vericlust.cli.progress import progress, stages, study_progress
@@ -37,18 +35,10 @@ from vericlust.studies.result import FILES
 from vericlust.studies.site import DEFAULT_LIMIT, require_acceptable
 from vericlust.wording import counted, listed, number
 from vericlust_common.errors import InputError
-from vericlust_common.protocol.payloads import Array
 from vericlust_common.protocol.studies import StudyStatus
 
 study = typer.Typer(add_completion=False, help="Cluster several sites' rows, which nobody sees.")
 
-_WIDTH = 100
-_STATES = {
-    "open": "Sites can contribute and withdraw until it is run.",
-    "started": "Its sites are fixed. `vericlust study run` goes on, or gives its result again.",
-    "spent": "Its budget is spent. `vericlust study run` gives the same result again.",
-    "closed": "A restore closed it. It keeps its answers, and takes no new questions or rows.",
-}
 Which = Annotated[
     str, typer.Argument(metavar="STUDY", help="Its terms.json or its folder, or its name or id.")
 ]
@@ -122,8 +112,8 @@ def create(
         rows = {"least_rows": least, "rows_per_cluster": needed}
         print_json({"study": terms.id, "name": terms.name, **rows, **files})
         return
-    _say(
-        f"Created the study {terms.name} ({terms.id[:12]}). {_scope(terms)}",
+    output.say(
+        f"Created the study {terms.name} ({terms.id[:12]}). {output.scope(terms)}",
         f"At epsilon {epsilon:g} it needs about {least:,} rows over all sites, and a cluster needs "
         f"about {needed:,} to be found.",
         f"Send {out / TERMS} to each site yourself, not through the deployment's operator.",
@@ -159,7 +149,7 @@ def contribute(
     require_acceptable(terms.budget, max_epsilon, max_delta)
     table, disclosure = source.read_columns(terms.names), studies.disclose(terms)
     if not as_json:
-        _print_disclosure(terms, disclosure)
+        output.print_disclosure(terms, disclosure)
     stopped = "Nothing was sent." if dry_run else "`vericlust study status` shows what arrived."
     with _if_interrupted(stopped), stages() as show:
         sent = studies.contribute(
@@ -176,8 +166,8 @@ def contribute(
     if as_json:
         print_json({**vars(sent), "dry_run": dry_run, "disclosure": disclosure._asdict()})
         return
-    _say(
-        *_clipping(sent.clipped),
+    output.say(
+        *output.clipping(sent.clipped),
         f"Nothing was sent. The {sent.rows:,} rows would be hidden among {sent.capacity:,}."
         if dry_run
         else f"Contributed {counted(sent.rows, 'row')}, encrypted and hidden among "
@@ -231,14 +221,14 @@ def run(
             }
         )
         return
-    _say(
+    output.say(
         f"Found {counted(len(result.sizes), 'cluster')} in about {receipt.clusters.rows:,} rows of "
         f"{counted(len(receipt.requests[-1].sites), 'site')}, for an epsilon of "
         f"{number(receipt.epsilon_spent, 3)}.",
         *result.caveats,
     )
-    _print_clusters(terms.names, result.centers, result.sizes)
-    _say(f"Each site labels its rows with `vericlust predict {out} ROWS --out labels`.")
+    output.print_clusters(terms.names, result.centers, result.sizes)
+    output.say(f"Each site labels its rows with `vericlust predict {out} ROWS --out labels`.")
 
 
 @study.command()
@@ -256,18 +246,9 @@ def status(
     if as_json:
         print_json({"studies": found} if which is None else found)
     elif isinstance(found, StudyStatus):
-        _print_status(found)
+        output.print_status(found)
     else:
-        print_table(
-            ["study", "id", "analyst", "state", "sites", "epsilon", "spent", "created"],
-            (
-                [
-                    *(each.name, each.id[:12], each.analyst, each.state, each.contributions),
-                    *(f"{each.epsilon:g}", number(each.epsilon_spent, 3), local_time(each.created)),
-                ]
-                for each in found
-            ),
-        )
+        output.print_studies(found)
 
 
 @study.command()
@@ -278,7 +259,7 @@ def withdraw(which: Which, deployment: Deployment, as_json: Json = False) -> Non
     if as_json:
         print_json({"withdrawn": found.id})
     else:
-        _say(
+        output.say(
             f"Withdrew from the study {found.name}. The deployment deletes the encrypted rows, but "
             "a backup made since they were contributed keeps them."
         )
@@ -292,7 +273,7 @@ def remove(which: Which, deployment: Deployment, as_json: Json = False) -> None:
     if as_json:
         print_json({"removed": found.id})
     else:
-        _say(
+        output.say(
             f"Removed the study {found.name}.",
             f"Backups may still hold its encrypted rows, so delete its {SECRET_KEY} too.",
         )
@@ -316,17 +297,21 @@ def rehearse(
         print_json({**vars(found), "columns": list(columns), "centers": found.centers.tolist()})
         return
     count = counted(len(found.sizes), "cluster")
-    _say(*_clipping(found.clipped), f"A study of these rows would find {count}.", *found.caveats)
-    _print_clusters(list(columns), found.centers, found.sizes)
+    output.say(
+        *output.clipping(found.clipped),
+        f"A study of these rows would find {count}.",
+        *found.caveats,
+    )
+    output.print_clusters(list(columns), found.centers, found.sizes)
 
 
 def _ranges(given: list[str]) -> dict[str, tuple[float, float]]:
     ranges = {}
     for item in (item for text in given for item in split_items(text)):
+        name, _, span = (part.strip() for part in item.rpartition("="))
         try:
-            name, low, high = re.fullmatch(r"(.*\S)\s*=([^:=]+):([^:=]+)", item).groups()  # type: ignore[union-attr]
-            limits = float(low), float(high)
-        except (AttributeError, ValueError):
+            low, high = map(float, span.split(":") if name else ())
+        except ValueError:
             raise InputError(
                 f"--columns: {item!r} is not NAME=LOW:HIGH, as in age=18:100; "
                 "write decimals with a point, and quote a name that has a comma"
@@ -335,7 +320,7 @@ def _ranges(given: list[str]) -> dict[str, tuple[float, float]]:
             raise InputError(f"--columns: {item!r} has several ranges; put a comma between them")
         if name in ranges:
             raise InputError(f"--columns: the column {name!r} is named twice")
-        ranges[name] = limits
+        ranges[name] = low, high
     return ranges
 
 
@@ -353,65 +338,3 @@ def _if_interrupted(advice: str) -> Iterator[None]:
     except KeyboardInterrupt:
         tell(f"Stopped. {advice}")
         raise
-
-
-def _scope(terms: studies.Terms) -> str:
-    ranges = [f"{each.name} from {each.low:.12g} to {each.high:.12g}" for each in terms.columns]
-    sites = f"Only {listed(terms.sites, len(terms.sites))}" if terms.sites else "Any login"
-    return f"It uses {listed(ranges, len(ranges))}. {sites} may contribute."
-
-
-def _print_disclosure(terms: studies.Terms, disclosure: studies.Disclosure) -> None:
-    _say(
-        f"The study {terms.name} ({terms.id[:12]}) is run by {terms.analyst}. {_scope(terms)}",
-        "",
-        "Who could learn what:",
-        *(f"- {who}: {what}" for who, what in disclosure.parties.items()),
-        "",
-        disclosure.guarantee,
-        "",
-        "This holds only if:",
-        *(f"- {each}" for each in disclosure.assumptions),
-        "",
-    )
-
-
-def _clipping(clipped: dict[str, int]) -> list[str]:
-    counts = [f"{count:,} in {name}" for name, count in clipped.items() if count]
-    return [f"Values outside their range were moved to its edge: {listed(counts, 16)}."] * bool(
-        counts
-    )
-
-
-def _print_status(found: StudyStatus) -> None:
-    _say(
-        f"The study {found.name} ({found.id[:12]}), by {found.analyst}, has rows from "
-        f"{counted(found.contributions, 'site')}. {_STATES[found.state]}",
-        f"{counted(found.questions, 'question')} so far, for an epsilon of "
-        f"{number(found.epsilon_spent, 3)} out of {found.epsilon:g}.",
-    )
-    sites = [[site, f"up to {sum(blocks):,}"] for site, blocks in found.blocks.items()]
-    if sites := sites + [[site, "awaited"] for site in found.awaited]:
-        print_table(["site", "rows"], sites)
-
-
-def _print_clusters(names: list[str], centers: Array, sizes: list[int]) -> None:
-    rows = enumerate(zip(sizes, centers.tolist(), strict=True))
-    print_table(
-        ["cluster", "rows, about", *names],
-        ([at, f"{size:,}", *map(number, center)] for at, (size, center) in rows),
-    )
-
-
-def _say(*paragraphs: str) -> None:
-    for each in map(printable, paragraphs):
-        indent = "  " * each.startswith("- ")
-        typer.echo(
-            textwrap.fill(
-                each,
-                _WIDTH,
-                subsequent_indent=indent,
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
-        )
