@@ -8,6 +8,7 @@ import threading
 from contextlib import contextmanager, suppress
 
 from vericlust_common.meanshift.packing import pack
+from vericlust_common.protocol.credentials import ADDRESS_VARIABLE
 
 
 @contextmanager
@@ -32,6 +33,17 @@ def recording_proxy(port, *, replies=False):
             yield f"redis://127.0.0.1:{server.server_address[1]}", streams
         finally:
             server.shutdown()
+
+
+def start_recorded(stack, patch, address, spies):
+    """Start the services behind the proxy at `address`, with the folder `spies` on their path."""
+    stack.start_redis()
+    patch.setenv(ADDRESS_VARIABLE, address)
+    patch.setenv("PYTHONPATH", str(spies), prepend=":")
+    stack.start_owner()
+    stack.start_verifier("--slots", "1")
+    stack.start_worker("a", "--slots", "1")
+    stack.wait_until_ready()
 
 
 def holds(traffic, secret):

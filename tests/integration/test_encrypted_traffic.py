@@ -5,13 +5,12 @@ import numpy as np
 import pytest
 
 from benchmarks.encrypted_data import gaussians
-from tests.integration.recording import holds_key, readable, recording_proxy
+from tests.integration.recording import holds_key, readable, recording_proxy, start_recorded
 from vericlust import Client, Job, KMeansSpec
 from vericlust.deployment.creation import Blueprint, any_free_port, create_deployment
 from vericlust.deployment.stack import Stack
 from vericlust_common.meanshift.packing import pack
 from vericlust_common.meanshift.spec import MeanShiftSpec
-from vericlust_common.protocol.credentials import ADDRESS_VARIABLE
 from vericlust_owner.meanshift.prepared_data import PreparedData
 
 ROWS = gaussians("private", np.array([[0, 0], [10, 10]]), 60).rows
@@ -40,13 +39,7 @@ def recorded(tmp_path_factory):
         recording_proxy(port) as (address, streams),
         Stack(folder) as stack,
     ):
-        stack.start_redis()
-        patch.setenv(ADDRESS_VARIABLE, address)
-        patch.setenv("PYTHONPATH", str(spies), prepend=":")
-        stack.start_owner()
-        stack.start_verifier("--slots", "1")
-        stack.start_worker("a", "--slots", "1")
-        stack.wait_until_ready()
+        start_recorded(stack, patch, address, spies)
         with Client(folder) as client:
             outcome = client.result(
                 client.submit(Job(MeanShiftSpec(bandwidth=4, labelling="worker"), ROWS))

@@ -11,12 +11,13 @@ from vericlust.client import Client
 from vericlust.client.transfers import OnEvent
 from vericlust.studies.encryption import decrypt_answer
 from vericlust.studies.search import Modes, Search
+from vericlust.studies.search.sampling import slots
 from vericlust_common.errors import RejectedError, UnfinishedError
 from vericlust_common.meanshift.ckks import SavedSecret
 from vericlust_common.protocol.events import Event
 from vericlust_common.protocol.receipts import Receipt
 from vericlust_common.protocol.records import Placement
-from vericlust_common.study.questions import SHARES, Question, blocks_asked
+from vericlust_common.study.questions import SHARES, Question
 from vericlust_common.study.request import QuestionRequest
 from vericlust_common.study.terms import Terms
 
@@ -68,7 +69,8 @@ class Inquiry:
         self, search: Search, question: Question, sites: dict[str, list[int]], is_new: bool
     ) -> None:
         number, began = len(self.receipts), time.monotonic()
-        expected = max(search.expected_work(), work := _work(question, sites))
+        work = len(question.dusts) * slots(list(sites.values()), question.stride)
+        expected = max(search.expected_work(), work)
 
         def on_event(event: Event) -> None:
             self.on_event(event)
@@ -112,9 +114,3 @@ class SitesChangedError(UnfinishedError):
 
     def __init__(self) -> None:
         super().__init__("a site contributed or withdrew as the run began; run it again to go on")
-
-
-def _work(question: Question, sites: dict[str, list[int]]) -> int:
-    """The dusts times the slots that a question covers."""
-    asked = (blocks[: blocks_asked(len(blocks), question.stride)] for blocks in sites.values())
-    return len(question.dusts) * sum(map(sum, asked))

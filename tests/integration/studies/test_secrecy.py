@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from tests.integration.recording import holds, readable, recording_proxy
+from tests.integration.recording import holds, readable, recording_proxy, start_recorded
 from tests.integration.studies.support import AGES, add_logins, ages, count, decrypted
 from vericlust import Client, studies
 from vericlust.deployment.creation import Blueprint, any_free_port, create_deployment
@@ -49,13 +49,7 @@ def recorded(tmp_path_factory):
         recording_proxy(int(address.rpartition(":")[2]), replies=True) as (for_analyst, received),
         Stack(root) as stack,
     ):
-        stack.start_redis()
-        patch.setenv(ADDRESS_VARIABLE, address)
-        patch.setenv("PYTHONPATH", str(spies), prepend=":")
-        stack.start_owner()
-        stack.start_verifier("--slots", "1")
-        stack.start_worker("a", "--slots", "1")
-        stack.wait_until_ready()
+        start_recorded(stack, patch, address, spies)
         with Client(root) as operator:
             analyst, site = add_logins(operator, folder, "analyst", "site")
         terms = studies.create("ages", AGES, folder / "study", deployment=analyst)
